@@ -1,0 +1,3 @@
+from daskup.infra import main
+
+main()

@@ -1,0 +1,1 @@
+"""The place for the GPU machine image. The local target needs none."""

@@ -1,0 +1,3 @@
+from daskup.cli import main
+
+main(prog_name="daskup")

@@ -1,0 +1,78 @@
+"""`daskup init`."""
+
+import json
+import re
+import shlex
+import site
+import sys
+import sysconfig
+import venv
+from importlib.util import find_spec
+from pathlib import Path
+from string import Template
+
+import click
+
+from daskup.cli.requirement import requirement_for_this_daskup
+from daskup.errors import UsageError
+from daskup.settings.model import TARGETS
+from daskup.settings.values import BadValueError, one_of
+
+_TEMPLATES = Path(__file__).parent / "template"
+
+
+def write_project(folder: Path, target: str) -> None:
+    try:
+        target = one_of(*TARGETS)(target)
+    except BadValueError as error:
+        raise UsageError(f"--target: {error.what}; {error.fix}.") from None
+    stack_file = _TEMPLATES / f"{target}.yaml"
+    if not stack_file.exists():
+        available = ", ".join(name for name in TARGETS if (_TEMPLATES / f"{name}.yaml").exists())
+        raise UsageError(f"--target: {target} is not available in this version of daskup; write {available}.")
+
+    folder = folder.expanduser()
+    name = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.resolve().name).strip("-.")[:100] or "cluster"
+    requirement, vendored = requirement_for_this_daskup()
+    files = {
+        "Pulumi.yaml": _fill("project.yaml", name=json.dumps(name)),
+        "Pulumi.dev.yaml": stack_file.read_bytes(),
+        "__main__.py": _fill("main.py.txt"),
+        "requirements.txt": _fill("requirements.txt", requirement=requirement),
+        **vendored,
+    }
+    if taken := [each for each in files if (folder / each).exists()]:
+        raise UsageError(
+            f"{folder} already has {', '.join(taken)}. Nothing was written; name another folder."
+        )
+    try:
+        for path, content in files.items():
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(content)
+        with (folder / ".gitignore").open("a") as ignored:
+            ignored.write(("\n" if ignored.tell() else "") + "/.venv\n__pycache__/\n")
+        _share_this_environment(folder / ".venv")
+    except OSError as error:
+        raise UsageError(f"Cannot write the project in {folder}: {error.strerror}.") from None
+    click.echo(
+        f"Wrote the project {name}. Its settings are in Pulumi.dev.yaml. Next:\n"
+        f"  cd {shlex.quote(str(folder))}\n  daskup up\n  daskup smoke\n  daskup down"
+    )
+
+
+def _fill(template: str, **values: str) -> bytes:
+    return Template((_TEMPLATES / template).read_text()).substitute(values).encode()
+
+
+def _share_this_environment(place: Path) -> None:
+    """So that the project runs at once and offline. Pulumi insists on an environment that holds pip."""
+    if place.exists() or place.is_symlink():
+        click.echo(f"Kept {place}. Install requirements.txt there.", err=True)
+    elif find_spec("pip") and Path(sys.prefix, "pyvenv.cfg").exists():
+        place.symlink_to(sys.prefix)
+    else:
+        venv.create(place, with_pip=True, symlinks=True)
+        packages = sysconfig.get_path("purelib", "venv", vars={"base": str(place)})
+        sites = [*site.getsitepackages(), *([site.getusersitepackages()] if site.ENABLE_USER_SITE else [])]
+        lines = [f"import site; site.addsitedir({path!a})\n" for path in sites]
+        Path(packages, "daskup-environment.pth").write_text("".join(lines))

@@ -1,0 +1,52 @@
+"""`daskup smoke`."""
+
+from pathlib import Path
+
+from rich.console import Console
+
+from daskup.client.locate import find_connection
+from daskup.errors import UsageError
+from daskup.smoke import reports
+from daskup.smoke.checks import CHECK_NAMES, run_smoke
+from daskup.smoke.results import Check
+
+_WIDTH_IN_LOGS = 160
+
+
+def smoke_test(
+    stack: str | None, outputs: str | None, as_json: bool, junit: Path | None, timeout: int
+) -> int:
+    waiting = list(CHECK_NAMES)
+    # It animates on a terminal only.
+    with Console(stderr=True).status("Finding the cluster") as spinner:
+
+        def show(check: Check) -> None:
+            waiting.remove(check.name)
+            if waiting:
+                spinner.update(
+                    f"Checking {waiting[0]} ({len(CHECK_NAMES) - len(waiting)} of {len(CHECK_NAMES)} done)"
+                )
+
+        connection = find_connection(stack, outputs)
+        if junit:
+            _write(junit, b"")  # Fails before the checks run, and leaves no stale report.
+        report = run_smoke(connection, timeout, show)
+    if junit:
+        _write(junit, reports.as_junit(report))
+    if as_json:
+        print(reports.as_json(report))
+    else:
+        console = Console()
+        if not console.is_terminal:
+            console.width = _WIDTH_IN_LOGS
+        console.print(reports.as_table(report))
+        print(f"\n{reports.summary(report)}")
+    return 0 if report.ok else 1
+
+
+def _write(path: Path, content: bytes) -> None:
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+    except OSError as error:
+        raise UsageError(f"Cannot write the JUnit report {path}: {error.strerror}.") from None

@@ -1,0 +1,1 @@
+"""Finding a cluster, connecting to it and running scripts on it."""

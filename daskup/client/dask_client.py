@@ -1,0 +1,75 @@
+"""`daskup.connect`."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
+from typing import Any
+
+import dask.config
+from distributed import Client, Security
+
+from daskup.client import versions
+from daskup.client.locate import Outputs, find_connection
+from daskup.client.session import Session
+from daskup.node.software import installed_versions
+
+_MISSING = object()
+
+
+class ClusterClient(Client):
+    """Closing it also closes its way to the cluster, and takes back the stack's Dask config."""
+
+    def __init__(self, cleanup: ExitStack, **options: Any) -> None:
+        self._cleanup = cleanup
+        super().__init__(**options)  # type: ignore[no-untyped-call]
+
+    async def _close(self, fast: bool = False) -> None:
+        try:
+            await super()._close(fast=fast)
+        finally:
+            self._cleanup.close()
+
+
+def connect(
+    stack: str | None = None,
+    *,
+    outputs: Outputs | None = None,
+    check_versions: bool = True,
+    **client_options: Any,
+) -> Client:
+    """Connect to a stack's cluster, by the stack's name or by its outputs (a JSON file or a mapping).
+
+    Python, Dask and library versions are compared before any pickle is sent. The stack's Dask config
+    applies while the client is open, except where you have set a key yourself. Other keywords go to
+    `distributed.Client`.
+    """
+    connection = find_connection(stack, outputs)
+    with ExitStack() as cleanup:
+        session = cleanup.enter_context(Session(connection))
+        cluster_versions = session.call("versions", wait=0)["scheduler"]
+        if check_versions:
+            versions.check_versions(installed_versions(), cluster_versions)
+        cleanup.enter_context(dask.config.set(dict(_not_set_by_user(connection.dask))))
+        credentials = connection.credentials
+        security = Security(
+            require_encryption=True,
+            tls_ca_file=credentials.authority,
+            tls_client_cert=credentials.certificate,
+            tls_client_key=credentials.key,
+        )
+        # Only the scheduler's port is sure to be within reach.
+        options = {"direct_to_workers": False, **client_options}
+        owned_by_client = ExitStack()
+        client = ClusterClient(owned_by_client, address=session.address, security=security, **options)
+        owned_by_client.push(cleanup.pop_all())
+        return client
+
+
+def _not_set_by_user(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    defaults = dask.config.merge(*dask.config.defaults)
+    for key, value in config.items():
+        dotted = prefix + key
+        current = dask.config.get(dotted, _MISSING)
+        if isinstance(value, Mapping) and isinstance(current, Mapping):
+            yield from _not_set_by_user(value, dotted + ".")
+        elif current == dask.config.get(dotted, _MISSING, config=defaults):
+            yield dotted, value

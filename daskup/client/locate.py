@@ -1,0 +1,56 @@
+"""Gets the connection record from a stack or from saved outputs."""
+
+import json
+import os
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from daskup.client.stack import find_stack
+from daskup.errors import ClusterError, UsageError
+from daskup.record import Connection
+
+Outputs = str | os.PathLike[str] | Mapping[str, Any]
+_SAVE_COMMAND = "`pulumi stack output --json --show-secrets > out.json`"
+
+
+def find_connection(stack: str | None, outputs: Outputs | None) -> Connection:
+    if stack and outputs is not None:
+        raise UsageError("Give a stack or its outputs, not both.")
+    if isinstance(outputs, Mapping):
+        return _connection_in(dict(outputs), "The outputs")
+    if outputs is not None:
+        return _connection_in(_read(Path(outputs).expanduser()), str(outputs))
+    found = find_stack(stack)
+    values = found.outputs()
+    if "connection" not in values:
+        raise ClusterError(
+            f"Stack {found.name} has no cluster: it has no `connection` output. "
+            f"Start one with `daskup up --stack {found.name}`."
+        )
+    return _connection_in(values, f"Stack {found.name}")
+
+
+def _read(path: Path) -> object:
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise UsageError(
+            f"Cannot read {path}: {error.strerror}. Save the outputs with {_SAVE_COMMAND}."
+        ) from None
+    with suppress(ValueError):
+        return json.loads(content)
+    if b"[secret]" in content:
+        return "[secret]"
+    raise UsageError(f"{path} is not JSON. Save the outputs with {_SAVE_COMMAND}.")
+
+
+def _connection_in(data: object, source: str) -> Connection:
+    if isinstance(data, dict):
+        data = data.get("connection", data)
+    if data == "[secret]":
+        raise UsageError(f"{source} was saved without its secrets. Save it again with {_SAVE_COMMAND}.")
+    if not isinstance(data, dict) or "version" not in data:
+        raise UsageError(f"{source} holds no `connection` output. Save the outputs with {_SAVE_COMMAND}.")
+    return Connection.from_output(data, source)

@@ -1,0 +1,54 @@
+"""The Pulumi project that the current folder belongs to."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from daskup.errors import UsageError
+
+_SUFFIXES = (".yaml", ".yml")
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    try:
+        content = yaml.load(path.read_bytes(), yaml.BaseLoader)
+    except (OSError, yaml.YAMLError) as error:
+        raise UsageError(f"{path} cannot be read as YAML: {error}") from None
+    if content and not isinstance(content, dict):
+        raise UsageError(f"{path} must hold a map of keys, such as `config:`.")
+    return content or {}
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: Path
+    name: str
+    backend_url: str | None
+    stack_folder: Path
+    suffix: str
+
+    def stack_file(self, stack: str) -> Path:
+        return self.stack_folder / f"Pulumi.{stack.rpartition('/')[2]}{self.suffix}"
+
+    def stacks_with_files(self) -> list[str]:
+        files = self.stack_folder.glob(f"Pulumi.*{self.suffix}")
+        return sorted(file.stem.removeprefix("Pulumi.") for file in files)
+
+
+def find_project() -> Project | None:
+    here = Path.cwd()
+    files = (folder / f"Pulumi{suffix}" for folder in (here, *here.parents) for suffix in _SUFFIXES)
+    file = next(filter(Path.is_file, files), None)
+    if file is None:
+        return None
+    content = read_yaml(file)
+    if not content.get("name"):
+        raise UsageError(f"{file} has no `name:` line. Give the project a name there.")
+    url = (content.get("backend") or {}).get("url")
+    if url and url.startswith("file://") and not url.startswith("file://~"):
+        url = f"file://{file.parent / url.removeprefix('file://')}"
+    return Project(
+        file.parent, content["name"], url, file.parent / content.get("stackConfigDir", ""), file.suffix
+    )

@@ -1,0 +1,95 @@
+"""An open way to one cluster's scheduler, which explains itself when it fails."""
+
+import ssl
+import tempfile
+import time
+from contextlib import ExitStack
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self
+
+from daskup.errors import ClusterError, UsageError
+from daskup.node.folder import write_private
+from daskup.node.state import NodeState
+from daskup.node.wire import Channel, RefusedError, tls_context
+from daskup.record import Connection, Credentials
+from daskup.targets import target_of
+
+
+class Session:
+    def __init__(self, connection: Connection, timeout: float = 30) -> None:
+        self.connection = connection
+        self.target = target_of(connection)
+        self.timeout = timeout
+        self._context = _client_context(connection.credentials)
+        self._channel: Channel | None = None
+        self._exit_stack = ExitStack()
+        self.address = self._exit_stack.enter_context(self.target.open())
+
+    def call(self, handler: str, **arguments: Any) -> dict[str, Any]:
+        """Every handler can be repeated, so a connection that broke while it lay idle gets a second try."""
+        had_channel = self._channel is not None
+        try:
+            self._channel = self._channel or Channel(self.address, self._context, self.timeout)
+            self._channel.set_timeout(self.timeout)
+            return self._channel.call(handler, **arguments)
+        except RefusedError as error:
+            raise ClusterError(f"The cluster refused the request: {error}") from None
+        except BaseException as error:
+            self._drop_channel()  # After Ctrl-C too, since half a reply may still be in it.
+            if not isinstance(error, OSError):
+                raise
+            if had_channel and not isinstance(error, TimeoutError):
+                time.sleep(0.3)  # Also lets an agent record why its scheduler went.
+                return self.call(handler, **arguments)
+            raise ClusterError(self._explain(error)) from None
+
+    def close(self) -> None:
+        self._drop_channel()
+        self._exit_stack.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _drop_channel(self) -> None:
+        if self._channel:
+            self._channel.close()
+            self._channel = None
+
+    def _explain(self, error: OSError) -> str:
+        stack = self.connection.stack
+        state = self.target.head_state()
+        if state and state.ending:
+            return (
+                f"{describe_ending(state)}\nStart it again with `daskup up --stack {stack}` or `pulumi up`."
+            )
+        if isinstance(error, ssl.SSLCertVerificationError):
+            return (
+                f"The scheduler at {self.address} is not the one these outputs were made for "
+                f"({error.verify_message}). Read the outputs of stack {stack} again."
+            )
+        if isinstance(error, TimeoutError):
+            return f"The scheduler at {self.address} gave no answer in {self.timeout:g} s."
+        advice = "It is still starting." if state and not state.ready else f"Is stack {stack} up?"
+        return f"The scheduler at {self.address} does not answer: {error.strerror or error}. {advice}"
+
+
+def describe_ending(state: NodeState) -> str:
+    assert state.ending
+    when = f" at {datetime.fromtimestamp(state.ended_at).astimezone():%F %T %Z}" if state.ended_at else ""
+    log = "".join(f"\n  | {line}" for line in state.ending.log.splitlines())
+    return f"The cluster stopped{when} because {state.ending.reason}.{log}"
+
+
+def _client_context(credentials: Credentials) -> ssl.SSLContext:
+    # Python's ssl module loads a key from a file only.
+    with tempfile.TemporaryDirectory() as folder:
+        identity = Path(folder, "client.pem")
+        write_private(identity, f"{credentials.key}\n{credentials.certificate}")
+        try:
+            return tls_context(credentials.authority, identity)
+        except (ssl.SSLError, TypeError, ValueError):
+            raise UsageError("The certificates in the outputs are damaged. Read the outputs again.") from None

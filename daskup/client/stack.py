@@ -1,0 +1,137 @@
+"""Which stack is meant, where its state is, and how to run Pulumi on it."""
+
+import json
+import os
+import re
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from daskup.client import private_state
+from daskup.client.project import Project, find_project
+from daskup.client.pulumi_cli import find_pulumi, pulumi_home
+from daskup.errors import UsageError
+
+_QUERY_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Stack:
+    # As Pulumi's --stack takes it.
+    name: str
+    project: Project | None
+    # (project, stack) when the state is daskup's private one.
+    private: tuple[str, str] | None
+
+    def env(self) -> dict[str, str]:
+        env = dict(os.environ)
+        if self.private:
+            variables = private_state.variables(*self.private)
+            if "PULUMI_CONFIG_PASSPHRASE_FILE" in variables:
+                env.pop("PULUMI_CONFIG_PASSPHRASE", None)
+            return env | variables
+        if self.project and self.project.backend_url:
+            env.setdefault("PULUMI_BACKEND_URL", self.project.backend_url)
+        return env
+
+    def query(self, *arguments: str) -> subprocess.CompletedProcess[str]:
+        pulumi = find_pulumi()
+        if pulumi is None:
+            raise UsageError(
+                "The Pulumi CLI is not installed, so the stack cannot be read. Run `daskup up`, which "
+                "installs it, or use an outputs file: --outputs FILE, or outputs=FILE in Python."
+            )
+        try:
+            return subprocess.run(
+                [pulumi, *arguments, "--non-interactive"],
+                cwd=self.project.folder if self.project else Path.cwd(),
+                env=self.env() | {"PULUMI_SKIP_UPDATE_CHECK": "true"},
+                stdin=subprocess.DEVNULL,
+                capture_output=True,
+                text=True,
+                timeout=_QUERY_SECONDS,
+            )
+        except subprocess.TimeoutExpired:
+            raise UsageError(f"Pulumi's backend gave no answer in {_QUERY_SECONDS} s.") from None
+
+    def exists(self) -> bool:
+        if self.private:
+            return self.private in private_state.stored_stacks()
+        answer = self.query("stack", "export", "--stack", self.name)
+        if answer.returncode and "no stack named" not in answer.stderr:
+            raise self._unreadable(answer)
+        return answer.returncode == 0
+
+    def outputs(self) -> dict[str, Any]:
+        if self.private and not self.exists():
+            raise UsageError(
+                f"There is no stack {self.name}. Create it with `daskup up --stack {self.name}`."
+            )
+        answer = self.query("stack", "output", "--json", "--show-secrets", "--stack", self.name)
+        if answer.returncode:
+            raise self._unreadable(answer)
+        return dict(json.loads(answer.stdout))
+
+    def _unreadable(self, answer: subprocess.CompletedProcess[str]) -> UsageError:
+        return UsageError(
+            f"Pulumi cannot read stack {self.name}: {answer.stderr.strip().removeprefix('error: ')}"
+        )
+
+
+def find_stack(name: str | None) -> Stack:
+    project = find_project()
+    name = name or os.environ.get("PULUMI_STACK") or _default_name(project)
+    if not re.fullmatch(r"(\w[\w.-]*/){0,2}\w[\w.-]*", name, re.ASCII):
+        raise UsageError(
+            f"{name!r} is not a stack's name: use letters, digits, `-`, `_` and `.`. "
+            "For a file, use --outputs FILE, or outputs=FILE in Python."
+        )
+    *qualifiers, short_name = name.split("/")
+    project_name = qualifiers[1] if len(qualifiers) == 2 else project and project.name
+    if _names_backend(project):
+        return Stack(name, project, None)
+    # A stack in private state stays there after a login, or it could no longer be destroyed.
+    stored = [key for key in private_state.stored_stacks() if key[1] == short_name]
+    stored = [key for key in stored if project_name in (None, key[0])]
+    if len(stored) == 1:
+        return Stack(short_name if project and not qualifiers else _full_name(stored[0]), project, stored[0])
+    if not project_name:
+        known = "".join(f"\n  {_full_name(key)}" for key in stored or private_state.stored_stacks())
+        raise UsageError(
+            f"There is no Pulumi.yaml here or above, so {name!r} does not name one stack. Change to the "
+            f"project's folder, give the full name ORGANIZATION/PROJECT/STACK, or use an outputs file.{known}"
+        )
+    return Stack(name, project, None if _is_logged_in() else (project_name, short_name))
+
+
+def _full_name(key: tuple[str, str]) -> str:
+    return "/".join(("organization", *key))
+
+
+def _default_name(project: Project | None) -> str:
+    if project is None:
+        return "dev"
+    if _names_backend(project) or _is_logged_in():
+        selected = Stack("", project, None).query("stack", "--show-name")
+        if selected.returncode == 0:
+            return selected.stdout.strip()
+    names = project.stacks_with_files() or ["dev"]
+    if len(names) > 1:
+        raise UsageError(f"This project has several stacks: {', '.join(names)}. Name one with --stack.")
+    return names[0]
+
+
+def _names_backend(project: Project | None) -> bool:
+    return bool(os.environ.get("PULUMI_BACKEND_URL") or (project and project.backend_url))
+
+
+def _is_logged_in() -> bool:
+    folder = Path(os.environ.get("PULUMI_CREDENTIALS_PATH") or pulumi_home())
+    try:
+        current = json.loads((folder / "credentials.json").read_bytes()).get("current")
+    except (OSError, ValueError):
+        current = None
+    # Pulumi records a login whenever it opens a backend, daskup's own included.
+    is_own = current == f"file://{private_state.state_folder()}"
+    return bool(os.environ.get("PULUMI_ACCESS_TOKEN") or (current and not is_own))

@@ -1,0 +1,30 @@
+"""The agent's command line. Exit status: 0 stopped as planned, 1 failed, 2 could not begin."""
+
+import argparse
+import logging
+import socket
+import sys
+from pathlib import Path
+
+from .agent import Agent
+from .folder import NodeFolder
+from .spec import PlanError
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="daskup-agent", description="Run one node of a Dask cluster.")
+    parser.add_argument("folder", type=Path, help="holds plan.json and tls/")
+    parser.add_argument("--node", default=socket.gethostname(), help="a name that no other node has")
+    arguments = parser.parse_args()
+    logging.basicConfig(level=logging.INFO, format="%(asctime)s - daskup.agent - %(message)s")
+    folder = NodeFolder(arguments.folder.absolute())
+    try:
+        with folder.locked():
+            return Agent(folder, arguments.node).run()
+    except (OSError, PlanError) as error:
+        logging.error("Cannot run the node in %s: %s", folder.path, error)
+        return 2
+
+
+if __name__ == "__main__":
+    sys.exit(main())

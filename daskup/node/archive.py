@@ -1,0 +1,20 @@
+"""Packs this package as a zip that is both the agent and the scheduler's preload."""
+
+import io
+import zipfile
+from pathlib import Path
+
+from .spec import PACKAGE_IN_ZIP
+
+
+def build_archive() -> bytes:
+    """The same sources give the same bytes."""
+    package = Path(__file__).parent
+    files = {f"{PACKAGE_IN_ZIP}/{path.name}": path.read_bytes() for path in sorted(package.glob("*.py"))}
+    launcher = f"import runpy\n\nrunpy.run_module({PACKAGE_IN_ZIP!r}, run_name='__main__')\n"
+    files["__main__.py"] = launcher.encode()
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as archive:
+        for name, content in files.items():
+            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+    return buffer.getvalue()

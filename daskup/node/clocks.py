@@ -1,0 +1,44 @@
+"""The idle clock and the lifetime."""
+
+from typing import Any
+
+from .spec import Limits
+from .state import Ending
+
+
+def format_duration(seconds: float) -> str:
+    parts = []
+    rest = round(seconds)
+    for unit, length in (("h", 3600), ("m", 60), ("s", 1)):
+        count, rest = divmod(rest, length)
+        if count:
+            parts.append(f"{count}{unit}")
+    return "".join(parts) or "0s"
+
+
+class IdleClock:
+    """Counts from the last sign of work. A scheduler that does not answer shows none."""
+
+    def __init__(self, now: float) -> None:
+        self._last_active = now
+        self._last_status: dict[str, Any] | None = None
+
+    def observe(self, status: dict[str, Any] | None, now: float) -> None:
+        previous = self._last_status
+        if status is None or status is previous:
+            return
+        # The counter catches work that began and ended between two polls.
+        if status["busy"] or previous is None or status["activity"] != previous["activity"]:
+            self._last_active = now
+        self._last_status = status
+
+    def ending(self, limits: Limits, now: float) -> Ending | None:
+        if limits.idle_seconds is None or now - self._last_active < limits.idle_seconds:
+            return None
+        return Ending("idle", f"it was idle for {format_duration(limits.idle_seconds)} (idleTimeout)")
+
+
+def lifetime_ending(limits: Limits, started_at: float, now: float) -> Ending | None:
+    if limits.lifetime_seconds is None or now < started_at + limits.lifetime_seconds:
+        return None
+    return Ending("lifetime", f"it had run for {format_duration(limits.lifetime_seconds)} (maxLifetime)")

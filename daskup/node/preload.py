@@ -1,0 +1,117 @@
+"""The scheduler's preload: versioned handlers that take and give plain data. It works without the agent."""
+
+import asyncio
+import inspect
+import os
+import tempfile
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+import dask.config
+from distributed import Scheduler
+from distributed.diagnostics.plugin import SchedulerPlugin
+from tornado.ioloop import PeriodicCallback
+
+from .folder import NodeFolder
+from .jobs import Jobs
+from .processes import AGENT_VARIABLE, NODE_VARIABLE
+from .software import DISTRIBUTIONS, installed_versions, versions_in_report
+from .wire import HANDLER_PREFIX
+
+Reply = dict[str, Any]
+
+
+class Head(SchedulerPlugin):
+    name = "daskup"
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._versions = installed_versions()
+        self._agent = os.environ.get(AGENT_VARIABLE)
+        self._ending: Reply | None = None
+        self._failure: Reply | None = None
+        node = os.environ.get(NODE_VARIABLE)
+        spool = NodeFolder(Path(node)).jobs if node else Path(tempfile.mkdtemp(prefix="daskup-jobs-"))
+        self.jobs = Jobs(spool, _script_env(scheduler))
+
+    def status(self) -> Reply:
+        workers = self._scheduler.workers.values()
+        return {
+            "workers": sorted(str(worker.name) for worker in workers),
+            "scripts": self.jobs.running,
+            # Unlike Dask's own idea of idle, a task that can never run does not count.
+            "busy": bool(self.jobs.running) or any(worker.processing for worker in workers),
+            "activity": self._scheduler.transition_counter + self.jobs.ended_count,
+            "ending": self._ending,
+            "failure": self._failure,
+        }
+
+    async def versions(self, wait: float) -> Reply:
+        """A worker that does not answer in time has None. With no time, only the scheduler answers."""
+        workers = list(self._scheduler.workers.values()) if wait else []
+        answers = await asyncio.gather(*(self._worker_versions(each.address, wait) for each in workers))
+        names = [str(worker.name) for worker in workers]
+        return {"scheduler": self._versions, "workers": dict(zip(names, answers, strict=True))}
+
+    def stop(self, ending: Reply) -> Reply:
+        """Every agent sees this in its next status, and stops."""
+        self._ending = self._ending or ending
+        return {}
+
+    def report_failure(self, ending: Reply) -> Reply:
+        self._failure = self._failure or ending
+        return {}
+
+    async def tick(self) -> None:
+        self.jobs.reap()
+        # With the agent gone nothing keeps the time limits.
+        if self._agent and os.getppid() != int(self._agent):
+            self._agent = None
+            await self._scheduler.close(reason="daskup-agent-died")
+
+    async def before_close(self) -> None:
+        self.jobs.kill_all()
+
+    async def _worker_versions(self, address: str, wait: float) -> dict[str, str] | None:
+        try:
+            request = self._scheduler.rpc(address).versions(packages=DISTRIBUTIONS)
+            return versions_in_report(await asyncio.wait_for(request, wait))
+        except OSError:
+            return None
+
+
+def _script_env(scheduler: Scheduler) -> dict[str, str]:
+    """The scheduler's own environment, in which a plain `Client()` reaches it."""
+    env = {**os.environ, "DASK_SCHEDULER_ADDRESS": dask.config.get("scheduler-address") or scheduler.address}
+    security: Any = scheduler.security
+    if security.tls_scheduler_cert and not security.tls_client_cert:
+        tls = "DASK_DISTRIBUTED__COMM__TLS__"
+        env[f"{tls}CA_FILE"] = security.tls_ca_file
+        env[f"{tls}CLIENT__CERT"] = security.tls_scheduler_cert
+        env[f"{tls}CLIENT__KEY"] = security.tls_scheduler_key or security.tls_scheduler_cert
+    return env
+
+
+def _with_plain_errors(handler: Callable[..., Reply | Awaitable[Reply]]) -> Callable[..., Awaitable[Reply]]:
+    """Dask would send an exception as a pickle."""
+
+    async def handle(**arguments: Any) -> Reply:
+        try:
+            reply = handler(**arguments)
+            return await reply if inspect.isawaitable(reply) else reply
+        except Exception as error:
+            return {"error": f"{type(error).__name__}: {error}"}
+
+    return handle
+
+
+def dask_setup(scheduler: Scheduler) -> None:
+    head = Head(scheduler)
+    scheduler.add_plugin(head)
+    handlers: list[Callable[..., Any]] = [head.status, head.versions, head.stop, head.report_failure]
+    handlers += [head.jobs.upload, head.jobs.start, head.jobs.read, head.jobs.signal]
+    for handler in handlers:
+        scheduler.handlers[HANDLER_PREFIX + handler.__name__] = _with_plain_errors(handler)
+    scheduler.periodic_callbacks["daskup"] = ticker = PeriodicCallback(head.tick, 250)
+    ticker.start()

@@ -1,0 +1,104 @@
+"""Starting a node's processes, and making sure that they end."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+# Every process of a node inherits this variable, so it can be found after its parent has died.
+NODE_VARIABLE = "DASKUP_NODE_FOLDER"
+AGENT_VARIABLE = "DASKUP_AGENT_PID"
+_EXCEPTION_LINE = re.compile(r"[\w.]*(Error|Exception)\w*: .*")
+
+
+def signal_group(leader: int, number: int) -> None:
+    # macOS answers "not permitted" for a group that holds only zombies.
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(leader, number)
+
+
+def describe_exit(status: int) -> str:
+    return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
+
+
+def log_excerpt(path: Path, start: int = 0, lines: int = 12) -> str:
+    """The end of a log, after the exceptions above it: Dask buries the cause under its own tracebacks."""
+    try:
+        with path.open("rb") as file:
+            file.seek(max(start, file.seek(0, os.SEEK_END) - 2**17))
+            written = [line[:400] for line in file.read().decode(errors="replace").splitlines() if line]
+    except OSError:
+        return ""
+    causes = list(dict.fromkeys(filter(_EXCEPTION_LINE.fullmatch, written[:-lines])))[:4]
+    return "\n".join([*causes, "...", *written[-lines:]] if causes else written[-lines:])
+
+
+class Child:
+    """A Python process with a process group and a log of its own."""
+
+    def __init__(self, arguments: Sequence[str], env: Mapping[str, str], log: Path, cwd: Path) -> None:
+        self._log = log
+        with log.open("ab") as output:
+            self._log_start = output.tell()
+            self._process = subprocess.Popen(
+                [sys.executable, *arguments],
+                env=env,
+                cwd=cwd,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=output,
+                start_new_session=True,
+            )
+
+    def exit_status(self) -> int | None:
+        return self._process.poll()
+
+    def excerpt(self) -> str:
+        return log_excerpt(self._log, self._log_start)
+
+    def stop(self, grace: float = 5) -> None:
+        self._process.terminate()
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(grace)
+        signal_group(self._process.pid, signal.SIGKILL)
+        with suppress(subprocess.TimeoutExpired):
+            self._process.wait(grace)
+
+
+def node_processes(folder: Path) -> list[psutil.Process]:
+    """The live processes of the node in this folder, other than the caller."""
+    found = set()
+    for process in psutil.process_iter():
+        with suppress(psutil.Error, OSError):
+            if process.environ().get(NODE_VARIABLE) == str(folder):
+                found |= {process, *process.children(recursive=True)}
+    return [process for process in found if process.pid != os.getpid() and _is_alive(process)]
+
+
+def kill_node_processes(folder: Path, patience: float = 20) -> list[int]:
+    """Kill whatever is left of a node. Returns the ids of those that would not die."""
+    deadline = time.monotonic() + patience
+    left: set[psutil.Process] = set()
+    # A dying process loses its environment before it frees its GPU, so the known ones are kept in view.
+    while left := {*filter(_is_alive, left), *node_processes(folder)}:
+        if time.monotonic() > deadline:
+            break
+        for process in left:
+            with suppress(psutil.Error):
+                process.kill()
+        time.sleep(0.05)
+    return sorted(process.pid for process in left)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False

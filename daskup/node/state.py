@@ -1,0 +1,39 @@
+"""What an agent records about its node. A stored format."""
+
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Ending:
+    """Why a node stopped."""
+
+    cause: str  # idle, lifetime, requested or failed
+    reason: str  # completes "The cluster stopped because ..."
+    log: str = ""
+
+    @property
+    def failed(self) -> bool:
+        return self.cause == "failed"
+
+
+@dataclass(frozen=True)
+class NodeState:
+    pid: int
+    # Outlives the agent, so that a restart does not extend the lifetime.
+    started_at: float
+    revision: str
+    ready: bool = False
+    ending: Ending | None = None
+    ended_at: float | None = None
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "NodeState":
+        return cls(
+            pid=data["pid"],
+            started_at=data["started_at"],
+            revision=data["revision"],
+            ready=data["ready"],
+            ending=data["ending"] and Ending(**data["ending"]),
+            ended_at=data["ended_at"],
+        )

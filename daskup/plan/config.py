@@ -1,0 +1,40 @@
+"""Dask's configuration, for nodes and for clients."""
+
+from pathlib import Path
+from typing import Any
+
+from daskup.node.folder import NodeFolder
+from daskup.plan.placement import Placement
+from daskup.settings import Settings
+from daskup.settings.passthrough import merge_dask_config
+
+
+def client_config(settings: Settings, on_gpu: bool) -> dict[str, Any]:
+    """What must be set wherever a graph is built."""
+    # Dask's default shuffle takes every partition through Arrow on the host.
+    tuned = {"dataframe": {"shuffle": {"method": "tasks"}}} if on_gpu else {}
+    return merge_dask_config(tuned, settings.dask)
+
+
+def node_config(settings: Settings, placement: Placement) -> dict[str, Any]:
+    folder = NodeFolder(Path(placement.folder))
+
+    def identity(role: str) -> dict[str, str]:
+        return {"cert": str(folder.certificate(role)), "key": str(folder.key(role))}
+
+    # Scripts, and tasks that open a client, use the node's key. The user's own never reaches a node.
+    tls = {
+        "ca-file": str(folder.certificate("ca")),
+        "worker": identity("worker"),
+        "client": identity("worker"),
+    }
+    if placement.is_head:
+        tls["scheduler"] = identity("scheduler")
+    owned = {
+        "scheduler-address": placement.head.inner_address(settings.transport),
+        "distributed": {
+            "comm": {"require-encryption": True, "tls": tls},
+            "scheduler": {"idle-timeout": None},
+        },
+    }
+    return merge_dask_config(client_config(settings, placement.gpu is not None), owned)

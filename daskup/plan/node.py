@@ -1,0 +1,64 @@
+"""Puts one node's plan together."""
+
+from pathlib import Path
+
+from daskup.node.folder import NodeFolder
+from daskup.node.spec import PACKAGE_IN_ZIP, Command, Limits, NodePlan
+from daskup.plan.config import node_config
+from daskup.plan.placement import Placement
+from daskup.plan.workers import plan_workers, render_flags
+from daskup.settings import Settings
+from daskup.settings.hardware import spills_cudf
+from daskup.settings.values import NEVER
+
+
+def plan_node(settings: Settings, placement: Placement) -> NodePlan:
+    return NodePlan(
+        address=placement.head.scheduler_address,
+        scheduler=_plan_scheduler(settings, placement) if placement.is_head else None,
+        workers=plan_workers(settings, placement),
+        limits=Limits(
+            cluster_workers=placement.cluster_workers,
+            start_seconds=settings.start_seconds,
+            idle_seconds=None if settings.idle_seconds == NEVER else settings.idle_seconds,
+            lifetime_seconds=None if settings.lifetime_seconds == NEVER else settings.lifetime_seconds,
+        ),
+        env=_shared_env(settings, placement) | settings.variables,
+        dask=node_config(settings, placement),
+        stop_command=list(placement.stop_command),
+    )
+
+
+def _plan_scheduler(settings: Settings, placement: Placement) -> Command:
+    head = placement.head
+    listeners = {"tls": head.scheduler_port} | ({"ucx": head.ucx_port} if settings.transport == "ucx" else {})
+    flags = {
+        "host": placement.bind_host,
+        "protocol": list(listeners),
+        "port": list(map(str, listeners.values())),
+        "dashboard_address": f"127.0.0.1:{head.dashboard_port}",
+        "preload": f"{PACKAGE_IN_ZIP}.preload",
+    }
+    devices = placement.head_devices
+    return Command(
+        arguments=["-m", "distributed.cli.dask_scheduler", *render_flags(dict(flags))],
+        env={} if devices is None else {"CUDA_VISIBLE_DEVICES": devices},
+    )
+
+
+def _shared_env(settings: Settings, placement: Placement) -> dict[str, str]:
+    env = {
+        "DASK_CONFIG": str(NodeFolder(Path(placement.folder)).dask_config),
+        # setproctitle, where installed, would overwrite the variable by which a node's processes are found.
+        "SPT_NOENV": "1",
+    }
+    options = settings.worker_options
+    if placement.gpu:
+        # The workers' flag covers only them. Scheduler and scripts must agree, or cuDF frames fail to load.
+        env["CUDF_SPILL"] = "on" if spills_cudf(options, placement.gpu) else "off"
+        env["DASK_CUDF_SPILL_WARNING"] = "False"
+        # Makes CUDA number the GPUs as nvidia-smi and Dask-CUDA do.
+        env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+    if options.net_devices:
+        env["UCX_NET_DEVICES"] = ",".join(options.net_devices)
+    return env

@@ -1,0 +1,41 @@
+"""What a target decides about a node."""
+
+from dataclasses import dataclass
+
+from daskup.settings.hardware import GpuModel
+
+
+@dataclass(frozen=True)
+class Endpoints:
+    """Where the head listens, as the cluster's own nodes see it."""
+
+    host: str
+    scheduler_port: int
+    dashboard_port: int
+    ucx_port: int
+
+    @property
+    def scheduler_address(self) -> str:
+        return f"tls://{self.host}:{self.scheduler_port}"
+
+    def inner_address(self, transport: str) -> str:
+        return f"ucx://{self.host}:{self.ucx_port}" if transport == "ucx" else self.scheduler_address
+
+
+@dataclass(frozen=True)
+class Placement:
+    folder: str
+    is_head: bool
+    head: Endpoints
+    workers: int
+    cluster_workers: int
+    cores: int
+    host_memory: int
+    # The smallest of the node's GPUs, or None for CPU workers.
+    gpu: GpuModel | None = None
+    # CUDA_VISIBLE_DEVICES for the workers and for the head's other processes. None keeps the node's own.
+    worker_devices: str | None = None
+    head_devices: str | None = None
+    # None lets Dask pick the address that routes to the head.
+    bind_host: str | None = None
+    stop_command: tuple[str, ...] = ()

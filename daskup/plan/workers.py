@@ -1,0 +1,87 @@
+"""The command that starts a node's workers."""
+
+from pathlib import Path
+
+from daskup.node.folder import NodeFolder
+from daskup.node.spec import WorkersCommand
+from daskup.plan.placement import Placement
+from daskup.settings import Settings, WorkerOptions
+from daskup.settings.hardware import GpuModel, spills_cudf
+from daskup.settings.worker_options import CPU_OPTIONS, UCX_SWITCHES
+
+# The scheduler and each script hold a CUDA context of about 500 MB, and their results.
+_HEAD_GPU_RESERVE = 2 * 2**30
+_HEAD_GPU_SHARE = 0.1
+_HEAD_HOST_SHARE = 0.2
+_SYSTEM_HOST_SHARE = 0.05
+# The agent keeps the real deadline. Without this flag a worker would outwait a dead agent for ever.
+_DEATH_TIMEOUT = "24h"
+
+
+def plan_workers(settings: Settings, placement: Placement) -> WorkersCommand | None:
+    if not placement.workers:
+        return None
+    options = settings.worker_options
+    kept = _HEAD_HOST_SHARE if placement.is_head else _SYSTEM_HOST_SHARE
+    flags: dict[str, object] = {
+        "protocol": settings.transport,
+        "host": None if options.interface else placement.bind_host,
+        "death_timeout": _DEATH_TIMEOUT,
+        # Workers serve HTTP even with no dashboard, by default on every interface.
+        "no_dashboard": True,
+        "dashboard_address": "127.0.0.1:0",
+        "local_directory": NodeFolder(Path(placement.folder)).scratch,
+        "memory_limit": _whole_mebibytes(placement.host_memory * (1 - kept) / placement.workers),
+    }
+    env = {}
+    if placement.gpu:
+        program, kind = ["-m", "dask_cuda.cli"], "gpu"
+        flags |= _gpu_flags(options, placement, placement.gpu)
+        if placement.worker_devices is not None:
+            env["CUDA_VISIBLE_DEVICES"] = placement.worker_devices
+    else:
+        program, kind = ["-m", "distributed.cli.dask_worker"], "cpu"
+        flags |= {"nworkers": placement.workers, "nthreads": max(1, placement.cores // placement.workers)}
+    flags |= options.model_dump(include=set(CPU_OPTIONS), exclude_none=True)
+    address = placement.head.inner_address(settings.transport)
+    return WorkersCommand(
+        arguments=[*program, address, *render_flags(flags)],
+        env=env,
+        count=placement.workers,
+        name_argument=f"--name={{node}}.{kind}",
+    )
+
+
+def _gpu_flags(options: WorkerOptions, placement: Placement, gpu: GpuModel) -> dict[str, object]:
+    flags: dict[str, object] = options.model_dump(exclude={*CPU_OPTIONS, *UCX_SWITCHES, "net_devices"})
+    flags |= {"rmm_async": options.uses_async, "enable_cudf_spill": spills_cudf(options, gpu)}
+    for switch in UCX_SWITCHES:
+        if (wanted := getattr(options, switch)) is not None:
+            flags[switch if wanted else switch.replace("enable", "disable")] = True
+    if gpu.memory is None:
+        flags["device_memory_limit"] = None  # Dask-CUDA refuses even "no limit" there.
+    elif placement.is_head and options.allocator in ("async", "pool") and not options.rmm_maximum_pool_size:
+        # Neither allocator gives memory back, so uncapped they would starve the scheduler.
+        reserve = min(max(_HEAD_GPU_RESERVE, gpu.memory * _HEAD_GPU_SHARE), gpu.memory / 2)
+        cap = _whole_mebibytes(gpu.memory - reserve)
+        pool = options.rmm_pool_size
+        flags["rmm_maximum_pool_size"] = pool if pool and gpu.bytes_of(pool) > cap else cap
+    return flags
+
+
+def _whole_mebibytes(size: float) -> int:
+    return max(1, int(size) // 2**20) * 2**20
+
+
+def render_flags(flags: dict[str, object]) -> list[str]:
+    """As `--name=value`, so that no value is taken for a flag. None and False are left out."""
+    rendered = []
+    for name, value in flags.items():
+        flag = "--" + name.replace("_", "-")
+        if isinstance(value, dict):
+            value = [f"{key}={amount}" for key, amount in value.items()]
+        if isinstance(value, list | tuple):
+            value = ",".join(value) or None
+        if value is not None and value is not False:
+            rendered.append(flag if value is True else f"{flag}={value}")
+    return rendered

@@ -1,0 +1,58 @@
+"""Whether the settings fit the GPUs that a target has."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from daskup.errors import Problem
+from daskup.settings.conflicts import pool_above_maximum
+from daskup.settings.section import option_path
+from daskup.settings.values import format_size
+from daskup.settings.worker_options import CPU_OPTIONS, WorkerOptions
+
+_DEVICE_SIZES = ("rmm_pool_size", "rmm_maximum_pool_size", "rmm_release_threshold", "device_memory_limit")
+
+
+@dataclass(frozen=True)
+class GpuModel:
+    name: str
+    # None where the GPU shares the host's memory.
+    memory: int | None
+
+    def bytes_of(self, size: int | float) -> int:
+        return int(size * (self.memory or 0)) if isinstance(size, float) else size
+
+
+def spills_cudf(options: WorkerOptions, gpu: GpuModel) -> bool:
+    """On by default, wherever it can work."""
+    return gpu.memory is not None and options.enable_cudf_spill is not False
+
+
+def misfits(options: WorkerOptions, gpu: GpuModel) -> Iterator[Problem]:
+    if gpu.memory is None:
+        yield from _shared_memory_misfits(options, gpu)
+        return
+    for name in _DEVICE_SIZES:
+        size = getattr(options, name)
+        # Managed memory exists to be oversubscribed.
+        if size and gpu.bytes_of(size) >= gpu.memory and not options.rmm_managed_memory:
+            what = f"{format_size(size)} does not fit the {gpu.name}, which has {format_size(gpu.memory)}"
+            fix = "write a smaller size, or a share such as 0.8"
+            yield Problem(option_path(name), what, fix, (option_path("rmm_managed_memory"),))
+    pool, maximum = options.rmm_pool_size, options.rmm_maximum_pool_size
+    if pool and maximum and type(pool) is not type(maximum):
+        yield from pool_above_maximum(gpu.bytes_of(pool), gpu.bytes_of(maximum))
+
+
+def _shared_memory_misfits(options: WorkerOptions, gpu: GpuModel) -> Iterator[Problem]:
+    reason = f"the {gpu.name} has no memory of its own"
+    for name in ("enable_cudf_spill", "device_memory_limit"):
+        if getattr(options, name):
+            yield Problem(option_path(name), f"cannot work: {reason}", "remove it")
+    for name in _DEVICE_SIZES[:-1]:
+        if isinstance(getattr(options, name), float):
+            yield Problem(option_path(name), f"cannot be a share: {reason}", "write a size such as 32GB")
+
+
+def unused_on_cpu(options: WorkerOptions) -> Iterator[str]:
+    if unused := sorted(map(option_path, options.model_fields_set - CPU_OPTIONS)):
+        yield f"CPU workers ignore {', '.join(unused)}."

@@ -1,0 +1,75 @@
+"""The keys of the `daskup` namespace."""
+
+from typing import Annotated, Any
+
+from pydantic import Field, PlainValidator
+
+from daskup.settings.passthrough import env_text, parse_dask_config, parse_map
+from daskup.settings.section import Section
+from daskup.settings.values import NEVER, Count, Duration, Flag, Text, Texts, one_of
+from daskup.settings.worker_options import WorkerOptions
+
+TARGETS = ("local", "aws", "gke", "kubernetes", "slurm")
+_KUBERNETES_TARGETS = ("gke", "kubernetes")
+_CONTAINER_TARGETS = ("aws", *_KUBERNETES_TARGETS)
+TARGETS_OF_SETTING = {
+    "image": _CONTAINER_TARGETS,
+    "packages": _CONTAINER_TARGETS,
+    "aws": ("aws",),
+    "gke": ("gke",),
+    "slurm": ("slurm",),
+    **dict.fromkeys(("kubernetes", "gateway", "jupyterhub", "max_gpus"), _KUBERNETES_TARGETS),
+}
+
+Map = Annotated[dict[str, Any], PlainValidator(parse_map)]
+
+
+class Settings(Section):
+    """None means the target's default; the properties below fill it in."""
+
+    target: Annotated[str, PlainValidator(one_of(*TARGETS))] = "local"
+    workers: Count | None = None
+    gpu: Annotated[str, PlainValidator(one_of("required", "none", "auto"))] | None = None
+    image: Text | None = None
+    packages: Texts | None = None
+    env: Map = Field(default_factory=dict, repr=False)
+    idle_timeout: Duration | None = None
+    max_lifetime: Duration | None = None
+    start_timeout: Duration | None = None
+    transport: Annotated[str, PlainValidator(one_of("tls", "ucx"))] = "tls"
+    allow_unauthenticated_ucx: Flag = False
+    worker_options: WorkerOptions = WorkerOptions()
+    dask: Annotated[dict[str, Any], PlainValidator(parse_dask_config)] = Field(default_factory=dict)
+    preflight: Flag = True
+    verify: Flag = True
+    max_gpus: Count | None = None
+    aws: Map | None = None
+    gke: Map | None = None
+    kubernetes: Map | None = None
+    slurm: Map | None = None
+    gateway: Map | None = None
+    jupyterhub: Map | None = None
+
+    @property
+    def is_local(self) -> bool:
+        return self.target == "local"
+
+    @property
+    def gpu_mode(self) -> str:
+        return self.gpu or ("auto" if self.is_local else "required")
+
+    @property
+    def variables(self) -> dict[str, str]:
+        return {name: env_text(value) for name, value in self.env.items()}
+
+    @property
+    def idle_seconds(self) -> float:
+        return self.idle_timeout or (NEVER if self.is_local else 30 * 60)
+
+    @property
+    def lifetime_seconds(self) -> float:
+        return self.max_lifetime or (NEVER if self.is_local else 12 * 3600)
+
+    @property
+    def start_seconds(self) -> float:
+        return self.start_timeout or (3 * 60 if self.is_local else 15 * 60)

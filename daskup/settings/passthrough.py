@@ -1,0 +1,91 @@
+"""`env` and `dask`: maps whose keys belong to other programs."""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from daskup.errors import Problem
+from daskup.settings.values import BadValueError
+
+_TLS_FIX = "remove it; daskup issues the certificates and always requires them"
+_OWNED_DASK_KEYS = {
+    "distributed.comm.require-encryption": _TLS_FIX,
+    **{f"distributed.comm.tls.{key}": _TLS_FIX for key in ("ca-file", "scheduler", "worker", "client")},
+    "distributed.scheduler.idle-timeout": "use daskup:idleTimeout, which also counts running scripts",
+    "scheduler-address": "remove it; daskup sets the address",
+}
+_OWNED_VARIABLES = {
+    "CUDF_SPILL": "use daskup:workerOptions.enableCudfSpill, which covers workers, scheduler and scripts",
+    "DASK_CONFIG": "put Dask's settings under daskup:dask",
+}
+
+
+def parse_map(value: object) -> dict[str, Any]:
+    # The value is not shown, as it may be a secret.
+    if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
+        raise BadValueError("is not a map", "write one indented `name: value` line for each entry")
+    return dict(value)
+
+
+def parse_dask_config(value: object) -> dict[str, Any]:
+    """Nested, as Dask's files are. Like `dask.config.set`, this reads dots in the outer keys only."""
+    nested: dict[str, Any] = {}
+    for key, setting in parse_map(value).items():
+        for part in reversed(key.split(".")):
+            setting = {part: setting}
+        nested = merge_dask_config(nested, setting)
+    try:
+        json.dumps(nested, allow_nan=False)
+    except (TypeError, ValueError):
+        raise BadValueError("is not plain data", "use text, numbers, booleans, lists and maps") from None
+    return nested
+
+
+def merge_dask_config(base: Mapping[str, Any], winner: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in winner.items():
+        key = next((known for known in merged if _dask_name(known) == _dask_name(key)), key)
+        both_maps = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = merge_dask_config(merged[key], value) if both_maps else value
+    return merged
+
+
+def env_text(value: object) -> str:
+    return json.dumps(value) if isinstance(value, bool) else str(value)
+
+
+def env_problems(env: Mapping[str, object]) -> list[Problem]:
+    problems = []
+    for name, value in env.items():
+        path = f"daskup:env.{name}"
+        dask_key = name.removeprefix("DASK_").lower().replace("__", ".") if name.startswith("DASK_") else ""
+        if not re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+            problems.append(Problem(path, "is not a variable's name", "use letters, digits and _ only"))
+        elif fix := _OWNED_VARIABLES.get(name) or _owner_fix(dask_key):
+            problems.append(Problem(path, "is set by daskup", fix))
+        elif not isinstance(value, str | int | float) or "\0" in str(value):
+            problems.append(Problem(path, "is not text", 'write one value in quotes; "" is an empty one'))
+    return problems
+
+
+def dask_problems(config: Mapping[str, Any], prefix: str = "") -> list[Problem]:
+    problems = []
+    for key, value in config.items():
+        dotted = prefix + str(key)
+        if fix := _owner_fix(dotted):
+            problems.append(Problem(f"daskup:dask.{dotted}", "is set by daskup", fix))
+        elif isinstance(value, Mapping):
+            problems += dask_problems(value, dotted + ".")
+        elif any(owned.startswith(_dask_name(dotted) + ".") for owned in _OWNED_DASK_KEYS):
+            problems.append(Problem(f"daskup:dask.{dotted}", "is not a map", "put settings under it"))
+    return problems
+
+
+def _owner_fix(dotted: str) -> str | None:
+    name = _dask_name(dotted) + "."
+    return next((fix for owned, fix in _OWNED_DASK_KEYS.items() if name.startswith(owned + ".")), None)
+
+
+def _dask_name(key: object) -> str:
+    return str(key).replace("_", "-")

@@ -1,0 +1,154 @@
+"""Single values as people write them. Pulumi hands top-level numbers and booleans over as text."""
+
+import math
+import re
+from collections.abc import Callable
+from fractions import Fraction
+from typing import Annotated
+
+from pydantic import PlainValidator
+
+NEVER = math.inf
+
+_NUMBER = r"([0-9]{1,20}(?:\.[0-9]{1,20})?|\.[0-9]{1,20})"
+_BYTES_PER_UNIT = {"b": 1} | {
+    prefix + suffix: base**power
+    for power, prefix in enumerate("kmgt", start=1)
+    for suffix, base in (("", 1000), ("b", 1000), ("i", 1024), ("ib", 1024))
+}
+_SECONDS_PER_UNIT = {
+    name: seconds
+    for seconds, names in (
+        (1, "s sec secs second seconds"),
+        (60, "m min mins minute minutes"),
+        (3600, "h hr hrs hour hours"),
+        (86400, "d day days"),
+    )
+    for name in names.split()
+}
+_SIZE_FIX = "write a size with its unit, such as 14GB or 12GiB, or a share below 1, such as 0.8"
+
+
+class BadValueError(ValueError):
+    def __init__(self, what: str, fix: str) -> None:
+        super().__init__(what)
+        self.what = what
+        self.fix = fix
+
+
+def _folded(value: object) -> str:
+    return str(value).strip().lower()
+
+
+def parse_size(value: object) -> int | float:
+    """Bytes as an int, or a share of the memory as a float."""
+    match = re.fullmatch(rf"{_NUMBER}\s*([a-z]*|%)", _folded(value))
+    if not match or (match[2] not in ("", "%") and match[2] not in _BYTES_PER_UNIT):
+        raise BadValueError(f"{value!r} is not a size", _SIZE_FIX)
+    number, unit = Fraction(match[1]), match[2]
+    if unit in _BYTES_PER_UNIT:
+        size = int(number * _BYTES_PER_UNIT[unit])
+        if size < 10**6:
+            raise BadValueError(f"{value!r} is less than 1MB", _SIZE_FIX)
+        return size
+    share = float(number / 100 if unit else number)
+    if share >= 1 and not unit:
+        # Dask-CUDA would read 14 as 14 bytes, and Pulumi turns 1.0 into 1.
+        raise BadValueError(f"{value} has no unit", _SIZE_FIX)
+    if not 0 < share < 1:
+        raise BadValueError(f"{value} is not a share between nothing and everything", _SIZE_FIX)
+    return share
+
+
+def parse_limit(value: object) -> int | float | None:
+    """A size, 0 for no limit, or None for the default."""
+    if _folded(value) in ("auto", "default"):
+        return None
+    return 0 if _folded(value) in ("0", "none") else parse_size(value)
+
+
+def format_size(size: int | float) -> str:
+    return f"{size:.0%}" if isinstance(size, float) else f"{size / 2**30:.1f}GiB"
+
+
+def parse_duration(value: object) -> float:
+    """Seconds, or NEVER."""
+    text = _folded(value)
+    if text == "never":
+        return NEVER
+    fix = "write a duration such as 90s, 30m, 1h30m or 2d, or never"
+    part = rf"{_NUMBER}\s*([a-z]+)\s*"
+    parts = re.findall(part, text) if re.fullmatch(f"(?:{part})+", text) else []
+    if not parts or any(unit not in _SECONDS_PER_UNIT for _, unit in parts):
+        raise BadValueError(f"{value!r} is not a duration", fix)
+    seconds = float(sum(Fraction(number) * _SECONDS_PER_UNIT[unit] for number, unit in parts))
+    if seconds < 1:
+        raise BadValueError(f"{value!r} is less than a second", fix)
+    return seconds
+
+
+def parse_flag(value: object) -> bool:
+    if _folded(value) not in ("true", "yes", "on", "false", "no", "off"):
+        raise BadValueError(f"{value!r} is neither true nor false", "write true or false")
+    return _folded(value) in ("true", "yes", "on")
+
+
+def parse_text(value: object) -> str:
+    if not isinstance(value, str):
+        raise BadValueError(f"{value!r} is not text", "write one value, in quotes")
+    if not value.strip() or "\0" in value:
+        raise BadValueError("is empty or holds a NUL character", "give it a value, or remove it")
+    return value
+
+
+def parse_texts(value: object) -> tuple[str, ...]:
+    if isinstance(value, str):
+        value = [value]
+    if not isinstance(value, list | tuple):
+        raise BadValueError(f"{value!r} is not a list", "write a list, such as [one, two]")
+    return tuple(map(parse_text, value))
+
+
+def parse_names(value: object) -> tuple[str, ...]:
+    """A list, or Dask-CUDA's own form with commas."""
+    return tuple(parse_text(name).strip() for text in parse_texts(value) for name in text.split(","))
+
+
+def parse_folder(value: object) -> str:
+    folder = parse_text(value)
+    if not folder.startswith("/"):
+        raise BadValueError(f"{folder!r} is not an absolute path", "write the whole path, from /")
+    return folder
+
+
+def whole_number(least: int, most: int) -> Callable[[object], int]:
+    def parse(value: object) -> int:
+        fix = f"write a whole number from {least} to {most}"
+        if not re.fullmatch(r"[+-]?[0-9]{1,20}", _folded(value)):
+            raise BadValueError(f"{value!r} is not a whole number", fix)
+        number = int(_folded(value))
+        if not least <= number <= most:
+            raise BadValueError(f"{number} is {'negative' if number < 0 else 'out of range'}", fix)
+        return number
+
+    return parse
+
+
+def one_of(*choices: str) -> Callable[[object], str]:
+    def parse(value: object) -> str:
+        if _folded(value) not in choices:
+            raise BadValueError(f"{value!r} is not known", f"write one of: {', '.join(choices)}")
+        return _folded(value)
+
+    return parse
+
+
+Size = Annotated[int | float, PlainValidator(parse_size)]
+Limit = Annotated[int | float | None, PlainValidator(parse_limit)]
+Duration = Annotated[float, PlainValidator(parse_duration)]
+Flag = Annotated[bool, PlainValidator(parse_flag)]
+Text = Annotated[str, PlainValidator(parse_text)]
+Texts = Annotated[tuple[str, ...], PlainValidator(parse_texts)]
+Names = Annotated[tuple[str, ...], PlainValidator(parse_names)]
+Folder = Annotated[str, PlainValidator(parse_folder)]
+Count = Annotated[int, PlainValidator(whole_number(0, 10_000))]

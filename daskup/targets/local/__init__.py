@@ -1,0 +1,1 @@
+"""The local target: a head node on this machine."""

@@ -1,0 +1,36 @@
+"""A node plan as resource properties: one for each part, so that a preview names what changes.
+
+Each is JSON text, since Pulumi would turn whole numbers into floats and drop nulls.
+"""
+
+import json
+from collections.abc import Mapping
+from dataclasses import fields
+from typing import Any
+
+import pulumi
+
+from daskup.node.spec import NodePlan
+
+PARTS = ("version", *(field.name for field in fields(NodePlan)))
+TAKEN_UP_WHILE_RUNNING = ("workers", "limits")
+FIXED_WHILE_RUNNING = tuple(part for part in PARTS if part not in TAKEN_UP_WHILE_RUNNING)
+
+
+def from_plan(
+    plan: pulumi.Output[NodePlan], late_env: Mapping[str, pulumi.Output[Any]], all_secret: bool
+) -> dict[str, pulumi.Output[str]]:
+    def part(name: str) -> Any:
+        text = plan.apply(lambda known: json.dumps(known.to_dict()[name], sort_keys=True))
+        return pulumi.Output.secret(text) if all_secret else text
+
+    env: Any = pulumi.Output.all(plan, pulumi.Output.from_input(dict(late_env))).apply(
+        lambda both: json.dumps(
+            both[0].env | {name: str(value) for name, value in both[1].items()}, sort_keys=True
+        )
+    )
+    return {name: part(name) for name in PARTS} | {"env": pulumi.Output.secret(env)}
+
+
+def to_plan(properties: Mapping[str, Any]) -> NodePlan:
+    return NodePlan.from_dict({name: json.loads(properties[name]) for name in PARTS})

@@ -1,0 +1,78 @@
+"""The checks, in order."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+from daskup.client.session import Session
+from daskup.errors import ClusterError
+from daskup.record import Connection, Expectations
+from daskup.smoke import access, devices
+from daskup.smoke.remote import Outcome, run_steps
+from daskup.smoke.results import Check, Report, Status, Verdict
+
+_ACCESS_CHECKS = {
+    "scheduler": access.check_scheduler,
+    "authentication": access.check_authentication,
+    "workers": access.check_workers,
+    "versions": access.check_versions,
+}
+_DEVICE_CHECKS: dict[str, Callable[[Any, Expectations], Verdict]] = {
+    "gpus": devices.judge_gpus,
+    "allocator": devices.judge_allocator,
+    "spilling": devices.judge_spilling,
+}
+# These hold their own answers against the known ones, on the head, and raise when they differ.
+_JOBS = ("every-worker", "timeseries-mean", "groupby", "join", "transfer", "parquet")
+CHECK_NAMES = (*_ACCESS_CHECKS, *_DEVICE_CHECKS, *_JOBS)
+
+
+def run_smoke(
+    connection: Connection, timeout: float, progress: Callable[[Check], object] | None = None
+) -> Report:
+    expected = connection.expected
+    checks: dict[str, Check] = {}
+
+    def note(name: str, status: Status, detail: str, seconds: float = 0) -> None:
+        checks[name] = Check(name, status, detail, round(seconds, 3))
+        if progress:
+            progress(checks[name])
+
+    def judge(outcome: Outcome) -> None:
+        if outcome.error:
+            verdict = Verdict("fail", outcome.error)
+        elif outcome.step in _DEVICE_CHECKS:
+            verdict = _DEVICE_CHECKS[outcome.step](outcome.observed, expected)
+        else:
+            verdict = Verdict("pass", outcome.observed)
+        note(outcome.step, *verdict, outcome.seconds)
+
+    def open_checks() -> list[str]:
+        return [name for name in CHECK_NAMES if name not in checks]
+
+    for name, reason in _not_applicable(expected).items():
+        note(name, "skip", reason)
+    with Session(connection, min(timeout, 30)) as session:
+        for name, check in _ACCESS_CHECKS.items():
+            began = time.monotonic()
+            try:
+                verdict = check(session)
+            except ClusterError as error:
+                verdict = Verdict("fail", str(error))
+            note(name, *verdict, time.monotonic() - began)
+            # Pickles between different versions can crash a scheduler that others are using.
+            if verdict.status == "fail" and name in ("scheduler", "versions"):
+                for blocked in open_checks():
+                    note(blocked, "fail", f"not run, because the {name} check failed")
+                break
+        if open_checks():
+            session.timeout = timeout
+            run_steps(session, open_checks(), timeout, judge)
+    return Report(expected.engine, [checks[name] for name in CHECK_NAMES])
+
+
+def _not_applicable(expected: Expectations) -> dict[str, str]:
+    if expected.workers == 0:
+        return dict.fromkeys((*_DEVICE_CHECKS, *_JOBS), "the stack has no workers")
+    skipped = dict.fromkeys(_DEVICE_CHECKS, "CPU workers") if expected.engine == "pandas" else {}
+    return skipped | ({"transfer": "there is only one worker"} if expected.workers == 1 else {})

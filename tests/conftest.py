@@ -1,0 +1,74 @@
+import json
+import os
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from daskup.client.pulumi_cli import find_pulumi
+from tests.testbeds.nodes import Cluster
+from tests.testbeds.projects import Project
+
+settings.register_profile("seeded", derandomize=True, max_examples=200, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def real_gpu_env():
+    """Undoes the hiding of GPUs below."""
+    return {"CUDA_VISIBLE_DEVICES": os.environ.get("CUDA_VISIBLE_DEVICES")}
+
+
+@pytest.fixture(scope="session", autouse=True)
+def isolated(tmp_path_factory, real_gpu_env):
+    """Keeps tests away from the developer's own stacks, logins and GPUs."""
+    pulumi = find_pulumi()
+    with pytest.MonkeyPatch.context() as patch:
+        for name in list(os.environ):
+            if name.startswith(("PULUMI_", "DASK_", "PYTHONDONTWRITEBYTECODE")):
+                patch.delenv(name)
+        if pulumi:
+            patch.setenv("PATH", str(Path(pulumi).parent), prepend=os.pathsep)
+        patch.setenv("DASKUP_HOME", str(tmp_path_factory.mktemp("daskup-home")))
+        patch.setenv("PULUMI_HOME", str(tmp_path_factory.mktemp("pulumi-home")))
+        patch.setenv("PULUMI_SKIP_UPDATE_CHECK", "true")
+        patch.setenv("PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION", "true")
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        yield
+
+
+@pytest.fixture
+def empty_project(tmp_path):
+    with closing(Project(tmp_path)) as project:
+        yield project
+
+
+@pytest.fixture
+def project(empty_project):
+    """With a `dev` stack that has not been deployed."""
+    return empty_project.scaffold().with_stack()
+
+
+@pytest.fixture
+def make_cluster(tmp_path_factory):
+    with ExitStack() as clusters:
+        yield lambda *args, **settings: clusters.enter_context(
+            closing(Cluster(tmp_path_factory.mktemp("cluster"), *args, **settings))
+        )
+
+
+@pytest.fixture(scope="module")
+def cluster(tmp_path_factory):
+    """Two CPU workers, shared by a module's tests."""
+    settings = {"env": {"GREETING": "it's $HOME; {x}"}, "dask": {"dataframe.shuffle.method": "tasks"}}
+    with closing(Cluster(tmp_path_factory.mktemp("cluster"), 2, **settings)) as shared:
+        shared.node("head", 2).start().wait_ready()
+        yield shared
+
+
+@pytest.fixture
+def outputs_file(cluster, tmp_path):
+    path = tmp_path / "out.json"
+    path.write_text(json.dumps(cluster.outputs))
+    return path
