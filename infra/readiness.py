@@ -77,7 +77,7 @@ def _wait_for_workers(session: Session, timeout: float, progress: _Progress) -> 
 
 def _prove(session: Session, timeout: float, progress: _Progress) -> None:
     expected = session.connection.expected
-    progress.update(f"computing a known answer with {expected.engine} on each of {expected.workers} workers")
+    progress.update(f"computing a known answer with {expected.engine} on every worker")
     outcomes: list[Outcome] = []
     session.timeout = timeout
     run_steps(session, ["every-worker"], timeout, outcomes.append)

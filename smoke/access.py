@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from daskup.client.session import Session
 from daskup.node.software import library_of
 from daskup.node.wire import Channel, tls_context
-from daskup.smoke.results import Verdict, counted
+from daskup.smoke.results import Verdict
 
 _SHOWN_VERSIONS = ("python", "dask", "pandas", "cudf", "dask-cuda")
 
@@ -30,7 +30,7 @@ def check_authentication(session: Session) -> Verdict:
 def check_workers(session: Session) -> Verdict:
     names = session.call("status")["workers"]
     expected = session.connection.expected.workers
-    detail = f"{len(names)} of {counted(expected, 'worker')} joined"
+    detail = f"{len(names)} of {expected} workers joined"
     if len(names) == expected:
         return Verdict("pass", detail)
     return Verdict("fail", f"{detail}: {', '.join(names)}" if names else detail)

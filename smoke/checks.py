@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from daskup.client.session import Session
@@ -25,6 +26,13 @@ _DEVICE_CHECKS: dict[str, Callable[[Any, Expectations], Verdict]] = {
 # These hold their own answers against the known ones, on the head, and raise when they differ.
 _JOBS = ("every-worker", "timeseries-mean", "groupby", "join", "transfer", "parquet")
 CHECK_NAMES = (*_ACCESS_CHECKS, *_DEVICE_CHECKS, *_JOBS)
+# Going on could harm a cluster that others use: pickles between different versions can crash the
+# scheduler, and jobs hang where processes disagree about spilling.
+_BLOCKING = ("scheduler", "versions", "spilling")
+
+
+class _BlockedError(Exception):
+    pass
 
 
 def run_smoke(
@@ -38,33 +46,37 @@ def run_smoke(
         if progress:
             progress(checks[name])
 
+    def conclude(name: str, verdict: Verdict, seconds: float) -> None:
+        note(name, *verdict, seconds)
+        if verdict.status == "fail" and name in _BLOCKING:
+            for blocked in open_checks():
+                note(blocked, "fail", f"not run, because the {name} check failed")
+            raise _BlockedError
+
     def judge(outcome: Outcome) -> None:
+        if outcome.step in checks:  # Blocked, and finished before the script could be ended.
+            return
         if outcome.error:
             verdict = Verdict("fail", outcome.error)
         elif outcome.step in _DEVICE_CHECKS:
             verdict = _DEVICE_CHECKS[outcome.step](outcome.observed, expected)
         else:
             verdict = Verdict("pass", outcome.observed)
-        note(outcome.step, *verdict, outcome.seconds)
+        conclude(outcome.step, verdict, outcome.seconds)
 
     def open_checks() -> list[str]:
         return [name for name in CHECK_NAMES if name not in checks]
 
     for name, reason in _not_applicable(expected).items():
         note(name, "skip", reason)
-    with Session(connection, min(timeout, 30)) as session:
+    with Session(connection, min(timeout, 30)) as session, suppress(_BlockedError):
         for name, check in _ACCESS_CHECKS.items():
             began = time.monotonic()
             try:
                 verdict = check(session)
             except ClusterError as error:
                 verdict = Verdict("fail", str(error))
-            note(name, *verdict, time.monotonic() - began)
-            # Pickles between different versions can crash a scheduler that others are using.
-            if verdict.status == "fail" and name in ("scheduler", "versions"):
-                for blocked in open_checks():
-                    note(blocked, "fail", f"not run, because the {name} check failed")
-                break
+            conclude(name, verdict, time.monotonic() - began)
         if open_checks():
             session.timeout = timeout
             run_steps(session, open_checks(), timeout, judge)

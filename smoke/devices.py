@@ -49,8 +49,8 @@ def judge_allocator(workers: Observed, expected: Expectations) -> Verdict:
 def judge_spilling(processes: Observed, expected: Expectations) -> Verdict:
     wanted, other = ("on", "off") if expected.cudf_spill else ("off", "on")
     if wrong := [name for name, spills in processes.items() if spills != expected.cudf_spill]:
-        return Verdict("fail", f"cuDF spilling should be {wanted}, but is {other} on {', '.join(wrong)}")
-    return Verdict("pass", f"cuDF spilling is {wanted} on workers, scheduler and scripts")
+        return Verdict("fail", f"cuDF spilling should be {wanted}, but is {other} for {', '.join(wrong)}")
+    return Verdict("pass", f"cuDF spilling is {wanted} for workers, scheduler and scripts")
 
 
 def _allocator_of(resources: list[str]) -> str:

@@ -55,16 +55,19 @@ class Stack:
         except subprocess.TimeoutExpired:
             raise UsageError(f"Pulumi's backend gave no answer in {_QUERY_SECONDS} s.") from None
 
-    def exists(self) -> bool:
-        if self.private:
-            return self.private in private_state.stored_stacks()
+    def stored_state(self) -> dict[str, Any] | None:
+        """With its secrets still encrypted. None where the backend has no such stack."""
+        if self._is_missing_from_private_state():
+            return None
         answer = self.query("stack", "export", "--stack", self.name)
-        if answer.returncode and "no stack named" not in answer.stderr:
-            raise self._unreadable(answer)
-        return answer.returncode == 0
+        if answer.returncode == 0:
+            return dict(json.loads(answer.stdout).get("deployment") or {})
+        if "no stack named" in answer.stderr:
+            return None
+        raise self._unreadable(answer)
 
     def outputs(self) -> dict[str, Any]:
-        if self.private and not self.exists():
+        if self._is_missing_from_private_state():
             raise UsageError(
                 f"There is no stack {self.name}. Create it with `daskup up --stack {self.name}`."
             )
@@ -72,6 +75,9 @@ class Stack:
         if answer.returncode:
             raise self._unreadable(answer)
         return dict(json.loads(answer.stdout))
+
+    def _is_missing_from_private_state(self) -> bool:
+        return self.private is not None and self.private not in private_state.stored_stacks()
 
     def _unreadable(self, answer: subprocess.CompletedProcess[str]) -> UsageError:
         return UsageError(
@@ -132,6 +138,4 @@ def _is_logged_in() -> bool:
         current = json.loads((folder / "credentials.json").read_bytes()).get("current")
     except (OSError, ValueError):
         current = None
-    # Pulumi records a login whenever it opens a backend, daskup's own included.
-    is_own = current == f"file://{private_state.state_folder()}"
-    return bool(os.environ.get("PULUMI_ACCESS_TOKEN") or (current and not is_own))
+    return bool(current or os.environ.get("PULUMI_ACCESS_TOKEN"))

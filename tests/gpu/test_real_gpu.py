@@ -70,8 +70,9 @@ def test_smoke_notices_a_changed_allocator_and_spilling(make_cluster, real_gpu):
     cluster.node("head", 1, worker_devices=real_gpu.device, head_devices=real_gpu.device).start().wait_ready()
     with daskup.connect(outputs=cluster.outputs) as client:
         client.run(exec, "import cudf, rmm; rmm.reinitialize(); cudf.set_option('spill', False)", {})
-    failed = {check.name for check in run_smoke(cluster.connection, 120).checks if check.status == "fail"}
-    assert failed == {"allocator", "spilling"}
+    details = {check.name: check.detail for check in run_smoke(cluster.connection, 120).checks}
+    assert details["allocator"].startswith("async was asked for, but head.gpu uses unset")
+    assert details["spilling"] == "cuDF spilling should be on, but is off for head.gpu"
 
 
 def test_a_pool_larger_than_the_gpu_is_refused(project, real_gpu_env):

@@ -35,7 +35,7 @@ def test_a_stack_gets_one_worker_for_each_visible_gpu_and_smoke_needs_no_cudf(pr
         f"head.gpu-{worker}: Pretend T4, 15.0GiB, driver 580.0.pretend, {devices[index]['uuid']}"
         for worker, index in enumerate((2, 3))
     )
-    assert report["checks"]["spilling"]["detail"] == "cuDF spilling is on on workers, scheduler and scripts"
+    assert report["checks"]["spilling"]["detail"] == "cuDF spilling is on for workers, scheduler and scripts"
 
 
 def test_mig_instances_pass_through_by_uuid(project):
@@ -110,13 +110,15 @@ def test_a_wrong_allocator_or_spilling_fails(make_cluster):
             exec, "import rmm; rmm.reinitialize(True, False, 2**30)", {}, workers=[workers["head.gpu-1"]]
         )
         client.run_on_scheduler(exec, "import cudf; cudf.set_option('spill', False)", {})
-    assert not_passing(cluster) == {
+    failures = not_passing(cluster)
+    assert failures.pop("join") == ("fail", "not run, because the spilling check failed")
+    assert {name: failures[name] for name in ("allocator", "spilling")} == {
         "allocator": (
             "fail",
             "pool of 50% was asked for, but head.gpu-0 uses unset (CudaMemoryResource); "
             "head.gpu-1 has a pool of only 1.0GiB",
         ),
-        "spilling": ("fail", "cuDF spilling should be on, but is off on the scheduler"),
+        "spilling": ("fail", "cuDF spilling should be on, but is off for the scheduler"),
     }
 
 

@@ -4,6 +4,8 @@ import json
 import os
 from types import SimpleNamespace
 
+NVML_DEVICE_MIG_DISABLE, NVML_DEVICE_MIG_ENABLE = 0, 1
+
 
 class NVMLError(Exception):
     def __str__(self):

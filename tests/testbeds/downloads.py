@@ -1,0 +1,67 @@
+"""Fetches, before the network is cut off, what the tests install: wheels, and a second Python."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+import sys
+import tomllib
+from pathlib import Path
+
+from tests.testbeds.commands import ROOT
+
+FOLDER = ROOT / ".venv" / "testbeds"
+WHEELS = FOLDER / "wheels"
+OTHER_PYTHON = FOLDER / "other-python" / "bin" / "python"
+OFFLINE_PIP = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": WHEELS, "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+_CLIENT_ONLY = ("click", "distributed", "nvidia-ml-py", "pydantic", "rich")
+
+
+def pip(python, *arguments):
+    options = ["--quiet", "--disable-pip-version-check", "--constraint", ROOT / "constraints.txt"]
+    subprocess.run([python, "-m", "pip", *arguments, *options], check=True)
+
+
+def find_other_python():
+    minors = [minor for minor in (11, 12, 13, 14) if minor != sys.version_info.minor]
+    pyenv = Path(os.environ.get("PYENV_ROOT", "~/.pyenv")).expanduser()
+    for minor in minors:
+        for python in (shutil.which(f"python3.{minor}"), *pyenv.glob(f"versions/3.{minor}.*/bin/python")):
+            if (
+                python
+                and not subprocess.run([python, "-c", "import ensurepip"], capture_output=True).returncode
+            ):
+                return python
+    if shutil.which("micromamba"):
+        create = ["micromamba", "create", "-qy", "-c", "conda-forge", "-p", FOLDER / "conda"]
+        subprocess.run([*create, f"python=3.{minors[0]}"], check=True)
+        return FOLDER / "conda" / "bin" / "python"
+    return None
+
+
+def main():
+    project = (ROOT / "pyproject.toml").read_text()
+    wanted = project + (ROOT / "constraints.txt").read_text() + Path(__file__).read_text()
+    stamp = FOLDER / hashlib.sha256(wanted.encode()).hexdigest()
+    if stamp.exists():
+        return
+    print("Downloading what the tests install.", file=sys.stderr)
+    shutil.rmtree(FOLDER, ignore_errors=True)
+    builders = ("editables", "hatchling", "pip", "setuptools", "wheel")
+    dependencies = tomllib.loads(project)["project"]["dependencies"]
+    pip(sys.executable, "download", "--dest", WHEELS, *builders, *dependencies)
+    if other := find_other_python():
+        subprocess.run([other, "-m", "venv", OTHER_PYTHON.parents[1]], check=True)
+        pip(OTHER_PYTHON, "install", *_CLIENT_ONLY)
+    stamp.touch()
+
+
+def require(path):
+    import pytest
+
+    if not path.exists():
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{path} is missing; scripts/test provides it")
+
+
+if __name__ == "__main__":
+    main()
