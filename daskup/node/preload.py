@@ -83,7 +83,8 @@ class Head(SchedulerPlugin):
 
 def _script_env(scheduler: Scheduler) -> dict[str, str]:
     """The scheduler's own environment, in which a plain `Client()` reaches it."""
-    env = {**os.environ, "DASK_SCHEDULER_ADDRESS": dask.config.get("scheduler-address") or scheduler.address}
+    address = dask.config.get("scheduler-address", None) or scheduler.address
+    env = {**os.environ, "DASK_SCHEDULER_ADDRESS": address}
     security: Any = scheduler.security
     if security.tls_scheduler_cert and not security.tls_client_cert:
         tls = "DASK_DISTRIBUTED__COMM__TLS__"

@@ -50,7 +50,7 @@ def test_tasks_and_scripts_hold_off_the_idle_stop_but_a_stuck_task_does_not(make
 def test_the_lifetime_ends_a_busy_cluster_and_survives_a_restart(make_cluster):
     cluster, head = head_of(make_cluster)
     started_at = head.folder.read_state().started_at
-    cluster.call("upload", job="forever", name="a.py", offset=0, data=b"while True: input")
+    cluster.call("upload", job="forever", name="a.py", offset=0, data=b"import time; time.sleep(600)")
     cluster.call("start", job="forever", script="a.py", arguments=[], cwd=None)
     psutil.Process(head.pids("dask_scheduler")[0]).suspend()
     limit(head, lifetime_seconds=1)

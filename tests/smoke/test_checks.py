@@ -107,7 +107,7 @@ def test_a_worker_with_other_versions_fails_and_gets_no_pickle(make_cluster, tmp
     cluster.node("odd", 1, env={"PYTHONPATH": tmp_path}).start()
     cluster.node("head", 0).start().wait_ready()
     failed = failures(cluster.connection)
-    assert "on scheduler but 1.2 on odd.cpu" in failed["versions"]
+    assert "outputs but 1.2 on odd.cpu" in failed["versions"]
     assert failed["join"] == "not run, because the versions check failed"
 
 

@@ -1,0 +1,71 @@
+import json
+import re
+import sys
+
+import pytest
+import yaml
+
+from daskup.settings import parse_settings
+from tests.testbeds.commands import execute
+
+
+def test_a_new_project_runs_at_once_with_plain_pulumi(empty_project):
+    empty_project.daskup("init", ".", "--target", "local")
+    empty_project.with_stack().up(env={"PIP_NO_INDEX": "1"})
+    assert empty_project.smoke()["ok"]
+
+
+def test_the_commented_settings_are_valid(empty_project):
+    empty_project.daskup("init", ".")
+    uncommented = re.sub(r"(?m)^  # (daskup:|  )", r"  \1", empty_project.stack_file.read_text())
+    raw = {key.removeprefix("daskup:"): value for key, value in yaml.safe_load(uncommented)["config"].items()}
+    assert len(raw) > 5
+    assert parse_settings(raw)[1].problems == []
+
+
+@pytest.mark.parametrize(
+    ("folder", "name"), [("My Team's: ETL", "My-Team-s-ETL"), ("007", "007"), ("\u65e5", "cluster")]
+)
+def test_any_folder_gives_a_valid_name(empty_project, folder, name):
+    empty_project.daskup("init", folder)
+    assert yaml.safe_load((empty_project.folder / folder / "Pulumi.yaml").read_text())["name"] == name
+
+
+def test_a_daskup_from_a_git_server_is_named_by_its_commit(empty_project, tmp_path):
+    origin = {"url": "ssh://git@git.example/daskup.git", "vcs_info": {"vcs": "git", "commit_id": "abc123"}}
+    (tmp_path / "daskup-1.dist-info").mkdir()
+    (tmp_path / "daskup-1.dist-info/METADATA").write_text("Name: daskup\nVersion: 1\n")
+    (tmp_path / "daskup-1.dist-info/direct_url.json").write_text(json.dumps(origin))
+    empty_project.daskup("init", ".", env={"PYTHONPATH": tmp_path})
+    requirements = (empty_project.folder / "requirements.txt").read_text()
+    assert requirements.endswith("\ndaskup @ git+ssh://git@git.example/daskup.git@abc123\n")
+
+
+def test_nothing_is_overwritten(empty_project):
+    folder = empty_project.folder
+    (folder / "__main__.py").write_text("mine")
+    (folder / ".gitignore").write_text("data")
+    assert "already has __main__.py" in empty_project.daskup("init", ".", expect=2).stderr
+    assert sorted(path.name for path in folder.iterdir()) == [".gitignore", "__main__.py"]
+    (folder / "__main__.py").unlink()
+    empty_project.daskup("init", ".")
+    assert (folder / ".gitignore").read_text().splitlines()[:2] == ["data", "/.venv"]
+
+
+def test_an_unknown_target_lists_the_five(empty_project):
+    said = empty_project.daskup("init", "new", "--target", "azure", expect=2).stderr
+    assert "local, aws, gke, kubernetes, slurm" in said
+    assert not (empty_project.folder / "new").exists()
+
+
+@pytest.mark.parametrize(
+    ("modules", "absent"),
+    [
+        ("daskup, daskup.cli", ["pulumi", "dask", "pydantic", "pynvml", "rich", "boto3"]),
+        ("daskup.client.scripts, daskup.smoke.checks", ["pulumi", "distributed", "pandas", "cudf", "boto3"]),
+        ("daskup.infra", ["distributed", "pandas", "cudf", "boto3", "pulumi_aws"]),
+    ],
+)
+def test_imports_stay_light(modules, absent):
+    loaded = execute(sys.executable, "-c", f"import sys, {modules}; print(*sys.modules)").stdout.split()
+    assert set(absent).isdisjoint(loaded)
