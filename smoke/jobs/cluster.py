@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from typing import Any
 
@@ -68,7 +69,10 @@ class Cluster:
     def collection(self, make: Callable[[str, int], Any], partitions: int, first_worker: int = 0) -> Any:
         """A Dask dataframe whose partitions are made on the workers in turn."""
         parts = [self._submit(first_worker + i, make, self.engine, i) for i in range(partitions)]
-        load_collections(self.engine)
+        # The scheduler needs the same imports, which take a second or more. Here they overlap.
+        with ThreadPoolExecutor() as pool:
+            pool.submit(self.client.run_on_scheduler, ByValue(load_collections), self.engine)
+            load_collections(self.engine)
         meta = make(self.engine, 0).head(0)
         return import_module("dask.dataframe").from_delayed(parts, meta=meta)
 
