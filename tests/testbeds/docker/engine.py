@@ -1,0 +1,59 @@
+"""A real Docker engine whose `--network host` is the tests' own network namespace."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+from tests.testbeds.commands import eventually, execute
+from tests.testbeds.docker import tools
+
+
+class Engine:
+    """`env` lets a subprocess use it. There are no cgroups, so resource limits are not enforced."""
+
+    def __init__(self, scratch_folder):
+        _require_private_network()
+        scratch = Path(scratch_folder).resolve()
+        scratch.mkdir(parents=True, exist_ok=True)
+        self.log = scratch / "dockerd.log"
+        self.env = {
+            "PATH": f"{tools.DOCKER_BIN}{os.pathsep}{os.environ['PATH']}",
+            "DOCKER_HOST": f"unix://{scratch / 'docker.sock'}",
+            "DOCKER_CONFIG": str(scratch / "docker-config"),
+        }
+        isolate = ["unshare", "--mount", "--pid", "--fork", "--mount-proc", "--kill-child"]
+        with self.log.open("w") as log:
+            # The pipe also closes if pytest is killed, so nothing outlives it.
+            self._daemons = subprocess.Popen(
+                [*isolate, "sh", Path(__file__).with_name("daemons.sh")],
+                env={**self.env, **tools.unpacked_env()},
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                start_new_session=True,
+            )
+        try:
+            eventually(self._answers)
+            self.docker("load", "--input", tools.IMAGE_ARCHIVE)
+        except BaseException:
+            self.close()
+            raise
+
+    def docker(self, *arguments, **options):
+        return execute("docker", *arguments, env=self.env, **options)
+
+    def close(self):
+        """Ends the PID namespace's first process, which takes every daemon and container with it."""
+        self._daemons.stdin.close()
+        self._daemons.wait(timeout=60)
+
+    def _answers(self):
+        assert self._daemons.poll() is None, f"The engine stopped:\n{self.log.read_text()}"
+        return not self.docker("version", expect=None).returncode
+
+
+def _require_private_network():
+    links = json.loads(execute("ip", "-json", "link").stdout)
+    if others := [link["ifname"] for link in links if "UP" in link["flags"] and link["ifname"] != "lo"]:
+        raise RuntimeError(f"Containers could reach {', '.join(others)}; use scripts/test, which has only lo")
