@@ -1,1 +1,1 @@
-"""The place for the GPU machine image. The local target needs none."""
+"""The GPU machine image: what is baked into it, how it is tested, and how a node boots from it."""

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from daskup.errors import ClusterError, DaskupError, SettingsError, UsageError, VersionMismatchError
 
 if TYPE_CHECKING:
+    from daskup.client.cloudprovider import ec2_cluster
     from daskup.client.dask_client import connect
     from daskup.client.scripts import RunResult, run
 
@@ -17,11 +18,17 @@ __all__ = [
     "UsageError",
     "VersionMismatchError",
     "connect",
+    "ec2_cluster",
     "run",
 ]
 
 # Dask takes most of a second to import, and neither the command line nor Pulumi needs it.
-_LOADED_ON_USE = {"connect": "dask_client", "run": "scripts", "RunResult": "scripts"}
+_LOADED_ON_USE = {
+    "connect": "dask_client",
+    "run": "scripts",
+    "RunResult": "scripts",
+    "ec2_cluster": "cloudprovider",
+}
 
 
 def __getattr__(name: str) -> object:

@@ -70,9 +70,13 @@ def needs_renewal(files: dict[str, str]) -> bool:
     return expiry - datetime.now(UTC) < _RENEW_WITHIN
 
 
+def files_of_node(is_head: bool) -> list[str]:
+    roles = ("worker", "scheduler") if is_head else ("worker",)
+    return ["ca.crt", *(f"{role}.{kind}" for role in roles for kind in ("crt", "key"))]
+
+
 def files_for_node(files: dict[str, str], is_head: bool) -> dict[str, str]:
-    roles = ("ca", "worker", "scheduler") if is_head else ("ca", "worker")
-    return {name: content for name, content in files.items() if name.partition(".")[0] in roles}
+    return {name: files[name] for name in files_of_node(is_head)}
 
 
 def _name(role: str) -> x509.Name:

@@ -1,14 +1,15 @@
 """`DaskCluster`."""
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
+from importlib import import_module
 from pathlib import Path
 from typing import Any
 
 import pulumi
 
 from daskup.errors import SETTINGS_MARKER_VARIABLE, Problem, SettingsError
-from daskup.infra import local
+from daskup.infra.awaited import AwaitedValues
 from daskup.infra.config import StackConfig
 from daskup.infra.deployment import Blueprint, Request
 from daskup.infra.resources import Certificates, Ready
@@ -16,14 +17,15 @@ from daskup.plan import client_config
 from daskup.record import Connection, Credentials
 from daskup.settings import Findings, Settings, parse_settings
 
-# Each holds the settings against its target and adds to the findings. It creates nothing.
-_PLANNERS: dict[str, Callable[[Settings, Findings], Blueprint]] = {"local": local.LocalBlueprint}
+# Each has a `blueprint` function, which holds the settings against its target and creates nothing.
+# They are imported on use, as each may need an SDK of its own.
+_TARGETS = ("local", "aws")
 
 
 class DaskCluster(pulumi.ComponentResource):
     """A Dask cluster with mutual TLS, whose every worker has computed a known answer.
 
-    The settings are those of the `daskup` config namespace, as a mapping or as keywords. Values in `env`
+    The settings are those of the `daskup` config namespace, as a mapping or as keywords. Values
     may be other resources' outputs.
     """
 
@@ -42,15 +44,16 @@ class DaskCluster(pulumi.ComponentResource):
     ) -> None:
         config = args if isinstance(args, StackConfig) else StackConfig()
         raw, late_env = _split_outputs({**(args or {}), **settings_by_keyword})
-        settings, blueprint, warnings = _validate(raw, config.problems)
+        awaited = AwaitedValues()
+        settings, blueprint, warnings = _validate(awaited.resolve(raw), config.problems, opts)
         super().__init__("daskup:index:DaskCluster", name, None, opts)
         for warning in warnings:
             pulumi.log.warn(warning, self)
         pulumi.log.info(blueprint.describe(), self)
 
-        children = pulumi.ResourceOptions(parent=self)
+        children = pulumi.ResourceOptions(parent=self, depends_on=awaited.sources)
         certificates = Certificates(f"{name}-certificates", children)
-        has_secrets = bool(config.secret_keys - {"env"})
+        has_secrets = awaited.has_secrets or bool(config.secret_keys - {"env"})
         deployment = blueprint.deploy(Request(name, certificates.files, late_env, has_secrets, children))
 
         def record(values: dict[str, Any]) -> dict[str, Any]:
@@ -58,7 +61,7 @@ class DaskCluster(pulumi.ComponentResource):
             return Connection(
                 stack=pulumi.get_stack(),
                 target=settings.target,
-                address=values["address"],
+                address=values["address"] or None,
                 locator=values["locator"],
                 credentials=Credentials(
                     authority=files["ca.crt"], certificate=files["client.crt"], key=files["client.key"]
@@ -73,12 +76,16 @@ class DaskCluster(pulumi.ComponentResource):
             files=certificates.files, address=deployment.scheduler_address, locator=deployment.locator
         )
         self.connection = pulumi.Output.secret(parts.apply(record))
-        if settings.verify:
-            Ready(f"{name}-ready", self.connection, deployment.run, settings.start_seconds, children)
+        if settings.verify and deployment.run is not None:
+            for_deployer = self.connection.apply(
+                lambda known: known | {"locator": {**known["locator"], **deployment.private_locator}}
+            )
+            Ready(f"{name}-ready", for_deployer, deployment.run, settings.start_seconds, children)
         self.outputs = {
             "schedulerAddress": self.scheduler_address,
             "dashboardUrl": self.dashboard_url,
             "connection": self.connection,
+            **deployment.outputs,
         }
         self.register_outputs(self.outputs)
 
@@ -91,18 +98,33 @@ def _split_outputs(raw: dict[str, Any]) -> tuple[dict[str, Any], dict[str, pulum
     return raw | {"env": {**env, **dict.fromkeys(late, "")}}, late
 
 
-def _validate(raw: Mapping[str, Any], problems: list[Problem]) -> tuple[Settings, Blueprint, list[str]]:
+def _validate(
+    raw: Mapping[str, Any], problems: list[Problem], opts: pulumi.ResourceOptions | None
+) -> tuple[Settings, Blueprint, list[str]]:
     settings, findings = parse_settings(raw)
     findings.problems[:0] = problems
     blueprint = None
-    if settings.target not in _PLANNERS:
+    if settings.target not in _TARGETS:
         what = f"{settings.target} is not available in this version of daskup"
-        findings.add([Problem("daskup:target", what, f"write {' or '.join(_PLANNERS)}")])
+        findings.add([Problem("daskup:target", what, f"write {' or '.join(_TARGETS)}")])
     elif "daskup:target" not in findings.unreadable:
-        blueprint = _PLANNERS[settings.target](settings, findings)
+        blueprint = _blueprint(settings, findings, opts)
     if findings.problems or blueprint is None:
         if marker := os.environ.get(SETTINGS_MARKER_VARIABLE):
             Path(marker).touch()
         # Pulumi prints this without a traceback and fails. A program that ended well would delete everything.
         raise pulumi.RunError(str(SettingsError(findings.problems)))
     return settings, blueprint, findings.warnings
+
+
+def _blueprint(
+    settings: Settings, findings: Findings, opts: pulumi.ResourceOptions | None
+) -> Blueprint | None:
+    try:
+        module = import_module(f"daskup.infra.{settings.target}")
+    except ModuleNotFoundError as error:
+        fix = f"install daskup with its {settings.target} extra in the project's .venv"
+        findings.add([Problem("daskup:target", f"needs {error.name}, which is not installed", fix)])
+        return None
+    blueprint: Blueprint | None = module.blueprint(settings, findings, opts)
+    return blueprint

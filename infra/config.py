@@ -85,5 +85,6 @@ def _stack_file_problems(config: StackConfig) -> Iterator[Problem]:
     if isinstance(as_written, dict) and isinstance(env := config.get("env"), dict):
         for name, text in as_written.items():
             value = env.get(name)
-            if isinstance(value, int | float) and isinstance(text, str) and env_text(value) != text:
+            was_parsed = isinstance(value, int | float) or str(value).endswith(" UTC")  # Such is a date.
+            if was_parsed and isinstance(text, str) and env_text(value) != text:
                 yield Problem(f"daskup:env.{name}", "would be changed by YAML", "put the value in quotes")

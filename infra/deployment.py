@@ -1,7 +1,7 @@
 """What passes between `DaskCluster` and a target's resources."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Protocol
 
 import pulumi
@@ -30,7 +30,11 @@ class Deployment:
     locator: pulumi.Output[dict[str, Any]]
     expected: Expectations
     # Changes whenever workers start anew, so that they are proven again.
-    run: pulumi.Output[str]
+    # None where nothing runs.
+    run: pulumi.Output[str] | None
+    # What the deployer's own wait needs beyond the locator, and the record must not hold.
+    private_locator: Mapping[str, Any] = field(default_factory=dict)
+    outputs: Mapping[str, pulumi.Output[Any]] = field(default_factory=dict)
 
 
 class Blueprint(Protocol):

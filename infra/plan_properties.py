@@ -18,7 +18,10 @@ FIXED_WHILE_RUNNING = tuple(part for part in PARTS if part not in TAKEN_UP_WHILE
 
 
 def from_plan(
-    plan: pulumi.Output[NodePlan], late_env: Mapping[str, pulumi.Output[Any]], all_secret: bool
+    plan: pulumi.Output[NodePlan],
+    late_env: Mapping[str, pulumi.Output[Any]],
+    all_secret: bool,
+    prefix: str = "",
 ) -> dict[str, pulumi.Output[str]]:
     def part(name: str) -> Any:
         text = plan.apply(lambda known: json.dumps(known.to_dict()[name], sort_keys=True))
@@ -29,8 +32,8 @@ def from_plan(
             both[0].env | {name: str(value) for name, value in both[1].items()}, sort_keys=True
         )
     )
-    return {name: part(name) for name in PARTS} | {"env": pulumi.Output.secret(env)}
+    return {prefix + name: pulumi.Output.secret(env) if name == "env" else part(name) for name in PARTS}
 
 
-def to_plan(properties: Mapping[str, Any]) -> NodePlan:
-    return NodePlan.from_dict({name: json.loads(properties[name]) for name in PARTS})
+def to_plan(properties: Mapping[str, Any], prefix: str = "") -> NodePlan:
+    return NodePlan.from_dict({name: json.loads(properties[prefix + name]) for name in PARTS})

@@ -5,9 +5,12 @@ change. The classes hold no state, and their properties carry a `format`.
 """
 
 import functools
+import json
 import secrets
 import sys
+import time
 from collections.abc import Callable, Iterable
+from importlib import import_module
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -16,8 +19,14 @@ from pulumi.dynamic import CreateResult, DiffResult, ResourceProvider, UpdateRes
 from daskup.errors import DaskupError
 from daskup.infra import certificates, plan_properties
 from daskup.infra.readiness import wait_until_proven
+from daskup.node.clocks import lifetime_ending
 from daskup.node.folder import NodeFolder
+from daskup.node.spec import Limits, NodePlan
+from daskup.node.state import NodeState
 from daskup.record import Connection
+from daskup.settings.values import UNKNOWN
+from daskup.targets import target_of
+from daskup.targets.aws.identity import Identity
 from daskup.targets.local import claim, head
 
 Properties = dict[str, Any]
@@ -61,15 +70,23 @@ class ReadyProvider(_Provider):
 
     @_plain_errors
     def create(self, props: Properties) -> CreateResult:
-        connection = Connection.from_output(props["connection"], "The stack")
-        wait_until_proven(connection, props["timeout"], functools.partial(print, flush=True))
+        self._wait(props, is_start=True)
         return CreateResult(secrets.token_hex(4), props)
 
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
-        return DiffResult(changes=bool(_changed(_olds, _news, ["run"])))
+        if _changed(_olds, _news, ["run"]) or _news["connection"] == UNKNOWN:
+            return DiffResult(changes=True)
+        state = target_of(Connection.from_output(_news["connection"], "The stack")).head_state()
+        return DiffResult(changes=bool(state and state.short))
 
+    @_plain_errors
     def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
-        return UpdateResult(self.create(_news).outs)
+        self._wait(_news, is_start=bool(_changed(_olds, _news, ["run"])))
+        return UpdateResult(_news)
+
+    def _wait(self, props: Properties, is_start: bool) -> None:
+        connection = Connection.from_output(props["connection"], "The stack")
+        wait_until_proven(connection, props["timeout"], functools.partial(print, flush=True), is_start)
 
 
 class LocalClaimProvider(_Provider):
@@ -106,7 +123,8 @@ class LocalHeadProvider(_Provider):
         return CreateResult(secrets.token_hex(4), props | {"run": secrets.token_hex(4)})
 
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
-        replaces = _changed(_olds, _news, self._NEEDS_RESTART) if head.is_running(_folder(_olds)) else ["run"]
+        lives_on = _lives_on(head.head_state(_folder(_olds)), _news["limits"])
+        replaces = _changed(_olds, _news, self._NEEDS_RESTART) if lives_on else ["run"]
         changes = bool(replaces or _changed(_olds, _news, plan_properties.TAKEN_UP_WHILE_RUNNING))
         return DiffResult(changes=changes, replaces=replaces, delete_before_replace=True)
 
@@ -119,6 +137,118 @@ class LocalHeadProvider(_Provider):
     @_plain_errors
     def delete(self, _id: str, _props: Properties) -> None:
         head.stop_head(_folder(_props))
+
+
+class TokenProvider(_Provider):
+    """A random id that stays until `destroy`."""
+
+    def create(self, props: Properties) -> CreateResult:
+        return CreateResult(secrets.token_hex(5), props)
+
+    def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
+        return DiffResult(changes=False)
+
+
+class _AwsProvider(_Provider):
+    """Keeps what its delete will need up to date. A change of `_IDENTIFIED_BY` makes it another resource."""
+
+    _IDENTIFIED_BY: tuple[str, ...] = ()
+
+    def create(self, props: Properties) -> CreateResult:
+        return CreateResult(secrets.token_hex(4), props)
+
+    def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
+        changed = _changed(_olds, _news, _news)
+        return DiffResult(changes=bool(changed), replaces=_changed(_olds, _news, self._IDENTIFIED_BY))
+
+    def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
+        return UpdateResult(_news)
+
+
+class AwsSweeperProvider(_AwsProvider):
+    """Its delete ends the stack's instances that Pulumi does not own, which would block the network's."""
+
+    _IDENTIFIED_BY = ("cluster", "vpc")
+
+    @_plain_errors
+    def delete(self, _id: str, _props: Properties) -> None:
+        _aws("cleanup").terminate_tagged(_account(_props), _props["cluster"], _props["vpc"])
+
+
+class AwsBakedAmiProvider(_AwsProvider):
+    """Image Builder's own delete leaves the AMI and its snapshots behind."""
+
+    _IDENTIFIED_BY = ("ami",)
+
+    @_plain_errors
+    def delete(self, _id: str, _props: Properties) -> None:
+        said = _aws("cleanup").release_ami(_account(_props), _props["ami"], _props["cluster"], _props["keep"])
+        print(said, flush=True)
+
+
+class AwsFleetProvider(_Provider):
+    """Owns the running count, which the Auto Scaling groups leave to it."""
+
+    _PLANS = ("head-", "node-")
+    _NEEDS_RESTART = (
+        "cluster",
+        "machines",
+        "tls",
+        *(plan + part for plan in _PLANS for part in plan_properties.FIXED_WHILE_RUNNING),
+    )
+
+    @_plain_errors
+    def create(self, props: Properties) -> CreateResult:
+        _fleet(props).start(*self._plans(props), int(props["nodes"]))
+        return CreateResult(secrets.token_hex(4), props | {"run": secrets.token_hex(4)})
+
+    @_plain_errors
+    def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
+        # The stored credentials may have expired.
+        fleet = _fleet(_olds | {"identity": _news["identity"]})
+        lives_on = _lives_on(fleet.state(), _news["head-limits"])
+        replaces = _changed(_olds, _news, self._NEEDS_RESTART) if lives_on else ["run"]
+        changes = bool(
+            replaces
+            or fleet.desired_nodes() != _news["nodes"]
+            or _changed(_olds, _news, set(_news) - {"run"})
+        )
+        return DiffResult(changes=changes, replaces=replaces, delete_before_replace=True)
+
+    @_plain_errors
+    def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
+        resized = _fleet(_news).change(*self._plans(_news), int(_news["nodes"]))
+        new_workers = resized or _changed(_olds, _news, (plan + "workers" for plan in self._PLANS))
+        return UpdateResult(_news | {"run": secrets.token_hex(4) if new_workers else _olds["run"]})
+
+    @_plain_errors
+    def delete(self, _id: str, _props: Properties) -> None:
+        _fleet(_props).stop()
+
+    def _plans(self, props: Properties) -> list[NodePlan]:
+        return [plan_properties.to_plan(props, prefix) for prefix in self._PLANS]
+
+
+def _lives_on(state: NodeState | None, new_limits: str) -> bool:
+    """A lifetime that has passed already gets a fresh start, or `up` would end with a stopped cluster."""
+    if state is None or state.ending:
+        return False
+    return new_limits == UNKNOWN or not lifetime_ending(
+        Limits(**json.loads(new_limits)), state.started_at, time.time()
+    )
+
+
+def _aws(module: str) -> Any:
+    """On use, since boto3 is an extra."""
+    return import_module(f"daskup.targets.aws.{module}")
+
+
+def _account(props: Properties) -> Any:
+    return _aws("account").Account(Identity.model_validate_json(props["identity"]))
+
+
+def _fleet(props: Properties) -> Any:
+    return _aws("fleet").Fleet(_account(props), props["cluster"])
 
 
 def _folder(props: Properties) -> NodeFolder:

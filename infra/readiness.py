@@ -13,7 +13,7 @@ from daskup.targets.local.gpus import MIG_ADVICE
 
 # The agents keep the same deadline, and know more about what went wrong.
 _HEAD_START_FOR_AGENTS = 20
-_REMINDER_SECONDS = 10
+_REMINDER_SECONDS = 30
 _HINTS = {
     "NoPermission": f"NVML was refused the GPU. If it is split with MIG, {MIG_ADVICE}.",
     "out_of_memory": "The GPU has too little free memory. See what uses it with `nvidia-smi`, or lower "
@@ -23,36 +23,63 @@ _HINTS = {
 
 
 class _Progress:
-    """Says each new state once, and repeats it during a long wait."""
+    """Says each new state once, and repeats it during a long wait. What precedes a colon is the phase."""
 
     def __init__(self, say: Callable[[str], object]) -> None:
-        self.state = "waiting for the scheduler"
+        self.state = "starting"
         self._say = say
-        self._began = self._said_at = time.monotonic()
+        self._began = self._said_at = self._updated_at = time.monotonic()
+        self._seconds_by_phase: dict[str, float] = {}
 
     @property
     def elapsed(self) -> float:
         return time.monotonic() - self._began
 
     def update(self, state: str) -> None:
+        self._charge_phase()
         if state != self.state or time.monotonic() - self._said_at > _REMINDER_SECONDS:
             self.state, self._said_at = state, time.monotonic()
             self._say(f"[{self.elapsed:.1f} s] {state}")
 
+    def finish(self) -> None:
+        self._charge_phase()
+        phases = [
+            f"{seconds:.1f} s {phase}" for phase, seconds in self._seconds_by_phase.items() if seconds > 0.05
+        ]
+        self._say(f"Ready in {self.elapsed:.1f} s: {', '.join(phases)}.")
 
-def wait_until_proven(connection: Connection, timeout: float, say: Callable[[str], object]) -> None:
+    def _charge_phase(self) -> None:
+        phase, now = self.state.partition(":")[0], time.monotonic()
+        self._seconds_by_phase[phase] = self._seconds_by_phase.get(phase, 0) + now - self._updated_at
+        self._updated_at = now
+
+
+def wait_until_proven(
+    connection: Connection, timeout: float, say: Callable[[str], object], is_start: bool
+) -> None:
+    """A cluster that was running before, and has only lost workers, is left running whatever comes."""
     progress = _Progress(say)
     with Session(connection, timeout=5) as session:
         try:
             _wait_for_workers(session, timeout, progress)
             if connection.expected.workers:
                 _prove(session, timeout, progress)
+            progress.finish()
         except ClusterError as error:
-            session.target.stop(Ending("failed", f"its start failed while {progress.state}", str(error)))
+            if not is_start:
+                raise ClusterError(f"{error}\nThe cluster goes on running, while {progress.state}.") from None
             hints = [f"Hint: {hint}" for sign, hint in _HINTS.items() if sign in str(error)]
-            lines = [f"The start failed after {progress.elapsed:.0f} s, while {progress.state}.", str(error)]
-            remains = f"The cluster is stopped. {session.target.describe_remains()}"
-            raise ClusterError("\n".join([*lines, *hints, remains])) from None
+            summary = f"The start failed after {progress.elapsed:.0f} s, while {progress.state}."
+            outcome = _stop(session, Ending("failed", f"its start failed while {progress.state}", str(error)))
+            raise ClusterError("\n".join([str(error), summary, *hints, outcome])) from None
+
+
+def _stop(session: Session, ending: Ending) -> str:
+    try:
+        session.target.stop(ending)
+    except ClusterError as error:
+        return f"The cluster could NOT be stopped, and may still bill: {error}\nEnd it with `pulumi destroy`."
+    return f"The cluster is stopped. {session.target.describe_remains()}"
 
 
 def _wait_for_workers(session: Session, timeout: float, progress: _Progress) -> None:
@@ -66,12 +93,12 @@ def _wait_for_workers(session: Session, timeout: float, progress: _Progress) -> 
             joined = len(session.call("status")["workers"])
         except ClusterError as error:
             last_error = str(error)
-            progress.update(progress.state)
+            progress.update(session.target.start_phase())
         else:
             if joined >= wanted:
                 return
             progress.update(f"waiting for workers: {joined} of {wanted} joined")
-        time.sleep(0.1)
+        time.sleep(session.target.poll_seconds)
     raise ClusterError(f"It was not ready in {format_duration(timeout)} (startTimeout). {last_error}".strip())
 
 
@@ -83,4 +110,4 @@ def _prove(session: Session, timeout: float, progress: _Progress) -> None:
     run_steps(session, ["every-worker"], timeout, outcomes.append)
     if error := outcomes[0].error:
         raise ClusterError(error)
-    progress.update("ready: every worker computed the right answer")
+    progress.update("every worker computed the right answer")

@@ -5,7 +5,7 @@ from typing import Any
 import pulumi
 from pulumi import dynamic
 
-from daskup.infra.providers import CertificatesProvider, ReadyProvider
+from daskup.infra.providers import CertificatesProvider, ReadyProvider, TokenProvider
 
 FORMAT = 1
 
@@ -13,6 +13,11 @@ FORMAT = 1
 def with_secret_outputs(opts: pulumi.ResourceOptions, *names: str) -> pulumi.ResourceOptions:
     """A dynamic provider sees secrets as plain values, and hands them back as such."""
     return opts.merge(pulumi.ResourceOptions(additional_secret_outputs=list(names)))
+
+
+class Token(dynamic.Resource, module="daskup", name="Token"):
+    def __init__(self, name: str, opts: pulumi.ResourceOptions) -> None:
+        super().__init__(TokenProvider(), name, {"format": FORMAT}, opts)
 
 
 class Certificates(dynamic.Resource, module="daskup", name="Certificates"):

@@ -13,9 +13,11 @@ class _Command(click.Command):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             status = super().invoke(ctx)
-        except DaskupError as error:
+        except BrokenPipeError:
+            raise  # Click ends quietly.
+        except (DaskupError, OSError) as error:
             click.echo(f"{click.style('error:', fg='red', bold=True)} {error}", err=True)
-            status = error.exit_status
+            status = error.exit_status if isinstance(error, DaskupError) else 1
         except KeyboardInterrupt:
             status = 130
         sys.exit(status)

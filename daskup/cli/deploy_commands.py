@@ -1,6 +1,7 @@
 """`daskup up` and `daskup down`: Pulumi's own, with the CLI, the backend and the stack seen to."""
 
 import json
+import re
 import shlex
 import shutil
 import signal
@@ -9,6 +10,7 @@ import sys
 import tempfile
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -25,26 +27,22 @@ def up(name: str | None, yes: bool) -> int:
         if not engine.stack_exists:
             engine.create_stack()
         status = engine.deploy("up")
-    if engine.stack.private and status != UsageError.exit_status:
-        variables = private_state.variables(*engine.stack.private)
-        exports = "".join(f"\n  export {key}={shlex.quote(value)}" for key, value in variables.items())
-        command = "pulumi" if shutil.which("pulumi") else shlex.quote(engine.pulumi)
-        click.echo(
-            f"The stack's state is private to you, in {private_state.state_folder()}. Plain Pulumi reaches "
-            f"it like this:{exports}\n  {command} stack select {engine.stack.name}",
-            err=True,
-        )
+    if status != UsageError.exit_status:
+        engine.explain_private_state()
     return status
 
 
 def down(name: str | None, yes: bool) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         engine = _Engine(name, yes, Path(scratch))
-        if engine.stack_exists:
-            return engine.deploy("destroy")
-    where = private_state.state_folder() if engine.stack.private else "this Pulumi backend"
-    click.echo(f"Nothing to destroy: {where} has no stack {engine.stack.name}.", err=True)
-    return 0
+        if not engine.stack_exists:
+            where = private_state.state_folder() if engine.stack.private else "this Pulumi backend"
+            click.echo(f"Nothing to destroy: {where} has no stack {engine.stack.name}.", err=True)
+            return 0
+        status = engine.deploy("destroy")
+    if status:
+        engine.explain_private_state()
+    return status
 
 
 class _Engine:
@@ -61,7 +59,10 @@ class _Engine:
         self._project, self._yes, self._scratch = project, yes, scratch
 
         file = project.stack_file(self.stack.name)
-        written = read_yaml(file) if file.exists() else {}
+        if file.exists() and not isinstance(read_yaml(file).get("config") or {}, dict):
+            raise UsageError(
+                f"`config:` in {file.name} must hold lines like `daskup:workers: 2`, with the space."
+            )
         state = self.stack.stored_state()
         self.stack_exists = state is not None
         if state is None and not file.exists():
@@ -70,13 +71,23 @@ class _Engine:
                 f"There is no stack {self.stack.name}. Write {file.name}, or name one of: {known}."
             )
 
-        content = file.read_bytes() if file.exists() else b""
-        # With no salt, Pulumi would ask for a new passphrase on every run.
-        salt = (state or {}).get("secrets_providers", {}).get("state", {}).get("salt")
-        if salt and "encryptionsalt" not in written and not content.lstrip().startswith(b"{"):
-            content += f"\nencryptionsalt: {salt}\n".encode()
         self._config = scratch / file.name
-        self._config.write_bytes(content)
+        self._config.write_bytes(_with_salt_of(state or {}, file.read_bytes() if file.exists() else b""))
+
+    def explain_private_state(self) -> None:
+        if not self.stack.private:
+            return
+        variables = private_state.variables(*self.stack.private)
+        exports = "".join(f"\n  export {key}={shlex.quote(value)}" for key, value in variables.items())
+        command = "pulumi" if shutil.which("pulumi") else shlex.quote(self.pulumi)
+        passphrase = (
+            "" if "PULUMI_CONFIG_PASSPHRASE_FILE" in variables else ", with the passphrase that you gave it"
+        )
+        click.echo(
+            f"The stack's state is private to you, in {private_state.state_folder()}. Plain Pulumi reaches "
+            f"it like this{passphrase}:{exports}\n  {command} stack select {self.stack.name}",
+            err=True,
+        )
 
     def create_stack(self) -> None:
         if self.stack.private:
@@ -88,6 +99,8 @@ class _Engine:
             raise DaskupError(f"Pulumi could not create stack {self.stack.name}.")
 
     def deploy(self, verb: str) -> int:
+        if self.stack.private:
+            private_state.note_folder(*self.stack.private, self._project.folder)
         marker = self._scratch / "bad-settings"
         arguments = [verb, "--stack", self.stack.name, "--config-file", str(self._config)]
         arguments += ["--yes", "--skip-preview"] if self._yes else []
@@ -102,3 +115,14 @@ class _Engine:
             signal.signal(signal.SIGINT, lambda *_: None)
             signal.signal(signal.SIGTERM, lambda *_: process.send_signal(signal.SIGINT))
             return process.wait()
+
+
+def _with_salt_of(state: dict[str, Any], stack_file: bytes) -> bytes:
+    """Someone else's salt would reject this passphrase, and with none Pulumi would ask for a new one."""
+    if b"secure" in stack_file or stack_file.lstrip().startswith(
+        b"{"
+    ):  # Its secrets need the salt that it has.
+        return stack_file
+    salt = state.get("secrets_providers", {}).get("state", {}).get("salt")
+    unsalted = re.sub(rb"(?m)^(\xef\xbb\xbf)?encryptionsalt:.*\n?", b"", stack_file)
+    return unsalted + (f"\nencryptionsalt: {salt}\n".encode() if salt else b"")

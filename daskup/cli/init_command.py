@@ -33,7 +33,7 @@ def write_project(folder: Path, target: str) -> None:
 
     folder = folder.expanduser()
     name = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.resolve().name).strip("-.")[:100] or "cluster"
-    requirement, vendored = requirement_for_this_daskup()
+    requirement, vendored = requirement_for_this_daskup("" if target == "local" else f"[{target}]")
     files = {
         "Pulumi.yaml": _fill("project.yaml", name=json.dumps(name)),
         "Pulumi.dev.yaml": stack_file.read_bytes(),

@@ -11,15 +11,15 @@ from pathlib import Path
 import daskup
 
 
-def requirement_for_this_daskup() -> tuple[str, dict[str, bytes]]:
+def requirement_for_this_daskup(extras: str) -> tuple[str, dict[str, bytes]]:
     """A line for requirements.txt, and the files that it refers to."""
     distribution = metadata.distribution("daskup")
     origin = json.loads(distribution.read_text("direct_url.json") or "{}")
     if (vcs := origin.get("vcs_info")) and not origin["url"].startswith("file:"):
-        return f"daskup @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}", {}
+        return f"daskup{extras} @ {vcs['vcs']}+{origin['url']}@{vcs['commit_id']}", {}
     # A path on this machine would mean nothing in a colleague's clone, so the project carries a wheel.
     path = f"vendor/daskup-{distribution.version}-py3-none-any.whl"
-    return f"./{path}", {path: _wheel_of(distribution)}
+    return f"./{path}{extras}", {path: _wheel_of(distribution)}
 
 
 def _wheel_of(distribution: metadata.Distribution) -> bytes:

@@ -18,8 +18,10 @@ def run_script(stack: str | None, outputs: str | None, script: str, args: Sequen
                 f"{option} comes after the script. Put it before the script to choose the cluster, or put "
                 "`--` right after the script to hand it on."
             )
-    # CI cancels a step with SIGTERM, which should end the script as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # A cancelled CI step and a closed terminal end the script as Ctrl-C does. Under nohup it goes on.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) != signal.SIG_IGN:
+            signal.signal(number, signal.default_int_handler)
     returncode = stream_script(script, args, stack, outputs, _pass_through)
     return returncode if returncode >= 0 else 128 - returncode
 

@@ -27,10 +27,9 @@ def smoke_test(
                     f"Checking {waiting[0]} ({len(CHECK_NAMES) - len(waiting)} of {len(CHECK_NAMES)} done)"
                 )
 
-        connection = find_connection(stack, outputs)
         if junit:
             _write(junit, b"")  # Fails before the checks run, and leaves no stale report.
-        report = run_smoke(connection, timeout, show)
+        report = run_smoke(find_connection(stack, outputs), timeout, show)
     if junit:
         _write(junit, reports.as_junit(report))
     if as_json:

@@ -16,12 +16,17 @@ _SAVE_COMMAND = "`pulumi stack output --json --show-secrets > out.json`"
 
 
 def find_connection(stack: str | None, outputs: Outputs | None) -> Connection:
+    return connection_in(*find_outputs(stack, outputs))
+
+
+def find_outputs(stack: str | None, outputs: Outputs | None) -> tuple[object, str]:
+    """The outputs, and what to call their source in a message."""
     if stack and outputs is not None:
         raise UsageError("Give a stack or its outputs, not both.")
     if isinstance(outputs, Mapping):
-        return _connection_in(dict(outputs), "The outputs")
+        return dict(outputs), "The outputs"
     if outputs is not None:
-        return _connection_in(_read(Path(outputs).expanduser()), str(outputs))
+        return _read(Path(outputs).expanduser()), str(outputs)
     found = find_stack(stack)
     values = found.outputs()
     if "connection" not in values:
@@ -29,7 +34,7 @@ def find_connection(stack: str | None, outputs: Outputs | None) -> Connection:
             f"Stack {found.name} has no cluster: it has no `connection` output. "
             f"Start one with `daskup up --stack {found.name}`."
         )
-    return _connection_in(values, f"Stack {found.name}")
+    return values, f"Stack {found.name}"
 
 
 def _read(path: Path) -> object:
@@ -46,7 +51,7 @@ def _read(path: Path) -> object:
     raise UsageError(f"{path} is not JSON. Save the outputs with {_SAVE_COMMAND}.")
 
 
-def _connection_in(data: object, source: str) -> Connection:
+def connection_in(data: object, source: str) -> Connection:
     if isinstance(data, dict):
         data = data.get("connection", data)
     if data == "[secret]":

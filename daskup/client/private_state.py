@@ -1,9 +1,11 @@
 """Pulumi state for someone who has no backend: a file backend in daskup's home. A stored layout."""
 
+import json
 import os
 import secrets
 from pathlib import Path
 
+from daskup.errors import UsageError
 from daskup.home import home, private_folder
 from daskup.node.folder import write_private
 
@@ -17,6 +19,33 @@ def state_folder() -> Path:
 def stored_stacks() -> list[tuple[str, str]]:
     """As (project, stack)."""
     return sorted((file.parent.name, file.stem) for file in state_folder().glob(".pulumi/stacks/*/*.json"))
+
+
+def is_deployed(project: str, stack: str) -> bool:
+    try:
+        stored = json.loads((state_folder() / ".pulumi/stacks" / project / f"{stack}.json").read_bytes())
+    except FileNotFoundError:
+        return False
+    except (OSError, ValueError):
+        return True  # Pulumi will say what is wrong with it.
+    resources = (stored["checkpoint"].get("latest") or {}).get("resources") or []
+    return any(resource["type"] != "pulumi:pulumi:Stack" for resource in resources)
+
+
+def note_folder(project: str, stack: str, folder: Path) -> None:
+    write_private(private_folder("folders", project) / stack, os.fsencode(folder))
+
+
+def require_same_folder(project: str, stack: str, folder: Path) -> None:
+    """Pulumi knows a stack by its project's name, which unrelated folders may share."""
+    note = home() / "folders" / project / stack
+    if note.exists() and is_deployed(project, stack):
+        other = Path(os.fsdecode(note.read_bytes()))
+        if other.exists() and not other.samefile(folder):
+            raise UsageError(
+                f"Stack {stack} of a project called {project} is deployed from {other}. Work there, or give "
+                "this project another `name` in its Pulumi.yaml."
+            )
 
 
 def variables(project: str, stack: str) -> dict[str, str]:

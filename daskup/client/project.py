@@ -11,9 +11,19 @@ from daskup.errors import UsageError
 _SUFFIXES = (".yaml", ".yml")
 
 
+class _TextLoader(yaml.BaseLoader):
+    """Keeps every value as it is written."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        keys = [key.value for key, _ in node.value]
+        if twice := next((key for key in keys if keys.count(key) > 1), None):
+            raise yaml.YAMLError(f"{twice} is given twice; keep one")
+        return super().construct_mapping(node, deep)
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
-        content = yaml.load(path.read_bytes(), yaml.BaseLoader)
+        content = yaml.load(path.read_bytes(), _TextLoader)
     except (OSError, yaml.YAMLError) as error:
         raise UsageError(f"{path} cannot be read as YAML: {error}") from None
     if content and not isinstance(content, dict):

@@ -23,8 +23,18 @@ class Session:
         self.timeout = timeout
         self._context = _client_context(connection.credentials)
         self._channel: Channel | None = None
-        self._exit_stack = ExitStack()
-        self.address = self._exit_stack.enter_context(self.target.open())
+        self._route = ExitStack()
+        self._address: str | None = None
+
+    @property
+    def address(self) -> str:
+        """Opens the way on first use, and again after a failure."""
+        if self._address is None:
+            try:
+                self._address = self._route.enter_context(self.target.open())
+            except ClusterError as error:
+                raise ClusterError(self._why_stopped(self.target.head_state()) or str(error)) from None
+        return self._address
 
     def call(self, handler: str, **arguments: Any) -> dict[str, Any]:
         """Every handler can be repeated, so a connection that broke while it lay idle gets a second try."""
@@ -42,11 +52,14 @@ class Session:
             if had_channel and not isinstance(error, TimeoutError):
                 time.sleep(0.3)  # Also lets an agent record why its scheduler went.
                 return self.call(handler, **arguments)
-            raise ClusterError(self._explain(error)) from None
+            explanation = self._explain(error)
+            self.close()
+            raise ClusterError(explanation) from None
 
     def close(self) -> None:
         self._drop_channel()
-        self._exit_stack.close()
+        self._route.close()
+        self._address = None
 
     def __enter__(self) -> Self:
         return self
@@ -59,13 +72,17 @@ class Session:
             self._channel.close()
             self._channel = None
 
+    def _why_stopped(self, state: NodeState | None) -> str | None:
+        if state is None or state.ending is None:
+            return None
+        start = f"`daskup up --stack {self.connection.stack}` or `pulumi up`"
+        return f"{describe_ending(state)}\nStart it again with {start}."
+
     def _explain(self, error: OSError) -> str:
         stack = self.connection.stack
         state = self.target.head_state()
-        if state and state.ending:
-            return (
-                f"{describe_ending(state)}\nStart it again with `daskup up --stack {stack}` or `pulumi up`."
-            )
+        if reason := self._why_stopped(state):
+            return reason
         if isinstance(error, ssl.SSLCertVerificationError):
             return (
                 f"The scheduler at {self.address} is not the one these outputs were made for "

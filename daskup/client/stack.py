@@ -97,11 +97,14 @@ def find_stack(name: str | None) -> Stack:
     project_name = qualifiers[1] if len(qualifiers) == 2 else project and project.name
     if _names_backend(project):
         return Stack(name, project, None)
-    # A stack in private state stays there after a login, or it could no longer be destroyed.
     stored = [key for key in private_state.stored_stacks() if key[1] == short_name]
-    stored = [key for key in stored if project_name in (None, key[0])]
+    stored = [key for key in stored if project_name in (None, key[0]) and private_state.is_deployed(*key)]
+    # A deployed stack stays in private state after a login, or it could no longer be destroyed.
     if len(stored) == 1:
-        return Stack(short_name if project and not qualifiers else _full_name(stored[0]), project, stored[0])
+        if project is None or qualifiers:
+            return Stack(_full_name(stored[0]), project, stored[0])
+        private_state.require_same_folder(*stored[0], project.folder)
+        return Stack(short_name, project, stored[0])
     if not project_name:
         known = "".join(f"\n  {_full_name(key)}" for key in stored or private_state.stored_stacks())
         raise UsageError(

@@ -15,12 +15,15 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="daskup-agent", description="Run one node of a Dask cluster.")
     parser.add_argument("folder", type=Path, help="holds plan.json and tls/")
     parser.add_argument("--node", default=socket.gethostname(), help="a name that no other node has")
+    parser.add_argument(
+        "--started-at", type=float, help="when the lifetime began, in Unix time; default: now"
+    )
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s - daskup.agent - %(message)s")
     folder = NodeFolder(arguments.folder.absolute())
     try:
         with folder.locked():
-            return Agent(folder, arguments.node).run()
+            return Agent(folder, arguments.node, arguments.started_at).run()
     except (OSError, PlanError) as error:
         logging.error("Cannot run the node in %s: %s", folder.path, error)
         return 2

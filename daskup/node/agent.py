@@ -23,22 +23,25 @@ log = logging.getLogger(__name__)
 
 _POLL_WHILE_JOINING = 0.1
 _POLL_WHILE_RUNNING = 0.5
+# Longer than a nanny takes to restart its worker.
+_MISSING_WORKER_SECONDS = 15
 
 
 class Agent:
-    def __init__(self, folder: NodeFolder, node: str) -> None:
+    def __init__(self, folder: NodeFolder, node: str, started_at: float | None) -> None:
         self._folder = folder
         self._node = node
         self._plan_changed_at = folder.plan.stat().st_mtime_ns
         self._plan = folder.read_plan()
         self._is_head = self._plan.scheduler is not None
         earlier = folder.read_state()
-        started_at = earlier.started_at if earlier else time.time()
+        started_at = earlier.started_at if earlier else started_at or time.time()
         self._state = NodeState(os.getpid(), started_at, self._plan.revision)
         self._watcher = SchedulerWatcher(folder, self._plan.address)
         self._scheduler: Child | None = None
         self._workers: Child | None = None
         self._joining_since = time.monotonic()
+        self._complete_at = time.monotonic()
         self._idle: IdleClock | None = None  # Runs once the cluster has started.
         self._signal: signal.Signals | None = None
 
@@ -130,8 +133,7 @@ class Agent:
                 return Ending(**status["failure"])
             joined, wanted = len(names), self._plan.limits.cluster_workers
         else:
-            joined = sum(node_of(name) == self._node for name in names)
-            wanted = self._plan.workers.count if self._plan.workers else 0
+            joined, wanted = self._own_workers(names)
         progress = f"{joined} of {wanted} workers joined"
 
         # Workers that never find their scheduler exit with 0, so any exit is a failure here.
@@ -142,6 +144,7 @@ class Agent:
             log.info("Ready: %s", progress)
             self._idle = self._idle or IdleClock(time.monotonic())
             self._watcher.interval = _POLL_WHILE_RUNNING
+            self._complete_at = time.monotonic()
             self._record(ready=True)
         elif time.monotonic() - self._joining_since > (limit := self._plan.limits.start_seconds):
             return self._start_failure(
@@ -162,8 +165,29 @@ class Agent:
         if self._workers and (exit_status := self._workers.exit_status()) is not None:
             log.info("The workers' process %s", describe_exit(exit_status))
             self._begin_joining()
+        elif status:
+            self._replace_missing_workers(status)
         self._idle.observe(status, time.monotonic())
         return self._idle.ending(self._plan.limits, time.monotonic()) if self._is_head else None
+
+    def _own_workers(self, names: list[str]) -> tuple[int, int]:
+        """Joined, and wanted."""
+        wanted = self._plan.workers.count if self._plan.workers else 0
+        return sum(node_of(name) == self._node for name in names), wanted
+
+    def _replace_missing_workers(self, status: dict[str, Any]) -> None:
+        """One process runs all of a node's workers, so this waits for a pause in the work."""
+        joined, wanted = self._own_workers(status["workers"])
+        short = (
+            len(status["workers"]) < self._plan.limits.cluster_workers if self._is_head else joined < wanted
+        )
+        if short != self._state.short:
+            self._record(short=short)
+        if joined >= wanted or status["busy"]:
+            self._complete_at = time.monotonic()
+        elif time.monotonic() - self._complete_at > _MISSING_WORKER_SECONDS:
+            log.info("Only %s of %s workers are left", joined, wanted)
+            self._begin_joining()
 
     def _take_up_new_plan(self) -> None:
         """New limits restart nothing, and new worker options only the workers. The rest needs a new agent."""

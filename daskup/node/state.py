@@ -24,6 +24,8 @@ class NodeState:
     started_at: float
     revision: str
     ready: bool = False
+    # Whether workers that had joined are missing. On the head, those of any node.
+    short: bool = False
     ending: Ending | None = None
     ended_at: float | None = None
 
@@ -34,6 +36,7 @@ class NodeState:
             started_at=data["started_at"],
             revision=data["revision"],
             ready=data["ready"],
+            short=data["short"],
             ending=data["ending"] and Ending(**data["ending"]),
             ended_at=data["ended_at"],
         )

@@ -7,7 +7,7 @@ from daskup.node.spec import PACKAGE_IN_ZIP, Command, Limits, NodePlan
 from daskup.plan.config import node_config
 from daskup.plan.placement import Placement
 from daskup.plan.workers import plan_workers, render_flags
-from daskup.settings import Settings
+from daskup.settings import Settings, WorkerOptions
 from daskup.settings.hardware import spills_cudf
 from daskup.settings.values import NEVER
 
@@ -36,7 +36,7 @@ def _plan_scheduler(settings: Settings, placement: Placement) -> Command:
         "host": placement.bind_host,
         "protocol": list(listeners),
         "port": list(map(str, listeners.values())),
-        "dashboard_address": f"127.0.0.1:{head.dashboard_port}",
+        "dashboard_address": f"{placement.dashboard_host}:{head.dashboard_port}",
         "preload": f"{PACKAGE_IN_ZIP}.preload",
     }
     devices = placement.head_devices
@@ -47,12 +47,16 @@ def _plan_scheduler(settings: Settings, placement: Placement) -> Command:
 
 
 def _shared_env(settings: Settings, placement: Placement) -> dict[str, str]:
-    env = {
+    return {
         "DASK_CONFIG": str(NodeFolder(Path(placement.folder)).dask_config),
         # setproctitle, where installed, would overwrite the variable by which a node's processes are found.
         "SPT_NOENV": "1",
+        **engine_env(settings.worker_options, placement),
     }
-    options = settings.worker_options
+
+
+def engine_env(options: WorkerOptions, placement: Placement) -> dict[str, str]:
+    env = {}
     if placement.gpu:
         # The workers' flag covers only them. Scheduler and scripts must agree, or cuDF frames fail to load.
         env["CUDF_SPILL"] = "on" if spills_cudf(options, placement.gpu) else "off"

@@ -38,4 +38,5 @@ class Placement:
     head_devices: str | None = None
     # None lets Dask pick the address that routes to the head.
     bind_host: str | None = None
+    dashboard_host: str = "127.0.0.1"
     stop_command: tuple[str, ...] = ()

@@ -36,7 +36,7 @@ def plan_workers(settings: Settings, placement: Placement) -> WorkersCommand | N
     env = {}
     if placement.gpu:
         program, kind = ["-m", "dask_cuda.cli"], "gpu"
-        flags |= _gpu_flags(options, placement, placement.gpu)
+        flags |= gpu_flags(options, placement, placement.gpu)
         if placement.worker_devices is not None:
             env["CUDA_VISIBLE_DEVICES"] = placement.worker_devices
     else:
@@ -52,7 +52,7 @@ def plan_workers(settings: Settings, placement: Placement) -> WorkersCommand | N
     )
 
 
-def _gpu_flags(options: WorkerOptions, placement: Placement, gpu: GpuModel) -> dict[str, object]:
+def gpu_flags(options: WorkerOptions, placement: Placement, gpu: GpuModel) -> dict[str, object]:
     flags: dict[str, object] = options.model_dump(exclude={*CPU_OPTIONS, *UCX_SWITCHES, "net_devices"})
     flags |= {"rmm_async": options.uses_async, "enable_cudf_spill": spills_cudf(options, gpu)}
     for switch in UCX_SWITCHES:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from daskup.errors import Problem
+from daskup.settings.aws import aws_conflicts
 from daskup.settings.model import TARGETS_OF_SETTING, Settings
 from daskup.settings.passthrough import dask_problems, env_problems
 from daskup.settings.section import config_path, option_path
@@ -18,6 +19,8 @@ def conflicts(settings: Settings) -> Iterator[Problem]:
     yield from _target_conflicts(settings)
     yield from _allocator_conflicts(settings.worker_options)
     yield from _transport_conflicts(settings)
+    if settings.target == "aws":
+        yield from aws_conflicts(settings.aws, has_packages=bool(settings.packages))
     yield from env_problems(settings.env)
     yield from dask_problems(settings.dask)
     if settings.start_seconds == NEVER:
@@ -34,7 +37,7 @@ def doubts(settings: Settings) -> Iterator[str]:
 
 def _target_conflicts(settings: Settings) -> Iterator[Problem]:
     for name, targets in TARGETS_OF_SETTING.items():
-        if getattr(settings, name) is not None and settings.target not in targets:
+        if name in settings.model_fields_set and settings.target not in targets:
             fix = f"remove it, or set {_TARGET} to {' or '.join(targets)}"
             yield Problem(config_path(name), f"does not apply to target {settings.target}", fix, (_TARGET,))
     if settings.gpu == "auto" and not settings.is_local:

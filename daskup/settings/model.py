@@ -4,9 +4,10 @@ from typing import Annotated, Any
 
 from pydantic import Field, PlainValidator
 
+from daskup.settings.aws import AwsSettings
 from daskup.settings.passthrough import env_text, parse_dask_config, parse_map
 from daskup.settings.section import Section
-from daskup.settings.values import NEVER, Count, Duration, Flag, Text, Texts, one_of
+from daskup.settings.values import NEVER, Count, Duration, Flag, Image, Packages, one_of
 from daskup.settings.worker_options import WorkerOptions
 
 TARGETS = ("local", "aws", "gke", "kubernetes", "slurm")
@@ -30,8 +31,8 @@ class Settings(Section):
     target: Annotated[str, PlainValidator(one_of(*TARGETS))] = "local"
     workers: Count | None = None
     gpu: Annotated[str, PlainValidator(one_of("required", "none", "auto"))] | None = None
-    image: Text | None = None
-    packages: Texts | None = None
+    image: Image | None = None
+    packages: Packages | None = None
     env: Map = Field(default_factory=dict, repr=False)
     idle_timeout: Duration | None = None
     max_lifetime: Duration | None = None
@@ -43,7 +44,7 @@ class Settings(Section):
     preflight: Flag = True
     verify: Flag = True
     max_gpus: Count | None = None
-    aws: Map | None = None
+    aws: AwsSettings = AwsSettings()
     gke: Map | None = None
     kubernetes: Map | None = None
     slurm: Map | None = None

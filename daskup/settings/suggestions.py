@@ -9,7 +9,7 @@ from daskup.settings.model import Settings
 from daskup.settings.section import Section, config_path, fold, option_path
 
 _NETWORK = f"remove it; daskup chooses addresses and ports, and {option_path('interface')} picks the network"
-# Names from Dask's and Dask-CUDA's docs, whose job is done differently here.
+# Names from other tools' docs, whose job is done differently here.
 _BORROWED_NAMES = {
     "n_workers": "use daskup:workers",
     "protocol": "use daskup:transport",
@@ -17,6 +17,8 @@ _BORROWED_NAMES = {
     "rmm_allocator_external_lib_list": f"use {option_path('set_rmm_allocator_for_libs')}",
     "CUDA_VISIBLE_DEVICES": "use daskup:env.CUDA_VISIBLE_DEVICES",
     "death_timeout": "use daskup:startTimeout",
+    "region": "use aws:region, the provider's own setting",
+    "profile": "use aws:profile, the provider's own setting",
     "lifetime": "use daskup:maxLifetime",
     "preload": "set distributed.worker.preload under daskup:dask",
     **dict.fromkeys(

@@ -9,6 +9,8 @@ from typing import Annotated
 from pydantic import PlainValidator
 
 NEVER = math.inf
+# Pulumi's mark for another resource's output that a preview does not know yet.
+UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
 
 _NUMBER = r"([0-9]{1,20}(?:\.[0-9]{1,20})?|\.[0-9]{1,20})"
 _BYTES_PER_UNIT = {"b": 1} | {
@@ -121,6 +123,26 @@ def parse_folder(value: object) -> str:
     return folder
 
 
+def matching(pattern: str, kind: str, example: str) -> Callable[[object], str]:
+    def parse(value: object) -> str:
+        if not isinstance(value, str) or not re.fullmatch(pattern, value.strip()):
+            raise BadValueError(f"{value!r} is not {kind}", f"write it like {example}")
+        return value.strip()
+
+    return parse
+
+
+def parse_packages(value: object) -> tuple[str, ...]:
+    packages = tuple(
+        map(matching(r"[^\s-][^\n\r]*", "a pip requirement", "xgboost==3.0.0"), parse_texts(value))
+    )
+    if len("\n".join(packages).encode()) > 4000:
+        raise BadValueError(
+            "is longer than 4,000 characters", "build an image with them, and name it in daskup:image"
+        )
+    return packages
+
+
 def whole_number(least: int, most: int) -> Callable[[object], int]:
     def parse(value: object) -> int:
         fix = f"write a whole number from {least} to {most}"
@@ -148,7 +170,10 @@ Limit = Annotated[int | float | None, PlainValidator(parse_limit)]
 Duration = Annotated[float, PlainValidator(parse_duration)]
 Flag = Annotated[bool, PlainValidator(parse_flag)]
 Text = Annotated[str, PlainValidator(parse_text)]
-Texts = Annotated[tuple[str, ...], PlainValidator(parse_texts)]
+Packages = Annotated[tuple[str, ...], PlainValidator(parse_packages)]
+Image = Annotated[
+    str, PlainValidator(matching(r"[a-z0-9][\w./:@-]{0,500}", "an image's name", "team/rapids:26.10"))
+]
 Names = Annotated[tuple[str, ...], PlainValidator(parse_names)]
 Folder = Annotated[str, PlainValidator(parse_folder)]
 Count = Annotated[int, PlainValidator(whole_number(0, 10_000))]

@@ -1,15 +1,19 @@
 """How each target's cluster is reached and controlled, without Pulumi."""
 
+from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Protocol
 
 from daskup.errors import UsageError
 from daskup.node.state import Ending, NodeState
 from daskup.record import Connection
+from daskup.targets.aws.target import AwsTarget
 from daskup.targets.local.target import LocalTarget
 
 
 class Target(Protocol):
+    poll_seconds: float
+
     @property
     def shares_files(self) -> bool:
         """Whether the head sees the caller's files under the same paths."""
@@ -20,6 +24,9 @@ class Target(Protocol):
     def head_state(self) -> NodeState | None:
         """Works with a dead scheduler. None where nothing is known."""
 
+    def start_phase(self) -> str:
+        """What a start is waiting for while no scheduler answers. Raises ClusterError if it cannot go on."""
+
     def stop(self, ending: Ending) -> None:
         """Returns once every process has ended."""
 
@@ -28,6 +35,7 @@ class Target(Protocol):
 
 
 def target_of(connection: Connection) -> Target:
-    if connection.target != "local":
+    targets: dict[str, Callable[[Connection], Target]] = {"local": LocalTarget, "aws": AwsTarget}
+    if connection.target not in targets:
         raise UsageError(f"This daskup cannot reach a cluster on target {connection.target}. Upgrade daskup.")
-    return LocalTarget(connection)
+    return targets[connection.target](connection)

@@ -1,5 +1,10 @@
 """The local target's resources."""
 
-from daskup.infra.local.blueprint import LocalBlueprint
+import pulumi
 
-__all__ = ["LocalBlueprint"]
+from daskup.infra.local.head import LocalBlueprint
+from daskup.settings import Findings, Settings
+
+
+def blueprint(settings: Settings, findings: Findings, _opts: pulumi.ResourceOptions | None) -> LocalBlueprint:
+    return LocalBlueprint(settings, findings)

@@ -2,6 +2,7 @@ import os
 import pty
 import re
 import select
+import shutil
 import sys
 from contextlib import suppress
 
@@ -38,8 +39,28 @@ def test_private_state_is_found_unaided_and_reached_by_plain_pulumi(newcomer, tm
     newcomer.pulumi("login", f"file://{newcomer.state}")
     newcomer.daskup("down", "--yes", env={"PULUMI_CONFIG_PASSPHRASE": "another"})
     assert not newcomer.node_folders()
-    assert "has no cluster" in newcomer.daskup("smoke", expect=1).stderr
     assert files_of(newcomer) == before
+    # Once it is destroyed, the login counts.
+    assert "this Pulumi backend has no stack" in newcomer.daskup("down", "--yes").stderr
+
+
+def test_a_namesake_project_and_a_strangers_salt_do_no_harm(newcomer, tmp_path):
+    newcomer.configure(workers=0)
+    with newcomer.stack_file.open("a") as file:
+        file.write("encryptionsalt: v1:P/jWRqszGbQ=:v1:h3wDswUGMSpwmjA/:eswMgYTA17dVWWoDumEVCQ+2WqLluw==\n")
+    newcomer.daskup("up", "--yes")
+    namesake = shutil.copytree(newcomer.folder, tmp_path / "namesake", symlinks=True)
+    assert (
+        f"is deployed from {newcomer.folder}"
+        in newcomer.daskup("down", "--yes", cwd=namesake, expect=2).stderr
+    )
+
+    shutil.rmtree(newcomer.folder)  # As when the project is moved.
+    newcomer.daskup("down", "--yes", cwd=namesake)
+    assert not newcomer.node_folders()
+    (namesake / "smoke.xml").write_text("an earlier pass")
+    assert "has no cluster" in newcomer.daskup("smoke", "--junit", "smoke.xml", cwd=namesake, expect=1).stderr
+    assert (namesake / "smoke.xml").read_text() == ""
 
 
 @pytest.mark.parametrize("how", ["login", "variable", "project"])

@@ -19,11 +19,12 @@ config:
     enableNvlink: true
   daskup:env:
     AGENT: 007
+    SINCE: 2024-01-01
     THREADS: 4
 """)
     for done in (project.daskup("up", "--yes", expect=2), project.up(expect="failure")):
         said = done.output
-        assert "The settings have 9 mistakes" in said
+        assert "The settings have 10 mistakes" in said
         assert "Traceback" not in said
         for words in (
             "did you mean daskup:workers?",
@@ -34,6 +35,7 @@ config:
             "daskupp:verify: is outside the daskup namespace",
             "daskup:workerOptions.rmmPoolSize: 14 has no unit",
             "daskup:workerOptions.enableNvlink: has no effect without UCX",
+            "daskup:env.SINCE: would be changed by YAML",
             "daskup:env.AGENT: would be changed by YAML",
         ):
             assert words in said
@@ -50,6 +52,8 @@ config:
         ("config:\n  daskup:\n    workers: 3\n", "is a nested map"),
         ("config:\n  daskup:target: ec2\n", "local, aws, gke, kubernetes, slurm"),
         ("config:\n  daskup:target: slurm\n", "not available in this version"),
+        ("config:\n  daskup:workers:2\n", "with the space"),
+        ("config:\n  daskup:gpu: none\n  daskup:gpu: auto\n", "daskup:gpu is given twice"),
         ("config:\n  daskup:workers: [\n", "cannot be read as YAML"),
     ],
 )

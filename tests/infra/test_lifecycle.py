@@ -32,7 +32,7 @@ def test_from_preview_to_destroy(project):
 
     said = project.pulumi("up", "--yes", env={"DASK_SCHEDULER_ADDRESS": "tcp://127.0.0.1:1"}).output
     assert "2 workers on CPU" in said
-    assert "ready: every worker computed the right answer" in said
+    assert "every worker computed the right answer" in said
     outputs = project.outputs()
     assert set(outputs) == {"schedulerAddress", "dashboardUrl", "connection"}
     assert outputs["schedulerAddress"].startswith("tls://127.0.0.1:")
@@ -111,6 +111,20 @@ def test_a_dead_cluster_is_started_again_and_saved_outputs_still_work(project):
         project.up()
     assert project.outputs()["schedulerAddress"] != saved["schedulerAddress"]
     assert workers_seen(saved) == 1
+
+
+def test_up_ends_with_a_whole_cluster_after_a_lost_worker_or_a_passed_lifetime(project):
+    project.up()
+    outputs, scheduler = project.outputs(), project.pids("dask_scheduler")
+    with daskup.connect(outputs=outputs) as client:
+        client.retire_workers([next(iter(client.nthreads()))], close_workers=True)
+    eventually(lambda: project.node.read_state().short)
+    project.up()
+    assert (workers_seen(outputs), project.pids("dask_scheduler")) == (2, scheduler)
+
+    age = time.time() - project.node.read_state().started_at
+    project.configure(maxLifetime=f"{age:.0f}s")
+    assert project.preview()[HEAD] == "replace"
 
 
 def test_a_deleted_folder_blocks_nothing(project):

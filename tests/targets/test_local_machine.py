@@ -54,6 +54,7 @@ def test_which_gpus_are_used(raw, visible, devices):
     [
         ({"gpu": "required"}, {"devices": []}, "daskup:gpu: is required, but the NVIDIA driver sees no GPU"),
         ({"gpu": "required"}, {"hide": ["cudf"]}, "cudf cannot be imported"),
+        ({"workers": 9999, "gpu": "none"}, {}, "9999 workers do not fit this machine's"),
         ({"workers": 5}, {}, "daskup:workers: 5 workers need 5 GPUs, and this machine shows 4"),
         (
             {"workerOptions": {"rmmPoolSize": "100GB"}},

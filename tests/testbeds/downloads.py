@@ -8,7 +8,11 @@ import sys
 import tomllib
 from pathlib import Path
 
+import pytest
+
+from tests.testbeds.aws import terraform
 from tests.testbeds.commands import ROOT
+from tests.testbeds.docker import tools as docker_tools
 
 FOLDER = ROOT / ".venv" / "testbeds"
 WHEELS = FOLDER / "wheels"
@@ -40,6 +44,8 @@ def find_other_python():
 
 
 def main():
+    docker_tools.download()
+    terraform.download()
     project = (ROOT / "pyproject.toml").read_text()
     wanted = project + (ROOT / "constraints.txt").read_text() + Path(__file__).read_text()
     stamp = FOLDER / hashlib.sha256(wanted.encode()).hexdigest()
@@ -56,11 +62,13 @@ def main():
     stamp.touch()
 
 
-def require(path):
-    import pytest
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{reason}; scripts/test provides it")
 
+
+def require(path):
     if not path.exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{path} is missing; scripts/test provides it")
+        unavailable(f"{path} is missing")
 
 
 if __name__ == "__main__":

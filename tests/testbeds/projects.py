@@ -28,6 +28,8 @@ class Project:
             "PULUMI_STACK": None,
         }
         self.stack_file = self.folder / "Pulumi.dev.yaml"
+        self.defaults = {"target": "local"}
+        self.provider = {}
         self._salt = ""
 
     def scaffold(self):
@@ -48,8 +50,8 @@ class Project:
         return self
 
     def configure(self, **settings):
-        config = {f"daskup:{key}": value for key, value in {"target": "local", **settings}.items()}
-        self.write_stack_file(yaml.safe_dump({"config": config}))
+        config = {f"daskup:{key}": value for key, value in (self.defaults | settings).items()}
+        self.write_stack_file(yaml.safe_dump({"config": self.provider | config}))
 
     def write_stack_file(self, text):
         self.stack_file.write_text(text + self._salt)

@@ -18,6 +18,8 @@ from daskup.targets.local.gpus import Gpu, NoGpuError, find_gpus
 
 LOOPBACK = "127.0.0.1"
 _CPU_WORKERS = 2
+# A worker holds about half of this once it has imported pandas.
+_LEAST_PER_CPU_WORKER = 400 * 2**20
 _GPU = "daskup:gpu"
 _INSTALL_RAPIDS = "install daskup with its gpu extra (gpu-cu13 for CUDA 13) in the project's .venv"
 
@@ -64,7 +66,11 @@ def survey(settings: Settings, findings: Findings) -> Machine:
         gpus = _usable_gpus(settings, visible, findings)
     except NoGpuError as absence:
         _report_absence(settings, str(absence), findings)
-        return Machine(_CPU_WORKERS if settings.workers is None else settings.workers, (), None, str(absence))
+        workers = _CPU_WORKERS if settings.workers is None else settings.workers
+        if workers > (most := _host_memory() // _LEAST_PER_CPU_WORKER):
+            what = f"{workers} workers do not fit this machine's {format_size(_host_memory())}"
+            findings.add([Problem("daskup:workers", what, f"write at most {most}")])
+        return Machine(workers, (), None, str(absence))
     except BadValueError as error:
         findings.add([Problem(_GPU, error.what, f"{error.fix}; or write none to run on CPU")])
         return Machine(0, (), None)

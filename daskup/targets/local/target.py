@@ -15,6 +15,8 @@ from daskup.targets.local.head import head_state, is_running, stop_head
 class LocalTarget:
     """The folder may be out of reach: another user's, or on the far side of a forwarded port."""
 
+    poll_seconds = 0.1
+
     def __init__(self, connection: Connection) -> None:
         self._address = connection.address or ""
         self._folder = NodeFolder(Path(connection.locator.get("folder", "/nonexistent")))
@@ -34,6 +36,9 @@ class LocalTarget:
             return head_state(self._folder)
         except OSError:
             return None
+
+    def start_phase(self) -> str:
+        return "waiting for the scheduler"
 
     def stop(self, ending: Ending) -> None:
         was_running = is_running(self._folder)

@@ -19,7 +19,7 @@ IMAGE_ARCHIVE = FOLDER / "image.tar"
 AWS_CLI_BIN = FOLDER / "aws-bin"
 DOCKER_BIN = FOLDER / "docker-bin"
 _UNPACKED = FOLDER / "debian"
-_PACKAGES = ("busybox-static", "cloud-init", "containerd", "docker.io", "runc", "tini")
+_PACKAGES = ("busybox-static", "cloud-init", "containerd", "docker.io", "runc", "systemd", "tini")
 
 
 def download():

@@ -1,0 +1,12 @@
+#!/bin/bash
+# The build phase. The files that it needs lie beside it.
+set -euo pipefail
+cd "$(dirname "$0")"
+# shellcheck source=/dev/null
+source ./settings.env
+
+# An upgrade moves the driver's libraries under the loaded module, which breaks NVML.
+systemctl mask --now unattended-upgrades.service apt-daily.timer apt-daily-upgrade.timer
+
+docker image inspect "$SOURCE_IMAGE" >/dev/null 2>&1 || bash ./pull-image.sh "$SOURCE_IMAGE"
+docker build --network host --build-arg SOURCE_IMAGE="$SOURCE_IMAGE" --tag "$BAKED_IMAGE" .

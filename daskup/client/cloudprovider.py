@@ -1,0 +1,150 @@
+"""`daskup.ec2_cluster`: dask-cloudprovider's EC2Cluster on an AWS stack, usable from outside the VPC."""
+
+import asyncio
+import time
+from contextlib import ExitStack
+from typing import Any
+
+from daskup.client.locate import Outputs, connection_in, find_outputs
+from daskup.errors import ClusterError, UsageError
+
+try:
+    from aiobotocore.session import get_session
+    from dask_cloudprovider.aws.ec2 import EC2Cluster, EC2Scheduler, EC2Worker
+except ImportError:
+    raise UsageError(
+        "daskup.ec2_cluster needs dask-cloudprovider: install daskup's cloudprovider extra."
+    ) from None
+
+from distributed.comm.core import connect
+
+from daskup.targets.aws.account import Account, aws_errors
+from daskup.targets.aws.route import open_route
+from daskup.targets.aws.target import AwsTarget
+
+_RETRY_SECONDS = 2
+
+
+def ec2_cluster(
+    stack: str | None = None, *, outputs: Outputs | None = None, timeout: float = 900, **overrides: Any
+) -> EC2Cluster:
+    """Start an EC2Cluster on the stack's AMI, subnet, security group and role.
+
+    It fails, and ends its instances, if the scheduler or the `n_workers` are not there within `timeout`
+    seconds. Other keywords go to EC2Cluster, and win over the stack's `ec2ClusterKwargs`.
+    """
+    values, source = find_outputs(stack, outputs)
+    connection = connection_in(values, source)
+    if not isinstance(values, dict) or "ec2ClusterKwargs" not in values:
+        raise UsageError(
+            f"{source} holds no ec2ClusterKwargs. Give all the outputs of a stack on target aws."
+        )
+    kwargs = {**values["ec2ClusterKwargs"], **overrides}
+    for merged in ("worker_options", "scheduler_options", "instance_tags"):
+        given = overrides.get(merged, {})
+        # Dask-CUDA's docs write them with hyphens, which would crash every worker.
+        given = (
+            given
+            if merged == "instance_tags"
+            else {key.replace("-", "_"): each for key, each in given.items()}
+        )
+        kwargs[merged] = {**values["ec2ClusterKwargs"][merged], **given}
+
+    deadline = time.monotonic() + timeout
+    may_dial = connection.locator.get("directHost") is not None
+    try:
+        cluster = _Cluster(AwsTarget(connection).fleet.account, may_dial, deadline, **kwargs)
+    except RuntimeError as error:  # Dask wraps whatever went wrong.
+        raise ClusterError(str(error.__cause__ or error)) from None
+    if wanted := kwargs.get("n_workers"):
+        try:
+            cluster.wait_for_workers(wanted, timeout=max(1, deadline - time.monotonic()))
+        except BaseException as error:
+            cluster.close()
+            if isinstance(error, TimeoutError):
+                raise ClusterError(f"{error} The instances were terminated.") from None
+            raise
+    return cluster
+
+
+class _Instance:
+    """EC2Cluster hands out the public address. The security group lets workers in by the private one only."""
+
+    instance: dict[str, Any] | None
+
+    async def create_vm(self) -> tuple[str, None]:
+        with aws_errors():
+            self.outer_ip, _ = await super().create_vm()  # type: ignore[misc]
+        assert self.instance
+        return self.instance["PrivateIpAddress"], None
+
+    async def destroy_vm(self) -> None:
+        if self.instance:  # Else the library's own error would hide why the launch failed.
+            await super().destroy_vm()  # type: ignore[misc]
+
+
+class _Worker(_Instance, EC2Worker):
+    pass
+
+
+class _Scheduler(_Instance, EC2Scheduler):
+    async def wait_for_scheduler(self) -> None:
+        assert self.instance
+        cluster, instance = self.cluster, self.instance["InstanceId"]
+        while True:
+            with ExitStack() as attempt:
+                route = open_route(
+                    self.outer_ip if cluster.may_dial else None, lambda: (cluster.account, instance)
+                )
+                try:
+                    address = await asyncio.to_thread(attempt.enter_context, route)
+                    # A tunnel opens before anything listens behind it.
+                    arguments = cluster.security.get_connection_args("client")
+                    (await asyncio.wait_for(connect(address, timeout=5, **arguments), 15)).abort()
+                except (ClusterError, OSError) as error:
+                    if time.monotonic() > cluster.deadline:
+                        raise ClusterError(
+                            f"The scheduler on {instance} did not answer in time: {error}"
+                        ) from None
+                else:
+                    self.external_address = address
+                    cluster.routes.push(attempt.pop_all())
+                    return
+            await asyncio.sleep(_RETRY_SECONDS)
+
+
+class _Cluster(EC2Cluster):
+    def __init__(self, account: Account, may_dial: bool, deadline: float, **kwargs: Any) -> None:
+        self.account, self.may_dial, self.deadline = account, may_dial, deadline
+        self.routes = ExitStack()
+        super().__init__(**kwargs)
+
+    @property
+    def boto_session(self) -> Any:
+        """The stack's identity, fresh for each call, since an assumed role's keys expire."""
+        keys = self.account.frozen_credentials()
+        session = get_session()
+        session.set_credentials(keys.access_key, keys.secret_key, keys.token)
+        session.register("before-parameter-build.ec2.RunInstances", _harden)
+        return session
+
+    @boto_session.setter
+    def boto_session(self, _the_librarys_own: Any) -> None:
+        pass
+
+    async def _start(self) -> None:
+        self.scheduler_class, self.worker_class = _Scheduler, _Worker
+        await super()._start()
+
+    async def _close(self) -> None:
+        try:
+            await super()._close()
+        finally:
+            self.routes.close()
+
+
+def _harden(params: dict[str, Any], **_: Any) -> None:
+    """EC2Cluster has no arguments for these. IMDSv2 also guards the key in the user data."""
+    params["MetadataOptions"] = {"HttpTokens": "required", "HttpPutResponseHopLimit": 1}
+    for mapping in params["BlockDeviceMappings"]:
+        mapping["Ebs"]["Encrypted"] = True

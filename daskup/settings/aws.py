@@ -1,0 +1,156 @@
+"""The keys under `daskup:aws`."""
+
+import ipaddress
+from collections.abc import Iterator
+from typing import Annotated, NamedTuple
+
+from pydantic import PlainValidator
+
+from daskup.errors import Problem
+from daskup.settings.passthrough import parse_map
+from daskup.settings.section import Section, config_path, fold
+from daskup.settings.values import (
+    UNKNOWN,
+    BadValueError,
+    Flag,
+    matching,
+    parse_flag,
+    parse_names,
+    parse_size,
+    whole_number,
+)
+
+# AWS fails a launch when a region's volumes together initialize faster than this, in MiB/s.
+REGIONAL_INITIALIZATION_CAP = 5000
+
+
+class BucketGrant(NamedTuple):
+    name: str
+    writable: bool
+
+
+def aws_path(field: str) -> str:
+    return config_path("aws", field)
+
+
+def _resource_id(prefix: str) -> PlainValidator:
+    pattern = rf"{prefix}-[0-9a-f]{{8,17}}|{UNKNOWN}"
+    return PlainValidator(
+        matching(pattern, f"an id that begins with {prefix}-", f"{prefix}-0123456789abcdef0")
+    )
+
+
+def _parse_cidrs(value: object) -> tuple[str, ...]:
+    ranges = []
+    for text in parse_names(value):
+        try:
+            network = ipaddress.IPv4Network(text, strict=False)
+        except ValueError:
+            raise BadValueError(f"{text!r} is not an IPv4 range", "write it like 203.0.113.0/24") from None
+        address = text.partition("/")[0]
+        if address != str(network.network_address):
+            fix = f"write {network} for the whole range, or {address}/32 for the one address"
+            raise BadValueError(f"{text} is neither a range nor one address", fix)
+        ranges.append(str(network))
+    return tuple(dict.fromkeys(ranges))
+
+
+def _parse_buckets(value: object) -> tuple[BucketGrant, ...]:
+    parse_name = matching(r"[a-z0-9][a-z0-9.-]{1,61}[a-z0-9]", "a bucket's name", "my-data, with no path")
+    grants = []
+    for entry in value if isinstance(value, list | tuple) else [value]:
+        fields = (
+            {fold(str(key)): each for key, each in entry.items()}
+            if isinstance(entry, dict)
+            else {"name": entry}
+        )
+        if "name" not in fields or set(fields) - {"name", "writable"}:
+            raise BadValueError(
+                f"{entry!r} is not a bucket", "write my-data, or {name: my-data, writable: true}"
+            )
+        name = fields["name"]
+        name = name.removeprefix("s3://").removesuffix("/") if isinstance(name, str) else name
+        grants.append(BucketGrant(parse_name(name), parse_flag(fields.get("writable", False))))
+    return tuple(grants)
+
+
+def _parse_tags(value: object) -> dict[str, str]:
+    tags = parse_map(value)
+    for key, text in tags.items():
+        if not isinstance(text, str):
+            raise BadValueError(f"the value of {key} is not text", "put it in quotes")
+        # IAM's and S3's rule, which is stricter than EC2's.
+        if not all(char.isalnum() or char in " _.:/=+-@" for char in key + text):
+            raise BadValueError(f"{key} has a character that AWS refuses", "use letters, digits and _.:/=+-@")
+        if not 0 < len(key) <= 128 or len(text) > 256 or key.lower().startswith(("aws:", "daskup:")):
+            raise BadValueError(f"{key!r} is too long or reserved", "avoid the prefixes aws: and daskup:")
+    if len(tags) > 25:
+        raise BadValueError("has more than 25 tags", "remove some")
+    return tags
+
+
+def _parse_disk_size(value: object) -> int:
+    """In GiB."""
+    size = parse_size(value)
+    if isinstance(size, float) or not 8 * 2**30 <= size <= 16 * 2**40:
+        raise BadValueError(f"{value!r} is not a disk's size", "write a size from 8GiB to 16TiB")
+    return -(-size // 2**30)
+
+
+def _parse_rate(value: object) -> int:
+    return 0 if str(value).lower() in ("0", "none") else whole_number(100, 300)(value)
+
+
+def _parse_instance_type(value: object) -> str:
+    return matching(r"[a-z0-9-]+\.[a-z0-9-]+", "an instance type", "g4dn.xlarge")(str(value).lower())
+
+
+class AwsSettings(Section):
+    instance_type: Annotated[str, PlainValidator(_parse_instance_type)] | None = None
+    spot: Flag = False
+    placement_group: Flag = False
+    disk_size: Annotated[int, PlainValidator(_parse_disk_size)] | None = None
+    volume_initialization_rate: Annotated[int, PlainValidator(_parse_rate)] | None = None
+
+    ami: Annotated[str, _resource_id("ami")] | None = None
+    base_ami: Annotated[str, _resource_id("ami")] | None = None
+    keep_ami: Flag = True
+
+    vpc_id: Annotated[str, _resource_id("vpc")] | None = None
+    subnet_id: Annotated[str, _resource_id("subnet")] | None = None
+    availability_zone: (
+        Annotated[str, PlainValidator(matching(r"[a-z0-9-]+", "a zone", "us-east-1a"))] | None
+    ) = None
+    private: Flag = False
+    allowed_cidrs: Annotated[tuple[str, ...], PlainValidator(_parse_cidrs)] = ()
+    allow_whole_internet: Flag = False
+
+    buckets: Annotated[tuple[BucketGrant, ...], PlainValidator(_parse_buckets)] = ()
+    tags: Annotated[dict[str, str], PlainValidator(_parse_tags)] | None = None
+
+    def initialization_rate(self, nodes: int) -> int | None:
+        if self.volume_initialization_rate is not None:
+            return self.volume_initialization_rate or None
+        # In steps, so that scaling seldom changes the launch templates.
+        return next((rate for rate in (300, 200, 100) if rate * nodes <= REGIONAL_INITIALIZATION_CAP), None)
+
+
+def aws_conflicts(aws: AwsSettings, has_packages: bool) -> Iterator[Problem]:
+    # Counted together, since two halves are the whole internet too.
+    networks = ipaddress.collapse_addresses(map(ipaddress.IPv4Network, aws.allowed_cidrs))
+    if sum(network.num_addresses for network in networks) >= 2**30 and not aws.allow_whole_internet:
+        consent = aws_path("allow_whole_internet")
+        what = "opens the scheduler, and a dashboard with no login, to the whole internet or much of it"
+        fix = f"name your own ranges, remove it to use a tunnel, or set {consent} to true"
+        yield Problem(aws_path("allowed_cidrs"), what, fix, (consent,))
+    if aws.vpc_id and not aws.subnet_id:
+        yield Problem(aws_path("subnet_id"), "is needed with vpcId", "name a subnet of that VPC")
+    if aws.ami:
+        baking = {
+            "daskup:packages": has_packages,
+            aws_path("base_ami"): aws.base_ami,
+            aws_path("keep_ami"): not aws.keep_ami,
+        }
+        for path in filter(baking.get, baking):
+            fix = f"move it to the stack that bakes the AMI, or remove {aws_path('ami')}"
+            yield Problem(path, f"has no effect, as nothing is baked when {aws_path('ami')} is given", fix)

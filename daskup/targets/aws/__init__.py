@@ -1,0 +1,1 @@
+"""The AWS target. `identity`, `layout`, `route` and `target` import without boto3."""

@@ -1,0 +1,165 @@
+"""Starts, resizes and stops a cluster's two Auto Scaling groups."""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from daskup.errors import ClusterError
+from daskup.node.archive import build_archive
+from daskup.node.spec import NodePlan
+from daskup.node.state import Ending, NodeState
+from daskup.targets.aws import layout
+from daskup.targets.aws.account import Account, AwsError
+from daskup.targets.aws.launch_failures import explain_launch_failure
+from daskup.targets.aws.store import Store
+
+# The agent gets to stop first, and so to record why.
+_LIFETIME_MARGIN = 300
+# Metal instances take up to a quarter of an hour to terminate.
+_TERMINATION_SECONDS = 1200
+_PLAN_SECONDS = 180
+_SET_TO_ZERO = Ending(
+    "requested", "its Auto Scaling groups were set to zero, by hand or at the end of its lifetime"
+)
+
+_DELETED = Ending("requested", "its Auto Scaling groups or its bucket were deleted")
+
+
+class Fleet:
+    def __init__(self, account: Account, cluster: str) -> None:
+        self.account = account
+        self._names = layout.Names(cluster)
+        self._both = (self._names.head_group, self._names.node_group)
+        self._store = Store(account, self._names.bucket)
+
+    def start(self, head: NodePlan, node: NodePlan, nodes: int) -> None:
+        """Returns once AWS has been asked; whether the cluster works is asked later."""
+        self.stop()  # The old head must let go of its network interface.
+        started_at = max(int(time.time()), (self._store.started_at() or 0) + 1)
+        self._store.put(layout.AGENT_KEY, build_archive())
+        self._store.put_plans(head, node)
+        self._store.put(layout.RUN_KEY, str(started_at).encode())
+        self._schedule_end(started_at, head.limits.lifetime_seconds)
+        self._resize(nodes)
+
+    def change(self, head: NodePlan, node: NodePlan, nodes: int) -> bool:
+        """Returns once no node runs an old plan, and whether the count changed."""
+        run = self._store.started_at()
+        before = self.desired_nodes()
+        if run is None or self.state().ending:
+            raise ClusterError("The cluster stopped while it was being changed. Run `up` again.")
+        self._store.put_plans(head, node)
+        self._schedule_end(run, head.limits.lifetime_seconds)
+        self._resize(nodes)
+
+        def taken_up() -> bool:
+            others = _instances(self._groups().get(self._names.node_group))
+            plans = {"head": head} | dict.fromkeys(others, node)
+            states = {name: self._store.node_state(run, name) for name in plans}
+            return all(
+                not state or state.ending or state.revision == plans[name].revision
+                for name, state in states.items()
+            )
+
+        _wait(taken_up, _PLAN_SECONDS, "The nodes did not take up the new settings")
+        _wait(
+            lambda: self._instance_count() <= nodes,
+            _TERMINATION_SECONDS,
+            "The surplus nodes did not terminate",
+        )
+        return before != nodes
+
+    def stop(self, ending: Ending | None = None) -> None:
+        """Returns once every instance has gone."""
+        for name, group in self._groups().items():
+            if group["DesiredCapacity"]:
+                self._set_capacity(name, 0)
+        if ending and (run := self._store.started_at()):
+            self._store.record_verdict(run, ending)
+        _wait(lambda: not self._instance_count(), _TERMINATION_SECONDS, "The instances did not terminate")
+
+    def desired_nodes(self) -> int:
+        """The head included."""
+        return sum(group["DesiredCapacity"] for group in self._groups().values())
+
+    def state(self) -> NodeState:
+        head = self._groups().get(self._names.head_group)
+        run = self._store.started_at()
+        state = (self._store.cluster_state(run) if run else None) or NodeState(0, run or 0, "")
+        if state.ending or (run and head and head["DesiredCapacity"]):
+            return state
+        return replace(state, ready=False, ending=_SET_TO_ZERO if head and run else _DELETED)
+
+    def head_instance(self) -> str | None:
+        return next(iter(_instances(self._groups().get(self._names.head_group), "InService")), None)
+
+    def start_phase(self) -> str:
+        groups = self._groups()
+        run = self._store.started_at() or 0
+        for name, group in groups.items():
+            if len(_instances(group, "InService")) < group["DesiredCapacity"]:
+                self._raise_launch_failure(name, since=run)
+        running = sum(len(_instances(group, "InService")) for group in groups.values())
+        wanted = sum(group["DesiredCapacity"] for group in groups.values())
+        if not self.head_instance():
+            return f"launching instances: {running} of {wanted} running"
+        return "waiting for the scheduler" if self._store.node_state(run, "head") else "booting the head"
+
+    def _raise_launch_failure(self, group: str, since: int) -> None:
+        found = self.account.call(
+            "autoscaling", "describe_scaling_activities", AutoScalingGroupName=group, MaxRecords=1
+        )
+        for activity in found["Activities"][:1]:
+            failed = (
+                activity["StatusCode"] in ("Failed", "Cancelled")
+                and activity["StartTime"].timestamp() >= since
+            )
+            if failed and (explanation := explain_launch_failure(activity.get("StatusMessage", ""))):
+                raise ClusterError(explanation)
+
+    def _groups(self) -> dict[str, Any]:
+        found = self.account.call(
+            "autoscaling", "describe_auto_scaling_groups", AutoScalingGroupNames=self._both
+        )
+        return {group["AutoScalingGroupName"]: group for group in found["AutoScalingGroups"]}
+
+    def _instance_count(self) -> int:
+        return sum(len(_instances(group)) for group in self._groups().values())
+
+    def _resize(self, nodes: int) -> None:
+        self._set_capacity(self._names.head_group, 1)
+        self._set_capacity(self._names.node_group, nodes - 1)
+
+    def _set_capacity(self, group: str, count: int) -> None:
+        self.account.call(
+            "autoscaling", "set_desired_capacity", AutoScalingGroupName=group, DesiredCapacity=count
+        )
+
+    def _schedule_end(self, started_at: int, lifetime: float | None) -> None:
+        """On AWS's side, for a head that hangs."""
+        for group in self._both:
+            action = {"AutoScalingGroupName": group, "ScheduledActionName": f"{group}-lifetime"}
+            if lifetime is None:
+                with suppress(AwsError):  # There may be none.
+                    self.account.call("autoscaling", "delete_scheduled_action", **action)
+                continue
+            end = datetime.fromtimestamp(int(max(started_at + lifetime, time.time()) + _LIFETIME_MARGIN), UTC)
+            self.account.call(
+                "autoscaling", "put_scheduled_update_group_action", StartTime=end, DesiredCapacity=0, **action
+            )
+
+
+def _instances(group: dict[str, Any] | None, state: str | None = None) -> list[str]:
+    members = group["Instances"] if group else []
+    return [each["InstanceId"] for each in members if state in (None, each["LifecycleState"])]
+
+
+def _wait(condition: Callable[[], bool], seconds: float, complaint: str) -> None:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            raise ClusterError(f"{complaint} within {seconds:g} s.")
+        time.sleep(3)

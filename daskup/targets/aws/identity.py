@@ -1,0 +1,30 @@
+"""Who calls AWS: the part of Pulumi's provider settings that decides it, under the provider's own names."""
+
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict
+from pydantic.alias_generators import to_camel
+
+
+class Identity(BaseModel):
+    model_config = ConfigDict(
+        frozen=True, alias_generator=to_camel, populate_by_name=True, hide_input_in_errors=True
+    )
+
+    region: str | None = None
+    profile: str | None = None
+    assume_roles: list[dict[str, Any]] = []
+    endpoints: list[dict[str, str]] = []
+    s3_use_path_style: bool = False
+
+    access_key: str | None = None
+    secret_key: str | None = None
+    token: str | None = None
+    assume_role_with_web_identity: dict[str, Any] | None = None
+    shared_config_files: list[str] = []
+    shared_credentials_files: list[str] = []
+
+    def shareable(self) -> dict[str, Any]:
+        """For the connection record: no keys, and no paths of the deployer's machine."""
+        fields = {"region", "profile", "assume_roles", "endpoints", "s3_use_path_style"}
+        return self.model_dump(by_alias=True, include=fields, exclude_defaults=True)

@@ -1,0 +1,41 @@
+"""The names of a cluster's things in AWS, all made from its own name. A stored format."""
+
+from dataclasses import dataclass
+
+CLUSTER_TAG = "daskup:cluster"
+RECIPE_TAG = "daskup:recipe"
+SCHEDULER_PORT, DASHBOARD_PORT, UCX_PORT = 8786, 8787, 8788
+STOP_POLICY = "stop"
+
+# In the bucket. ami/node/run-node.sh reads and writes the same keys.
+AGENT_KEY = "boot/agent.zip"
+RUN_KEY = "boot/run"
+NODES_PREFIX = "nodes/"
+
+
+def plan_key(role: str) -> str:
+    return f"boot/{role}.json"
+
+
+@dataclass(frozen=True)
+class Names:
+    cluster: str
+
+    @property
+    def bucket(self) -> str:
+        return self.cluster
+
+    @property
+    def parameters(self) -> str:
+        return f"/daskup/{self.cluster}"
+
+    @property
+    def head_group(self) -> str:
+        return f"{self.cluster}-head"
+
+    @property
+    def node_group(self) -> str:
+        return f"{self.cluster}-nodes"
+
+    def builder(self, recipe: str) -> str:
+        return f"{self.cluster}-{recipe}"

@@ -1,0 +1,77 @@
+"""The stack's bucket: what nodes boot from, and what they report."""
+
+import json
+from dataclasses import asdict, replace
+
+from daskup.node.spec import NodePlan
+from daskup.node.state import Ending, NodeState
+from daskup.targets.aws import layout
+from daskup.targets.aws.account import Account, AwsError
+
+_VERDICT = "verdict.json"
+
+
+class Store:
+    def __init__(self, account: Account, bucket: str) -> None:
+        self._account = account
+        self._bucket = bucket
+
+    def put(self, key: str, content: bytes) -> None:
+        self._account.call("s3", "put_object", Bucket=self._bucket, Key=key, Body=content)
+
+    def get(self, key: str) -> bytes | None:
+        try:
+            return bytes(self._account.call("s3", "get_object", Bucket=self._bucket, Key=key)["Body"].read())
+        except AwsError as error:
+            if error.code in ("NoSuchKey", "NoSuchBucket"):
+                return None
+            raise
+
+    def put_plans(self, head: NodePlan, node: NodePlan) -> None:
+        for role, plan in (("head", head), ("node", node)):
+            self.put(layout.plan_key(role), json.dumps(plan.to_dict()).encode())
+
+    def started_at(self) -> int | None:
+        """It also names the run, so that earlier runs keep their logs."""
+        content = self.get(layout.RUN_KEY)
+        return int(content) if content else None
+
+    def node_state(self, run: int, node: str) -> NodeState | None:
+        content = self.get(f"{_prefix(run)}{node}/state.json")
+        return NodeState.from_dict(json.loads(content)) if content else None
+
+    def record_verdict(self, run: int, ending: Ending) -> None:
+        self.put(_prefix(run) + _VERDICT, json.dumps(asdict(ending)).encode())
+
+    def cluster_state(self, run: int) -> NodeState | None:
+        """The head's state. It may not know why it is being stopped, and then someone else does."""
+        state = self.node_state(run, "head")
+        if state and state.ending and state.ending.cause != "requested":
+            return state
+        ending = self._failure_elsewhere(run)
+        return replace(state or NodeState(0, run, ""), ready=False, ending=ending) if ending else state
+
+    def _failure_elsewhere(self, run: int) -> Ending | None:
+        listed = self._account.items(
+            "s3", "list_objects_v2", "Contents", Bucket=self._bucket, Prefix=_prefix(run)
+        )
+        for entry in sorted(listed, key=lambda each: each["LastModified"]):
+            node, _, name = entry["Key"].removeprefix(_prefix(run)).partition("/")
+            if node == _VERDICT:
+                return Ending(**json.loads(self.get(entry["Key"]) or b""))
+            if name == "failure.txt":
+                log = (self.get(entry["Key"]) or b"").decode(errors="replace")
+                return Ending("failed", f"node {node} could not run its agent", log)
+            if (
+                name == "state.json"
+                and node != "head"
+                and (state := self.node_state(run, node))
+                and state.ending
+                and state.ending.failed
+            ):
+                return state.ending
+        return None
+
+
+def _prefix(run: int) -> str:
+    return f"{layout.NODES_PREFIX}{run}/"

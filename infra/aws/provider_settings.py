@@ -1,0 +1,60 @@
+"""Reads the settings of the AWS provider that the cluster's resources will use."""
+
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+
+import pulumi
+from pydantic import ValidationError
+from pydantic.alias_generators import to_camel
+
+from daskup.errors import Problem
+from daskup.infra.awaited import wait_for
+from daskup.settings import Findings
+from daskup.settings.values import UNKNOWN
+from daskup.targets.aws.identity import Identity
+
+_STRUCTURED = (
+    "assume_roles",
+    "assume_role_with_web_identity",
+    "endpoints",
+    "shared_config_files",
+    "shared_credentials_files",
+)
+
+
+def identity_of(opts: pulumi.ResourceOptions | None, findings: Findings) -> Identity | None:
+    provider = _explicit_provider(opts or pulumi.ResourceOptions())
+    values = {}
+    for name in Identity.model_fields:
+        if provider:
+            value = wait_for(output) if (output := vars(provider).get(name)) is not None else None
+        else:
+            value = pulumi.runtime.get_config(f"aws:{to_camel(name)}")
+        if value == UNKNOWN:
+            fix = "create what it comes from first, with `pulumi up --target`"
+            findings.add([Problem(f"aws:{to_camel(name)}", "is not known yet", fix)])
+            return None
+        if name in _STRUCTURED and isinstance(value, str):
+            with suppress(ValueError):
+                value = json.loads(value)
+        if value:
+            values[name] = value
+    if not provider and pulumi.runtime.get_config("aws:assumeRole"):
+        findings.add(
+            [Problem("aws:assumeRole", "is gone from pulumi-aws 7", "write a list under aws:assumeRoles")]
+        )
+    try:
+        return Identity.model_validate(values)
+    except ValidationError as error:
+        for each in error.errors():
+            findings.add(
+                [Problem(f"aws:{to_camel(str(each['loc'][0]))}", each["msg"], "see pulumi-aws's settings")]
+            )
+        return None
+
+
+def _explicit_provider(opts: pulumi.ResourceOptions) -> pulumi.ProviderResource | None:
+    given = opts.providers.values() if isinstance(opts.providers, Mapping) else opts.providers or []
+    inherited = opts.parent.get_provider("aws:index:Provider") if opts.parent else None
+    return next((each for each in (opts.provider, *given, inherited) if each and each.package == "aws"), None)

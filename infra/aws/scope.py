@@ -1,0 +1,46 @@
+"""What every AWS resource of one cluster is given."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pulumi
+
+from daskup.infra.aws.survey import Site
+from daskup.infra.resources import FORMAT
+from daskup.settings.aws import AwsSettings
+from daskup.targets.aws.layout import CLUSTER_TAG, Names
+
+
+@dataclass(frozen=True)
+class Scope:
+    component: str
+    names: Names
+    site: Site
+    aws: AwsSettings
+    opts: pulumi.ResourceOptions
+
+    @property
+    def tags(self) -> dict[str, str]:
+        return {"Name": self.names.cluster, **(self.aws.tags or {}), CLUSTER_TAG: self.names.cluster}
+
+    def make(self, kind: Any, part: str, opts: pulumi.ResourceOptions | None = None, **arguments: Any) -> Any:
+        return kind(
+            f"{self.component}-{part}", **arguments, opts=self.opts.merge(opts or pulumi.ResourceOptions())
+        )
+
+    def tagged(
+        self, kind: Any, part: str, opts: pulumi.ResourceOptions | None = None, **arguments: Any
+    ) -> Any:
+        return self.make(kind, part, opts, tags=self.tags, **arguments)
+
+    def dynamic_properties(self) -> dict[str, Any]:
+        identity = self.site.account.identity.model_dump_json(by_alias=True, exclude_defaults=True)
+        return {"format": FORMAT, "cluster": self.names.cluster, "identity": pulumi.Output.secret(identity)}
+
+    def arn(self, service: str, resource: str) -> str:
+        site = self.site
+        return f"arn:{site.partition}:{service}:{site.region}:{site.account.caller['Account']}:{resource}"
+
+
+def after(*resources: pulumi.Resource) -> pulumi.ResourceOptions:
+    return pulumi.ResourceOptions(depends_on=list(resources))

@@ -1,0 +1,137 @@
+"""The scripts that go into an AMI and into user data."""
+
+import os
+import subprocess
+from dataclasses import replace
+
+import pytest
+import yaml
+from hypothesis import given
+from hypothesis import strategies as st
+
+from daskup.ami.recipe import BAKED_IMAGE, Recipe
+from daskup.ami.shell import render_variables
+from daskup.ami.user_data import render_user_data
+from daskup.infra.certificates import files_of_node
+from daskup.settings.aws import AwsSettings
+from daskup.targets.aws.layout import Names
+from tests.testbeds import downloads
+from tests.testbeds.commands import ROOT, execute
+from tests.testbeds.docker import image, tools
+from tests.testbeds.golden import assert_golden
+
+RECIPE = Recipe("ami-12345678", "team/rapids:26.10", ("xgboost>=3",), "cudf")
+USER_DATA = render_user_data(
+    role="head",
+    names=Names("daskup-etl-dev-0123456789"),
+    region="us-east-1",
+    image=BAKED_IMAGE,
+    source_image="team/rapids:26.10",
+    on_gpu=True,
+    tls_files=files_of_node(is_head=True),
+)
+FILES = {
+    file["path"].rpartition("/")[2]: file["content"] for file in yaml.safe_load(USER_DATA)["write_files"]
+}
+
+
+def programs(folder, **scripts):
+    """Stand-ins that come first on PATH."""
+    folder.mkdir()
+    for name, body in scripts.items():
+        (folder / name).write_text(f"#!/bin/sh\n{body}\n")
+        (folder / name).chmod(0o755)
+    return folder
+
+
+def test_user_data_is_valid_cloud_config_well_within_the_limit(tmp_path):
+    downloads.require(tools.READY)
+    assert_golden(__file__, "head-settings.env", FILES["settings.env"])
+    assert len(USER_DATA.encode()) < 12_000
+    # The schema lets a misspelt top-level key through.
+    assert set(yaml.safe_load(USER_DATA)) == {"write_files", "runcmd"}
+    (tmp_path / "user-data").write_text(USER_DATA)
+    checked = tools.cloud_init_schema(tmp_path / "user-data")
+    assert checked.returncode == 0, checked.output
+
+
+def test_the_unit_verifies(tmp_path):
+    downloads.require(tools.READY)
+    unit = tmp_path / "daskup-node.service"
+    unit.write_text(FILES[unit.name])
+    verify = 'mount -t tmpfs tmpfs /run && systemd-analyze verify --recursive-errors=yes "$0"'
+    command = ("unshare", "--mount", "sh", "-c", verify, unit)
+    execute(*command, env=tools.unpacked_env())
+    unit.write_text(FILES[unit.name].replace("KillMode", "KillMood"))
+    execute(*command, env=tools.unpacked_env(), expect="failure")
+
+
+def test_the_hash_follows_the_inputs_and_nothing_else():
+    assert RECIPE.hash == "dafdf5f57643"  # A change here makes every stack bake again.
+    changes = [{"base": "ami-87654321"}, {"image": "other"}, {"packages": ()}, {"engine": "pandas"}]
+    assert len({RECIPE.hash, *(replace(RECIPE, **change).hash for change in changes)}) == 5
+
+
+def test_the_largest_component_fits_and_users_text_is_not_a_template():
+    component = replace(RECIPE, image="a" * 501, packages=("{{ build.x }}".ljust(4000, "x"),)).component()
+    assert len(component) < 16_000
+    assert "{{" not in component
+
+
+def test_the_component_bakes_and_tests_an_image_in_a_real_engine(engine, tmp_path):
+    # There is no network, so this image's pip only records what it is asked for.
+    (tmp_path / "pip.py").write_text(
+        "import shutil, sys; shutil.copy(sys.argv[-1], 'asked'); open('s3fs.py', 'w')"
+    )
+    (tmp_path / "Dockerfile").write_text(f"FROM {image.TAG}\nCOPY pip.py .\n")
+    engine.docker("build", "--tag", "localhost/source:1", tmp_path)
+    stand_ins = programs(tmp_path / "bin", systemctl=f'echo "$@" >{tmp_path}/systemctl')
+    env = engine.env | {"PATH": f"{stand_ins}{os.pathsep}{engine.env['PATH']}"}
+
+    def run_phase(name, recipe, **options):
+        (phase,) = [each for each in yaml.safe_load(recipe.component())["phases"] if each["name"] == name]
+        script = "\n".join(phase["steps"][0]["inputs"]["commands"]).replace("/opt/daskup", str(tmp_path))
+        return execute("bash", "-c", script, env=env, **options)
+
+    recipe = Recipe("ami-12345678", "localhost/source:1", ("xgboost>=3; os_name != '$(nt)'",), "pandas")
+    run_phase("build", recipe)
+    assert "mask --now unattended-upgrades.service" in (tmp_path / "systemctl").read_text()
+    assert engine.docker("run", "--rm", BAKED_IMAGE, "cat", "asked").stdout == f"s3fs\n{recipe.packages[0]}\n"
+    assert "pandas gave the right answer" in run_phase("test", recipe).stdout
+
+    engine.docker("rmi", BAKED_IMAGE)
+    assert "No such image" in run_phase("test", recipe, expect="failure").output
+    run_phase("build", replace(recipe, image="localhost/absent:1"), expect="failure")
+
+
+@pytest.mark.parametrize(
+    ("reference", "signs_in"),
+    [("123456789012.dkr.ecr.eu-west-1.amazonaws.com/team/rapids:1", True), ("team/rapids:1", False)],
+)
+def test_a_private_ecr_image_is_pulled_after_a_sign_in_that_leaves_no_token(tmp_path, reference, signs_in):
+    docker = f'[ "$1" = login ] && cat >>{tmp_path}/calls; echo "$1 $DOCKER_CONFIG" >>{tmp_path}/calls'
+    stand_ins = programs(tmp_path / "bin", aws='echo "token for $4"', docker=docker)
+    env = {"PATH": f"{stand_ins}{os.pathsep}{os.environ['PATH']}", "TMPDIR": tmp_path, "DOCKER_CONFIG": None}
+    execute("bash", ROOT / "ami/pull-image.sh", reference, env=env)
+    calls = (tmp_path / "calls").read_text().splitlines()
+    assert calls[-1].startswith("pull")
+    assert (calls[0] == "token for eu-west-1") is signs_in
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["bin", "calls"]
+
+
+@given(
+    st.lists(
+        st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"])), min_size=1, max_size=3
+    )
+)
+def test_text_reaches_bash_unchanged(texts):
+    script = render_variables({"ONE": texts[0], "MANY": texts}) + 'printf "%s\\0" "$ONE" "${MANY[@]}"'
+    printed = subprocess.run(["bash"], input=script.encode(), capture_output=True, check=True).stdout
+    assert printed.decode().split("\0")[:-1] == [texts[0], *texts]
+
+
+@given(st.integers(1, 200))
+def test_the_initialization_rate_stays_within_the_regional_cap(nodes):
+    rate = AwsSettings().initialization_rate(nodes)
+    assert (rate is None) == (nodes > 50)
+    assert (rate or 0) * nodes <= 5000

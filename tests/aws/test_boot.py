@@ -1,0 +1,93 @@
+"""`up` with its wait, on nodes that boot from their user data in a real Docker engine."""
+
+from contextlib import closing
+
+import psutil
+import pytest
+
+import daskup
+from tests.testbeds.aws.machines import Machines
+from tests.testbeds.commands import ROOT, eventually
+from tests.testbeds.docker import image
+
+
+@pytest.fixture
+def machines(stack, cloud, engine, tmp_path):
+    cloud.allow_sessions()
+    stack.defaults |= {"verify": True, "gpu": "none", "image": image.TAG, "aws": {"ami": cloud.stock_ami()}}
+    with closing(Machines(cloud, engine, tmp_path / "machines")) as running:
+        yield running
+
+
+def stored_logs(cloud, outputs):
+    listed = cloud.s3.list_objects_v2(Bucket=outputs["bucket"], Prefix="nodes/")["Contents"]
+    return [each["Key"].split("/", 2)[2] for each in listed if "/logs/" in each["Key"]]
+
+
+@pytest.mark.timeout(900)
+def test_a_head_and_a_second_node_pass_smoke_and_stop_themselves(stack, cloud, machines, tmp_path):
+    awkward = 'it\'s "$HOME"\n`id`'
+    stack.configure(workers=2, env={"AWKWARD": awkward})
+    said = stack.up().output
+    assert "Ready in" in said
+    assert "s booting the head" in said
+    outputs = stack.outputs()
+    assert outputs["schedulerAddress"].startswith("tls://10.86.")
+
+    report = stack.smoke()
+    assert report["checks"]["transfer"]["status"] == "pass"
+    assert report["checks"]["scheduler"]["detail"].startswith("answers at tls://127.0.0.1:")
+    assert stack.daskup("run", ROOT / "examples/groupby.py").stdout.startswith("pandas")
+    with daskup.connect(outputs=outputs) as client:
+        seen = client.run(eval, "__import__('os').environ['AWKWARD'], __import__('os').getuid()")
+        assert list(seen.values()) == [(awkward, image.UID)] * 2
+        assert all(address.startswith("tls://10.86.") for address in seen)
+    assert not [
+        each
+        for each in psutil.Process().children(recursive=True)
+        if "session_plugin" in " ".join(each.cmdline())
+    ]
+    assert len(list(tmp_path.glob("machines/*/opt/dlami/nvme/daskup/dask-scratch-space"))) == 2
+
+    booted = set(machines.booted)
+    stack.configure(workers=2, env={"AWKWARD": awkward}, idleTimeout="10s")
+    stack.up()
+    eventually(lambda: not machines.running(), 120)
+    assert (set(machines.booted), cloud.capacities()) == (booted, {"head": 0, "nodes": 0})
+    assert "because it was idle for 10s" in stack.smoke(expect=1)["checks"]["scheduler"]["detail"]
+    assert {"head/logs/scheduler.log", "head/logs/workers.log"} < set(stored_logs(cloud, outputs))
+
+    # What the nodes asked of AWS is all that their role allows.
+    asked = {
+        (call["service"], call["operation"] or call["request"][0])
+        for call in cloud.calls()
+        if call["key"] == "node-key"
+    }
+    assert asked == {
+        ("s3", "HEAD"),
+        ("s3", "GET"),
+        ("s3", "PUT"),
+        ("ssm", "GetParameter"),
+        ("autoscaling", "ExecutePolicy"),
+    }
+
+
+@pytest.mark.timeout(900)
+def test_failed_starts_end_at_zero_with_their_cause(stack, cloud, machines, tmp_path):
+    # Before the agent runs, with no one waiting.
+    stack.configure(workers=2, image="localhost/absent:1", verify=False)
+    stack.up()
+    eventually(lambda: machines.booted and not machines.running(), 120)
+    assert cloud.capacities() == {"head": 0, "nodes": 0}
+    detail = stack.smoke(expect=1)["checks"]["scheduler"]["detail"]
+    assert "could not run its agent" in detail
+    assert "localhost/absent:1 is pulled" in detail
+    assert any(name.endswith("logs/agent.log") for name in stored_logs(cloud, stack.outputs()))
+
+    # The scheduler exits.
+    stack.configure(workers=1, dask={"distributed.scheduler.preload": ["no_such_module"]})
+    said = stack.up(expect="failure").output
+    assert "its scheduler exited with status 1" in said
+    assert "No module named 'no_such_module'" in said
+    assert "Still billing until `destroy`: the head's public IPv4 address" in said
+    assert cloud.capacities() == {"head": 0, "nodes": 0}

@@ -1,0 +1,110 @@
+"""The real dask-cloudprovider against moto. Its instances' own `docker run` lines run on a real engine."""
+
+import base64
+import subprocess
+import threading
+from contextlib import closing
+
+import dask
+import pytest
+import yaml
+from distributed import Client
+
+import daskup
+from tests.testbeds.commands import environment, execute
+from tests.testbeds.docker import image
+
+
+class Instances:
+    def __init__(self, cloud, engine):
+        self.user_data = {}
+        self._cloud, self._engine, self._addresses, self._containers = cloud, engine, [], []
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._boot_new_ones)
+        self._thread.start()
+
+    def close(self):
+        self._done.set()
+        self._thread.join()
+        if containers := self._engine.docker("ps", "--quiet").stdout.split():
+            self._engine.docker("kill", *containers, expect=None)
+        for process in self._containers:
+            process.wait(60)
+        for address in self._addresses:
+            execute("ip", "address", "delete", f"{address}/32", "dev", "lo")
+
+    def _boot_new_ones(self):
+        while not self._done.wait(0.5):
+            for instance in self._cloud.instances():
+                name, address = instance["InstanceId"], instance["PrivateIpAddress"]
+                if name not in self.user_data:
+                    found = self._cloud.ec2.describe_instance_attribute(InstanceId=name, Attribute="userData")
+                    self.user_data[name] = base64.b64decode(found["UserData"]["Value"]).decode()
+                    # Only the private address exists here, as only that one is open to workers.
+                    execute("ip", "address", "add", f"{address}/32", "dev", "lo")
+                    self._addresses.append(address)
+                    steps = yaml.safe_load(self.user_data[name])["runcmd"]
+                    (command,) = [step for step in steps if step.startswith("docker run")]
+                    self._containers.append(
+                        subprocess.Popen(["sh", "-c", command], env=environment(self._engine.env))
+                    )
+
+
+@pytest.fixture(autouse=True)
+def own_dask_config():
+    """The library puts its certificates in Dask's global config."""
+    with dask.config.set({"distributed.comm": dask.config.merge(dask.config.get("distributed.comm"))}):
+        yield
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.filterwarnings("ignore:Creating your cluster is taking")
+def test_an_ec2_cluster_from_a_laptop_and_what_destroy_does_about_it(stack, cloud, engine):
+    cloud.allow_sessions()
+    stack.configure(workers=0, gpu="none", image=image.TAG, aws={"ami": cloud.stock_ami()})
+    stack.up()
+    outputs = stack.outputs()
+
+    with closing(Instances(cloud, engine)) as instances:
+        options = {"n_workers": 1, "worker_options": {"memory-limit": "1GB"}, "timeout": 120}
+        with daskup.ec2_cluster(outputs=outputs, **options) as cluster, Client(cluster) as client:
+            assert cluster.scheduler_address.startswith("tls://127.0.0.1:")
+            assert client.submit(sum, [1, 2]).result() == 3
+            for instance in cloud.instances():
+                assert (instance["ImageId"], instance["SubnetId"]) == (outputs["amiId"], outputs["subnetId"])
+    assert not cloud.instances()
+    scheduler, worker = instances.user_data.values()
+    assert "--idle-timeout 1800s" in scheduler
+    assert "tls://10.86." in worker
+    assert "shutdown -h +720" in worker
+    assert "apt-get" not in worker
+    assert max(len(scheduler), len(worker)) < 16384
+    for launch in [call["parameters"] for call in cloud.calls() if call["operation"] == "RunInstances"]:
+        assert launch["MetadataOptions.HttpTokens"] == "required"
+        assert launch["BlockDeviceMapping.1.Ebs.Encrypted"] == "true"
+        assert launch["NetworkInterface.1.SecurityGroupId.1"] == outputs["securityGroupId"]
+        assert launch["IamInstanceProfile.Name"] == outputs["instanceProfile"]
+
+    with pytest.raises(daskup.ClusterError, match="did not answer in time"):
+        daskup.ec2_cluster(outputs=outputs, timeout=1)
+    assert not cloud.instances()
+    refusal = "<Response><Errors><Error><Code>VcpuLimitExceeded</Code><Message>no</Message></Error></Errors></Response>"
+    cloud.answer(400, RunInstances=refusal)
+    with pytest.raises(daskup.ClusterError, match=r"^VcpuLimitExceeded"):
+        daskup.ec2_cluster(outputs=outputs)
+    cloud.answer(RunInstances=None)
+
+    # As a killed client leaves them, beside someone else's.
+    kwargs = outputs["ec2ClusterKwargs"]
+    tags = [
+        {
+            "ResourceType": "instance",
+            "Tags": [{"Key": key, "Value": value} for key, value in kwargs["instance_tags"].items()],
+        }
+    ]
+    cloud.ec2.run_instances(
+        ImageId=kwargs["ami"], MinCount=2, MaxCount=2, SubnetId=kwargs["subnet_id"], TagSpecifications=tags
+    )
+    (strangers,) = cloud.ec2.run_instances(ImageId=kwargs["ami"], MinCount=1, MaxCount=1)["Instances"]
+    stack.pulumi("destroy", "--yes", "--skip-preview")
+    assert [instance["InstanceId"] for instance in cloud.instances()] == [strangers["InstanceId"]]

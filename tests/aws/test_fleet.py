@@ -1,0 +1,113 @@
+"""The wait for a start, against what moto cannot do by itself."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from daskup.errors import ClusterError
+from daskup.infra import readiness
+from daskup.plan import Endpoints, Placement, plan_node
+from daskup.targets.aws.account import Account
+from daskup.targets.aws.fleet import Fleet
+from daskup.targets.aws.identity import Identity
+from daskup.targets.aws.launch_failures import explain_launch_failure
+from tests.testbeds.aws.cloud import ACCOUNT, REGION
+from tests.testbeds.nodes import valid_settings
+
+NAME = "daskup-test"
+NO_CAPACITY = (
+    "We currently do not have sufficient g4dn.xlarge capacity in the Availability Zone you requested."
+)
+
+
+@pytest.fixture
+def fleet(cloud):
+    cloud.s3.create_bucket(Bucket=NAME)
+    cloud.ec2.create_launch_template(
+        LaunchTemplateName=NAME, LaunchTemplateData={"ImageId": cloud.stock_ami()}
+    )
+    for part in ("head", "nodes"):
+        cloud.autoscaling.create_auto_scaling_group(
+            AutoScalingGroupName=f"{NAME}-{part}",
+            LaunchTemplate={"LaunchTemplateName": NAME, "Version": "1"},
+            MinSize=0,
+            MaxSize=3,
+            AvailabilityZones=[f"{REGION}a"],
+        )
+    placement = Placement("/node", True, Endpoints("10.0.0.5", 1, 2, 3), 1, 2, 2, 2**33)
+    plan = plan_node(valid_settings(target="aws"), placement)
+    started = Fleet(Account(Identity(region=REGION)), NAME)
+    started.start(plan, plan, nodes=2)
+    return started
+
+
+@pytest.fixture
+def connection(make_cluster):
+    locator = {
+        "account": ACCOUNT,
+        "cluster": NAME,
+        "identity": {"region": REGION},
+        "standingCosts": "a bucket",
+    }
+    return make_cluster(2).connection.model_copy(update={"target": "aws", "locator": locator})
+
+
+def fail_launch(cloud, when):
+    group = f"<member><AutoScalingGroupName>{NAME}-head</AutoScalingGroupName><DesiredCapacity>1</DesiredCapacity><Instances/></member>"
+    activity = f"<member><StatusCode>Failed</StatusCode><StatusMessage>{NO_CAPACITY}</StatusMessage><StartTime>{when.isoformat()}</StartTime></member>"
+    wrap = "<R><{0}Result><{1}>{2}</{1}></{0}Result></R>".format
+    cloud.answer(
+        DescribeAutoScalingGroups=wrap("DescribeAutoScalingGroups", "AutoScalingGroups", group),
+        DescribeScalingActivities=wrap("DescribeScalingActivities", "Activities", activity),
+    )
+
+
+def test_a_launch_failure_ends_the_wait_with_awss_code_first(cloud, fleet, connection):
+    fail_launch(cloud, datetime.now(UTC) - timedelta(hours=1))
+    assert fleet.start_phase() == "launching instances: 0 of 1 running"
+    fail_launch(cloud, datetime.now(UTC) + timedelta(seconds=2))
+    with pytest.raises(ClusterError, match=r"^InsufficientInstanceCapacity: We currently.*\nTry another"):
+        readiness.wait_until_proven(connection, 900, print, is_start=True)
+    cloud.answer(DescribeAutoScalingGroups=None)
+    assert cloud.capacities()["head"] == 0
+    assert "InsufficientInstanceCapacity" in fleet.state().ending.log
+
+
+def test_nodes_that_never_report_are_stopped_at_the_deadline(cloud, fleet, connection, monkeypatch):
+    monkeypatch.setattr(readiness, "_HEAD_START_FOR_AGENTS", 0)
+    cloud.allow_sessions()
+    with pytest.raises(ClusterError, match=r"not ready in 3s(.|\n)*while booting the head(.|\n)*a bucket"):
+        readiness.wait_until_proven(connection, 3, print, is_start=True)
+    assert not cloud.instances()
+
+
+def test_deleted_groups_read_as_stopped_and_block_nothing(cloud, fleet):
+    assert fleet.state().ending is None
+    for group in cloud.groups().values():
+        cloud.autoscaling.delete_auto_scaling_group(
+            AutoScalingGroupName=group["AutoScalingGroupName"], ForceDelete=True
+        )
+    assert "were deleted" in fleet.state().ending.reason
+    fleet.stop()
+
+
+@pytest.mark.parametrize(
+    ("message", "begins"),
+    [
+        (
+            "You have requested more vCPU capacity than your current vCPU limit of 0 allows",
+            "VcpuLimitExceeded: ",
+        ),
+        (
+            "Could not launch Spot Instances. Max spot instance count exceeded.",
+            "MaxSpotInstanceCountExceeded: ",
+        ),
+        ("Something new", "Something new"),
+    ],
+)
+def test_launch_failures(message, begins):
+    assert explain_launch_failure(message).startswith(begins)
+
+
+def test_failures_that_pass_by_themselves_are_waited_out():
+    assert explain_launch_failure("Value (x) is invalid. Invalid IAM Instance Profile ARN.") is None

@@ -1,0 +1,184 @@
+"""The real Pulumi engine and the real terraform-provider-aws, applied to moto."""
+
+import base64
+import json
+import time
+
+import pytest
+
+from daskup.ami.recipe import base_ami_parameter
+from daskup.infra.aws.rights import allow
+from tests.testbeds.aws.cloud import ACCOUNT
+
+MY_ADDRESS = "203.0.113.7/32"
+
+
+def leftovers(cloud):
+    ours = [{"Name": "tag-key", "Values": ["daskup:cluster"]}]
+    found = {
+        "instances": cloud.instances(),
+        "groups": cloud.groups(),
+        "templates": cloud.ec2.describe_launch_templates()["LaunchTemplates"],
+        "vpcs": cloud.ec2.describe_vpcs(Filters=ours)["Vpcs"],
+        "security groups": cloud.ec2.describe_security_groups(Filters=ours)["SecurityGroups"],
+        "addresses": cloud.ec2.describe_addresses()["Addresses"],
+        "buckets": cloud.s3.list_buckets()["Buckets"],
+        "roles": cloud.iam.list_roles()["Roles"],
+        "profiles": cloud.iam.list_instance_profiles()["InstanceProfiles"],
+        "parameters": cloud.ssm.get_parameters_by_path(Path="/daskup", Recursive=True)["Parameters"],
+    }
+    return {kind: things for kind, things in found.items() if things}
+
+
+def inbound(cloud, group):
+    rules = cloud.ec2.describe_security_group_rules(Filters=[{"Name": "group-id", "Values": [group]}])
+    return {
+        rule.get("CidrIpv4") or rule["ReferencedGroupInfo"]["GroupId"]: rule
+        for rule in rules["SecurityGroupRules"]
+        if not rule["IsEgress"]
+    }
+
+
+def plan_of(cloud, outputs, role):
+    return json.load(cloud.s3.get_object(Bucket=outputs["bucket"], Key=f"boot/{role}.json")["Body"])
+
+
+def instance_ids(cloud):
+    return {instance["InstanceId"] for instance in cloud.instances()}
+
+
+@pytest.mark.timeout(900)
+def test_from_up_to_destroy(stack, cloud):
+    aws = {
+        "instanceType": "g4dn.12xlarge",
+        "ami": cloud.stock_ami(),
+        "allowedCidrs": [MY_ADDRESS],
+        "buckets": ["lake", {"name": "results", "writable": True}],
+        "spot": True,
+        "tags": {"team": "data"},
+    }
+    secret = 'it\'s "$HOME"\nhunter2'
+    settings = {"env": {"TOKEN": secret}, "workerOptions": {"rmm-managed-memory": True}, "aws": aws}
+    stack.configure(workers=12, **settings)
+    said = stack.pulumi("up", "--yes").output
+    assert f"AWS account {ACCOUNT}, us-east-1" in said
+    assert "12 workers on 3 x g4dn.12xlarge" in said
+    outputs = stack.outputs()
+    assert cloud.capacities() == {"head": 1, "nodes": 2}
+
+    (address,) = cloud.ec2.describe_addresses()["Addresses"]
+    assert outputs["schedulerAddress"] == f"tls://{address['PublicIp']}:8786"
+    assert outputs["dashboardUrl"] == f"http://{address['PublicIp']}:8787/status"
+    rules = inbound(cloud, outputs["securityGroupId"])
+    assert set(rules) == {MY_ADDRESS, outputs["securityGroupId"]}
+    assert (rules[MY_ADDRESS]["FromPort"], rules[MY_ADDRESS]["ToPort"]) == (8786, 8787)
+
+    (interface,) = cloud.ec2.describe_network_interfaces(NetworkInterfaceIds=[address["NetworkInterfaceId"]])[
+        "NetworkInterfaces"
+    ]
+    plan = plan_of(cloud, outputs, "node")
+    assert f"tls://{interface['PrivateIpAddress']}:8786" in plan["workers"]["arguments"]
+    assert "--rmm-managed-memory" in plan["workers"]["arguments"]
+    assert (plan["workers"]["count"], plan["env"]["TOKEN"]) == (4, secret)
+
+    for part in ("head", "nodes"):
+        template = cloud.template(part)
+        disk = template["BlockDeviceMappings"][0]["Ebs"]
+        assert (disk["Encrypted"], disk["VolumeType"], disk["VolumeInitializationRate"]) == (True, "gp3", 300)
+        assert template["MetadataOptions"]["HttpTokens"] == "required"
+        assert ("InstanceMarketOptions" in template) is (part == "nodes")
+        public = base64.b64decode(template["UserData"]).decode() + stack.pulumi("stack", "export").stdout
+        assert not [word for word in ("PRIVATE KEY", "hunter2", "ambient-") if word in public]
+        (end,) = cloud.autoscaling.describe_scheduled_actions(
+            AutoScalingGroupName=cloud.groups()[part]["AutoScalingGroupName"]
+        )["ScheduledUpdateGroupActions"]
+        assert end["DesiredCapacity"] == 0
+        assert 0 < end["StartTime"].timestamp() - time.time() - 12 * 3600 <= 300
+    assert "ambient-" not in json.dumps(outputs)
+    assert all({"Key": "team", "Value": "data"} in instance["Tags"] for instance in cloud.instances())
+    stored = cloud.ssm.get_parameters_by_path(Path="/daskup", Recursive=True)["Parameters"]
+    assert [
+        each["Name"] for each in stored if "client" in each["Name"] or each["Type"] != "SecureString"
+    ] == []
+
+    statements = cloud.iam.get_role_policy(RoleName=outputs["instanceProfile"], PolicyName="daskup")[
+        "PolicyDocument"
+    ]["Statement"]
+    assert allow(["s3:GetObject", "s3:GetObjectVersion"], "arn:aws:s3:::lake/*") in statements
+    assert [each["Resource"] for each in statements if "s3:DeleteObject" in each["Action"]] == [
+        ["arn:aws:s3:::results/*"]
+    ]
+    assert {
+        action.split(":")[0] for each in statements if each["Resource"] == ["*"] for action in each["Action"]
+    } == {"ssm", "ssmmessages"}
+
+    stack.pulumi("up", "--yes", "--skip-preview", "--expect-no-changes")
+
+    first = instance_ids(cloud)
+    stack.configure(workers=18, maxLifetime="never", **settings)
+    assert stack.preview() == {"cluster-nodes": "update", "cluster-fleet": "update"}
+    assert "2 GPUs would bill unused" in stack.up().output
+    assert first < instance_ids(cloud)
+    assert cloud.capacities() == {"head": 1, "nodes": 4}
+    assert plan_of(cloud, outputs, "head")["workers"]["env"] == {"CUDA_VISIBLE_DEVICES": "0,1"}
+    assert not cloud.autoscaling.describe_scheduled_actions()["ScheduledUpdateGroupActions"]
+
+    # It stops itself as a node would, and someone deletes a rule.
+    for group in cloud.groups().values():
+        cloud.autoscaling.execute_policy(
+            AutoScalingGroupName=group["AutoScalingGroupName"], PolicyName="stop"
+        )
+    assert not cloud.instances()
+    assert "were set to zero" in stack.smoke(expect=1)["checks"]["scheduler"]["detail"]
+    stack.up()
+    assert (len(cloud.instances()), stack.outputs()["schedulerAddress"]) == (5, outputs["schedulerAddress"])
+    running = instance_ids(cloud)
+    cloud.ec2.revoke_security_group_ingress(
+        GroupId=outputs["securityGroupId"], SecurityGroupRuleIds=[rules[MY_ADDRESS]["SecurityGroupRuleId"]]
+    )
+    stack.pulumi("up", "--yes", "--skip-preview", "--refresh")
+    assert MY_ADDRESS in inbound(cloud, outputs["securityGroupId"])
+    assert instance_ids(cloud) == running
+
+    stack.pulumi("destroy", "--yes", "--skip-preview")
+    assert leftovers(cloud) == {}
+
+
+@pytest.mark.timeout(900)
+def test_an_ami_is_baked_once_kept_adopted_and_removed(stack, cloud):
+    cloud.answer(
+        GetParameter={"Parameter": {"Name": base_ami_parameter("x86_64"), "Value": cloud.stock_ami()}}
+    )
+    image = f"{ACCOUNT}.dkr.ecr.us-east-1.amazonaws.com/team/rapids:26.10"
+    inputs = {"image": image, "packages": ["xgboost>=3"]}
+
+    def baked():
+        return [each["ImageId"] for each in cloud.ec2.describe_images(Owners=["self"])["Images"]]
+
+    stack.configure(workers=0, **inputs)
+    assert "An AMI is baked first, on a g4dn.xlarge" in stack.pulumi("up", "--yes").output
+    outputs = stack.outputs()
+    assert (baked(), outputs["schedulerAddress"], cloud.groups()) == ([outputs["amiId"]], "", {})
+    (builder,) = [
+        role["RoleName"] for role in cloud.iam.list_roles()["Roles"] if not role["RoleName"].endswith("-node")
+    ]
+    rights = cloud.iam.get_role_policy(RoleName=builder, PolicyName="daskup")["PolicyDocument"]
+    assert f"arn:aws:ecr:us-east-1:{ACCOUNT}:repository/team/rapids" in json.dumps(rights)
+    assert "runs no scheduler" in stack.smoke(expect=1)["checks"]["scheduler"]["detail"]
+
+    stack.configure(workers=2, **inputs)
+    assert not [name for name in stack.preview() if "bake" in name or name == "cluster-ami"]
+    stack.configure(workers=0, image=image, packages=["lightgbm"])
+    assert "create" in {operation for name, operation in stack.preview().items() if "bake" in name}
+
+    assert f"Kept the AMI {outputs['amiId']}" in stack.pulumi("destroy", "--yes", "--skip-preview").output
+    assert (leftovers(cloud), baked()) == ({}, [outputs["amiId"]])
+
+    (kept,) = cloud.ec2.describe_images(ImageIds=baked())["Images"]
+    stack.configure(workers=0, aws={"keepAmi": False, "private": True}, **inputs)
+    assert "baked earlier from the same inputs" in stack.up().output
+    assert stack.outputs()["amiId"] == outputs["amiId"] == baked()[0]
+    stack.pulumi("destroy", "--yes", "--skip-preview")
+    snapshots = [each["SnapshotId"] for each in cloud.ec2.describe_snapshots()["Snapshots"]]
+    assert baked() == []
+    assert kept["BlockDeviceMappings"][0]["Ebs"]["SnapshotId"] not in snapshots

@@ -1,0 +1,119 @@
+"""A pretend AWS account on loopback, and the variables that point every SDK at it."""
+
+import json
+import os
+import socket
+import subprocess
+import sys
+import urllib.request
+from contextlib import suppress
+from pathlib import Path
+
+import boto3
+
+from tests.testbeds.commands import ROOT, environment, eventually
+
+ACCOUNT = "123456789012"
+REGION = "us-east-1"
+PLUGINS = Path(__file__).parent / "bin"
+
+
+def price_list(dollars):
+    product = {
+        "terms": {"OnDemand": {"a": {"priceDimensions": {"b": {"pricePerUnit": {"USD": str(dollars)}}}}}}
+    }
+    return {"PriceList": [json.dumps(product)]}
+
+
+class Cloud:
+    def __init__(self, folder):
+        with socket.create_server(("127.0.0.1", 0)) as reserved:
+            port = reserved.getsockname()[1]
+        self.url = f"http://127.0.0.1:{port}"
+        self.env = {
+            **dict.fromkeys(name for name in os.environ if name.startswith("AWS_")),
+            "AWS_ENDPOINT_URL": self.url,
+            "AWS_ACCESS_KEY_ID": "ambient-key",
+            "AWS_SECRET_ACCESS_KEY": "ambient-secret",
+            "AWS_EC2_METADATA_DISABLED": "true",
+            "AWS_CONFIG_FILE": str(folder / "config"),
+            "AWS_SHARED_CREDENTIALS_FILE": str(folder / "credentials"),
+            # S3 Control puts the account's id before the host name. As a proxy, moto answers that too.
+            "HTTP_PROXY": self.url,
+            "NO_PROXY": "127.0.0.1,localhost",
+            "TESTBED_PYTHON": sys.executable,
+            "PATH": f"{PLUGINS}{os.pathsep}{os.environ['PATH']}",
+        }
+        with (folder / "moto.log").open("w") as log:
+            self._server = subprocess.Popen(
+                [sys.executable, "-m", "tests.testbeds.aws.server", str(port)],
+                cwd=ROOT,
+                env=environment({"MOTO_IAM_LOAD_MANAGED_POLICIES": "true"}),
+                stdout=log,
+                stderr=log,
+            )
+        self._session = boto3.Session("test-key", "test-secret", region_name=REGION)
+        self._clients = {}
+        eventually(self._answers)
+
+    def __getattr__(self, service):
+        if service not in self._clients:
+            self._clients[service] = self._session.client(service, endpoint_url=self.url)
+        return self._clients[service]
+
+    def reset(self):
+        self._post("/moto-api/reset", {})
+        self._post("/testbed", {"reset": True})
+
+    def calls(self):
+        """Those made since the last time of asking, by anyone but the test itself."""
+        return [call for call in json.loads(self._post("/testbed", {})) if call["key"] != "test-key"]
+
+    def answer(self, status=200, **bodies):
+        """Sets the answers to operations. None hands one back to moto."""
+        texts = {name: body if isinstance(body, str) else json.dumps(body) for name, body in bodies.items()}
+        self._post(
+            "/testbed",
+            {"answers": {name: bodies[name] is not None and [status, text] for name, text in texts.items()}},
+        )
+
+    def allow_sessions(self):
+        session = {"SessionId": "session-1", "TokenValue": "session-token", "StreamUrl": "wss://ssm.invalid"}
+        self.answer(StartSession=session, TerminateSession={})
+
+    def stock_ami(self):
+        wanted = [{"Name": "architecture", "Values": ["x86_64"]}, {"Name": "name", "Values": ["ubuntu*"]}]
+        return self.ec2.describe_images(Filters=wanted)["Images"][0]["ImageId"]
+
+    def instances(self):
+        found = self.ec2.describe_instances(Filters=[{"Name": "instance-state-name", "Values": ["running"]}])
+        return [instance for each in found["Reservations"] for instance in each["Instances"]]
+
+    def groups(self):
+        """By their last word: head and nodes."""
+        found = self.autoscaling.describe_auto_scaling_groups()["AutoScalingGroups"]
+        return {group["AutoScalingGroupName"].rpartition("-")[2]: group for group in found}
+
+    def capacities(self):
+        return {name: group["DesiredCapacity"] for name, group in self.groups().items()}
+
+    def template(self, part):
+        template = self.groups()[part]["LaunchTemplate"]["LaunchTemplateId"]
+        found = self.ec2.describe_launch_template_versions(LaunchTemplateId=template, Versions=["$Latest"])
+        return found["LaunchTemplateVersions"][0]["LaunchTemplateData"]
+
+    def close(self):
+        self._server.kill()
+        self._server.wait()
+
+    def _post(self, path, body):
+        request = urllib.request.Request(
+            self.url + path, json.dumps(body).encode(), {"Content-Type": "application/json"}
+        )
+        return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=60).read()
+
+    def _answers(self):
+        assert self._server.poll() is None
+        with suppress(OSError):
+            return self._post("/testbed", {})
+        return None

@@ -1,0 +1,83 @@
+"""Boots moto's instances for real: their user data's own command runs here, on a real Docker engine."""
+
+import base64
+import os
+import re
+import shlex
+import subprocess
+import threading
+
+import yaml
+
+from tests.testbeds.commands import environment, execute
+from tests.testbeds.docker import tools
+
+
+def unpack_user_data(user_data, root):
+    """Writes its files under `root`, with the machine's paths moved there too. Returns the unit's command."""
+    for file in yaml.safe_load(user_data)["write_files"]:
+        content = file["content"]
+        if file["path"].endswith("settings.env"):
+            content = re.sub(r"(?m)^(FOLDER|FAST_DISK|INSTANCE_ID_FILE)=", rf"\1={root}", content)
+        if file["path"].endswith(".service"):
+            command = shlex.split(
+                re.search(r"(?m)^ExecStart=(.*)", content)[1].replace(" /opt/", f" {root}/opt/")
+            )
+        path = root / file["path"].lstrip("/")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(content)
+    return command
+
+
+class Machines:
+    """Starts a process for each instance in the groups, and shuts it down when its instance goes."""
+
+    def __init__(self, cloud, engine, folder):
+        self._cloud, self._folder = cloud, folder
+        path = os.pathsep.join([str(tools.AWS_CLI_BIN), engine.env["PATH"]])
+        self._env = environment({**cloud.env, **engine.env, "PATH": path, "AWS_ACCESS_KEY_ID": "node-key"})
+        self.booted = {}
+        self._addresses = set()
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._follow_groups)
+        self._thread.start()
+
+    def running(self):
+        return [process for process in self.booted.values() if process.poll() is None]
+
+    def close(self):
+        self._done.set()
+        self._thread.join()
+        for process in self.running():
+            process.terminate()
+        for process in self.booted.values():
+            process.wait(90)
+        for address in self._addresses:
+            execute("ip", "address", "delete", f"{address}/32", "dev", "lo")
+
+    def _follow_groups(self):
+        told_to_stop = set()
+        while not self._done.wait(1):
+            wanted = {
+                each["InstanceId"]: part
+                for part, group in self._cloud.groups().items()
+                for each in group["Instances"]
+            }
+            for instance in wanted.keys() - self.booted.keys():
+                self.booted[instance] = self._boot(instance, self._cloud.template(wanted[instance]))
+            for instance in self.booted.keys() - wanted.keys() - told_to_stop:
+                told_to_stop.add(instance)
+                self.booted[instance].terminate()
+
+    def _boot(self, instance, template):
+        if interface := template["NetworkInterfaces"][0].get("NetworkInterfaceId"):
+            found = self._cloud.ec2.describe_network_interfaces(NetworkInterfaceIds=[interface])
+            address = found["NetworkInterfaces"][0]["PrivateIpAddress"]
+            execute("ip", "address", "replace", f"{address}/32", "dev", "lo")
+            self._addresses.add(address)
+        root = self._folder / instance
+        command = unpack_user_data(base64.b64decode(template["UserData"]), root)
+        (root / "opt/dlami/nvme").mkdir(parents=True)
+        (root / "var/lib/cloud/data").mkdir(parents=True)
+        (root / "var/lib/cloud/data/instance-id").write_text(f"{instance}\n")
+        return subprocess.Popen(command, env=self._env, stdin=subprocess.DEVNULL)
