@@ -159,7 +159,7 @@ class AwsBlueprint:
         fleet = scope.make(
             AwsFleet,
             "fleet",
-            after(*keys, *head, *others),
+            after(*keys, head, others),
             nodes=site.nodes,
             machines=hardware,
             tls=request.tls_files["ca.crt"].apply(lambda text: hashlib.sha256(text.encode()).hexdigest()),

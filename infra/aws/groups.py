@@ -9,7 +9,6 @@ from pulumi_aws import autoscaling, ec2
 
 from daskup.infra.aws.network import Network
 from daskup.infra.aws.scope import Scope, after
-from daskup.targets.aws.layout import STOP_POLICY
 
 
 @dataclass(frozen=True)
@@ -55,7 +54,7 @@ def head_address(scope: Scope, network: Network) -> HeadAddress:
 
 def head_group(
     scope: Scope, network: Network, machines: Machines, address: HeadAddress, user_data: str
-) -> list[Any]:
+) -> Any:
     interface = {"device_index": 0, "network_interface_id": address.interface.id}
     template = _template(scope, "head", machines, user_data, network_interfaces=[interface])
     # A group whose template names an interface takes a zone, and no subnet.
@@ -64,7 +63,7 @@ def head_group(
     )
 
 
-def node_group(scope: Scope, network: Network, machines: Machines, user_data: str) -> list[Any]:
+def node_group(scope: Scope, network: Network, machines: Machines, user_data: str) -> Any:
     interface = {
         "device_index": 0,
         "security_groups": [network.security_group_id],
@@ -123,10 +122,10 @@ def _template(scope: Scope, part: str, machines: Machines, user_data: str, **arg
 
 def _group(
     scope: Scope, part: str, name: str, machines: Machines, template: Any, most: int, **place: Any
-) -> list[Any]:
-    """It has no desired capacity: the fleet owns that."""
+) -> Any:
+    """The fleet owns its desired capacity, and all that sets it to zero."""
     tags = scope.tags | {"Name": name}
-    group = scope.make(
+    return scope.make(
         autoscaling.Group,
         part,
         after(*machines.needs),
@@ -139,10 +138,3 @@ def _group(
         tags=[{"key": key, "value": value, "propagate_at_launch": True} for key, value in tags.items()],
         **place,
     )
-    to_zero: dict[str, Any] = {"adjustment_type": "ExactCapacity", "scaling_adjustment": 0}
-    return [
-        group,
-        scope.make(
-            autoscaling.Policy, f"{part}-stop", name=STOP_POLICY, autoscaling_group_name=group.name, **to_zero
-        ),
-    ]

@@ -31,14 +31,10 @@ def identity_of(opts: pulumi.ResourceOptions | None, findings: Findings) -> Iden
             value = wait_for(output) if (output := vars(provider).get(name)) is not None else None
         else:
             value = pulumi.runtime.get_config(f"aws:{to_camel(name)}")
-        if value == UNKNOWN:
-            fix = "create what it comes from first, with `pulumi up --target`"
-            findings.add([Problem(f"aws:{to_camel(name)}", "is not known yet", fix)])
-            return None
         if name in _STRUCTURED and isinstance(value, str):
             with suppress(ValueError):
                 value = json.loads(value)
-        if value:
+        if value and value != UNKNOWN:  # A preview shows what a new provider leaves unset as unknown.
             values[name] = value
     if not provider and pulumi.runtime.get_config("aws:assumeRole"):
         findings.add(

@@ -88,7 +88,7 @@ def test_an_ec2_cluster_from_a_laptop_and_what_destroy_does_about_it(stack, clou
     with pytest.raises(daskup.ClusterError, match="did not answer in time"):
         daskup.ec2_cluster(outputs=outputs, timeout=1)
     assert not cloud.instances()
-    refusal = "<Response><Errors><Error><Code>VcpuLimitExceeded</Code><Message>no</Message></Error></Errors></Response>"
+    refusal = "<R><Errors><Error><Code>VcpuLimitExceeded</Code><Message>no</Message></Error></Errors></R>"
     cloud.answer(400, RunInstances=refusal)
     with pytest.raises(daskup.ClusterError, match=r"^VcpuLimitExceeded"):
         daskup.ec2_cluster(outputs=outputs)

@@ -53,13 +53,15 @@ def connection(make_cluster):
 
 
 def fail_launch(cloud, when):
-    group = f"<member><AutoScalingGroupName>{NAME}-head</AutoScalingGroupName><DesiredCapacity>1</DesiredCapacity><Instances/></member>"
-    activity = f"<member><StatusCode>Failed</StatusCode><StatusMessage>{NO_CAPACITY}</StatusMessage><StartTime>{when.isoformat()}</StartTime></member>"
-    wrap = "<R><{0}Result><{1}>{2}</{1}></{0}Result></R>".format
-    cloud.answer(
-        DescribeAutoScalingGroups=wrap("DescribeAutoScalingGroups", "AutoScalingGroups", group),
-        DescribeScalingActivities=wrap("DescribeScalingActivities", "Activities", activity),
-    )
+    def listing(operation, key, **fields):
+        member = "".join(f"<{name}>{value}</{name}>" for name, value in fields.items())
+        result = f"<{key}><member>{member}</member></{key}>"
+        return {operation: f"<R><{operation}Result>{result}</{operation}Result></R>"}
+
+    group = {"AutoScalingGroupName": f"{NAME}-head", "DesiredCapacity": 1, "Instances": ""}
+    activity = {"StatusCode": "Failed", "StatusMessage": NO_CAPACITY, "StartTime": when.isoformat()}
+    cloud.answer(**listing("DescribeAutoScalingGroups", "AutoScalingGroups", **group))
+    cloud.answer(**listing("DescribeScalingActivities", "Activities", **activity))
 
 
 def test_a_launch_failure_ends_the_wait_with_awss_code_first(cloud, fleet, connection):

@@ -7,6 +7,7 @@ from daskup.errors import ClusterError
 from daskup.targets.aws.account import Account, account_for_client
 from daskup.targets.aws.identity import Identity
 from tests.testbeds.aws.cloud import ACCOUNT, REGION
+from tests.testbeds.aws.policies import not_allowed_by
 
 
 def role(name, account=ACCOUNT, **more):
@@ -62,9 +63,11 @@ from daskup.infra import DaskCluster
 provider = aws.Provider("team", region="{REGION}", profile="team", s3_use_path_style=True)
 own = pulumi.ResourceOptions(provider=provider)
 vpc = aws.ec2.Vpc("vpc", cidr_block="10.1.0.0/16", opts=own)
-subnet = aws.ec2.Subnet("subnet", vpc_id=vpc.id, cidr_block="10.1.0.0/24", availability_zone="{REGION}b", opts=own)
+place = dict(vpc_id=vpc.id, cidr_block="10.1.0.0/24", availability_zone="{REGION}b")
+subnet = aws.ec2.Subnet("subnet", **place, opts=own)
 lake = aws.s3.Bucket("lake", bucket="our-lake", opts=own)
-settings = dict(vpc_id=vpc.id, subnet_id=subnet.id, buckets=[lake.bucket], private=True, ami="{cloud.stock_ami()}")
+settings = dict(vpc_id=vpc.id, subnet_id=subnet.id, buckets=[lake.bucket], private=True)
+settings["ami"] = "{cloud.stock_ami()}"
 cluster = DaskCluster(
     "etl", target="aws", workers=2, aws=settings, preflight=False, verify=False,
     opts=pulumi.ResourceOptions(providers=[provider]),
@@ -84,9 +87,12 @@ for name, value in cluster.outputs.items():
     )
 
     cloud.allow_sessions()
-    stack.smoke(expect=1)  # No node boots here, but it gets as far as the tunnel.
-    stack.pulumi("destroy", "--yes", "--skip-preview")
     calls = cloud.calls()
+    stack.smoke(expect=1)  # No node boots here, but it gets as far as the tunnel.
+    calls += (connecting := cloud.calls())
+    assert not_allowed_by("connector", connecting) == set()
+    stack.pulumi("destroy", "--yes", "--skip-preview")
+    calls += cloud.calls()
     assert {"StartSession", "TerminateSession", "SetDesiredCapacity"} <= {call["operation"] for call in calls}
     assert {call["key"] for call in calls} == {"team-key"}
     assert not cloud.instances()

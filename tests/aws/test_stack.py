@@ -9,6 +9,7 @@ import pytest
 from daskup.ami.recipe import base_ami_parameter
 from daskup.infra.aws.rights import allow
 from tests.testbeds.aws.cloud import ACCOUNT
+from tests.testbeds.aws.policies import not_allowed_by
 
 MY_ADDRESS = "203.0.113.7/32"
 
@@ -142,6 +143,7 @@ def test_from_up_to_destroy(stack, cloud):
 
     stack.pulumi("destroy", "--yes", "--skip-preview")
     assert leftovers(cloud) == {}
+    assert not_allowed_by("deployer", cloud.calls()) == set()
 
 
 @pytest.mark.timeout(900)
@@ -182,3 +184,4 @@ def test_an_ami_is_baked_once_kept_adopted_and_removed(stack, cloud):
     snapshots = [each["SnapshotId"] for each in cloud.ec2.describe_snapshots()["Snapshots"]]
     assert baked() == []
     assert kept["BlockDeviceMappings"][0]["Ebs"]["SnapshotId"] not in snapshots
+    assert not_allowed_by("deployer", cloud.calls()) == set()

@@ -6,7 +6,7 @@ import pytest
 import yaml
 
 from daskup.settings import parse_settings
-from tests.testbeds.commands import execute
+from tests.testbeds.commands import ROOT, execute
 
 
 def test_a_new_project_runs_at_once_with_plain_pulumi(empty_project):
@@ -15,12 +15,23 @@ def test_a_new_project_runs_at_once_with_plain_pulumi(empty_project):
     assert empty_project.smoke()["ok"]
 
 
-def test_the_commented_settings_are_valid(empty_project):
-    empty_project.daskup("init", ".")
-    uncommented = re.sub(r"(?m)^  # (daskup:|  )", r"  \1", empty_project.stack_file.read_text())
-    raw = {key.removeprefix("daskup:"): value for key, value in yaml.safe_load(uncommented)["config"].items()}
-    assert len(raw) > 5
+def settings_in(stack_file):
+    config = yaml.safe_load(stack_file)["config"]
+    return {key.removeprefix("daskup:"): value for key, value in config.items() if key.startswith("daskup:")}
+
+
+@pytest.mark.parametrize("target", ["local", "aws"])
+def test_the_commented_settings_are_valid(empty_project, target):
+    empty_project.daskup("init", ".", "--target", target)
+    raw = settings_in(re.sub(r"(?m)^( +)# (daskup:|  |\w+: )", r"\1\2", empty_project.stack_file.read_text()))
+    assert (raw["target"], len(raw) > 5) == (target, True)
     assert parse_settings(raw)[1].problems == []
+    assert (empty_project.folder / "requirements.txt").read_text().endswith("[aws]\n") is (target == "aws")
+
+
+def test_the_example_stacks_are_valid():
+    (example,) = ROOT.glob("examples/*/Pulumi.*.yaml")
+    assert parse_settings(settings_in(example.read_text()))[1].problems == []
 
 
 @pytest.mark.parametrize(

@@ -42,6 +42,10 @@ class Fleet:
         self._store.put(layout.AGENT_KEY, build_archive())
         self._store.put_plans(head, node)
         self._store.put(layout.RUN_KEY, str(started_at).encode())
+        for group in self._both:  # A node's only way to act on its groups.
+            policy = {"AutoScalingGroupName": group, "PolicyName": layout.STOP_POLICY}
+            to_zero: dict[str, Any] = {"AdjustmentType": "ExactCapacity", "ScalingAdjustment": 0}
+            self.account.call("autoscaling", "put_scaling_policy", **policy, **to_zero)
         self._schedule_end(started_at, head.limits.lifetime_seconds)
         self._resize(nodes)
 

@@ -38,7 +38,7 @@ def _settled(value, spec):
 def _register_ami(tags):
     import boto3
 
-    ec2 = boto3.client("ec2", "us-east-1")
+    ec2 = boto3.Session("test-key", "test-secret").client("ec2", "us-east-1")
     base = ec2.describe_images(Owners=["amazon"])["Images"][0]["ImageId"]
     builder = ec2.run_instances(ImageId=base, MinCount=1, MaxCount=1)["Instances"][0]["InstanceId"]
     ami = ec2.create_image(InstanceId=builder, Name=f"baked-{secrets.token_hex(4)}")["ImageId"]

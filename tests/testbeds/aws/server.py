@@ -6,12 +6,43 @@ import re
 import sys
 from urllib.parse import parse_qs
 
+from moto.ec2.models.launch_templates import LaunchTemplateBackend
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
+from moto.s3.responses import S3Response
 from werkzeug.serving import run_simple
 
 moto = DomainDispatcherApplication(create_backend_app)
 calls = []
 answers = {}
+
+
+def _keep_own_tags_out_of_the_template(real):
+    def create(self, name, description, data, own_tags):
+        specifications = data.get("TagSpecifications", [])
+        data["TagSpecifications"] = [each for each in specifications if each["ResourceType"] not in own_tags]
+        return real(self, name, description, data, own_tags)
+
+    return create
+
+
+def _take_tags_at_creation(real):
+    def put(self, request, bucket_name, querystring):
+        response = real(self, request, bucket_name, querystring)
+        body = self.body.decode() if isinstance(self.body, bytes) else self.body or ""
+        if "<CreateBucketConfiguration" in body:
+            self.backend.put_bucket_tagging(
+                bucket_name, dict(re.findall("<Key>(.*?)</Key><Value>(.*?)</Value>", body))
+            )
+        return response
+
+    return put
+
+
+# Two places where moto mislays tags, which would make a second `up` set them again.
+LaunchTemplateBackend.create_launch_template = _keep_own_tags_out_of_the_template(
+    LaunchTemplateBackend.create_launch_template
+)
+S3Response._bucket_response_put = _take_tags_at_creation(S3Response._bucket_response_put)
 
 
 def front(environ, start_response):
@@ -37,7 +68,7 @@ def front(environ, start_response):
     if signer := re.search(r"Credential=([^/]+)/\d+/[^/]+/([^/]+)/", environ.get("HTTP_AUTHORIZATION", "")):
         call = {"key": signer[1], "service": signer[2], "operation": operation, "parameters": parameters}
         request = [environ["REQUEST_METHOD"], environ["PATH_INFO"]]
-        calls.append({**call, "request": request, "agent": environ.get("HTTP_USER_AGENT", "")})
+        calls.append({**call, "request": request})
     return reply(*answers[operation]) if answers.get(operation) else moto(environ, start_response)
 
 
