@@ -166,13 +166,14 @@ class _AwsProvider(_Provider):
 
 
 class AwsSweeperProvider(_AwsProvider):
-    """Its delete ends the stack's instances that Pulumi does not own, which would block the network's."""
+    """Its delete ends what Pulumi does not own: other instances with the stack's tag, and failed bakes."""
 
     _IDENTIFIED_BY = ("cluster", "vpc")
 
     @_plain_errors
     def delete(self, _id: str, _props: Properties) -> None:
         _aws("cleanup").terminate_tagged(_account(_props), _props["cluster"], _props["vpc"])
+        _aws("cleanup").remove_failed_bakes(_account(_props), _props["cluster"])
 
 
 class AwsBakedAmiProvider(_AwsProvider):

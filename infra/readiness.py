@@ -97,6 +97,7 @@ def _wait_for_workers(session: Session, timeout: float, progress: _Progress) -> 
         else:
             if joined >= wanted:
                 return
+            session.target.start_phase()  # Raises if another node cannot be launched.
             progress.update(f"waiting for workers: {joined} of {wanted} joined")
         time.sleep(session.target.poll_seconds)
     raise ClusterError(f"It was not ready in {format_duration(timeout)} (startTimeout). {last_error}".strip())

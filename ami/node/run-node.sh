@@ -39,9 +39,9 @@ finish() {
     fi
     [[ ! -e $FOLDER/state.json ]] || report state.json
     report_logs
-    # The head's group goes last, since this may be the head.
+    attempts=60
     $shutting_down || for group in "$NODE_GROUP" "$HEAD_GROUP"; do
-        retry aws autoscaling execute-policy --auto-scaling-group-name "$group" --policy-name stop
+        retry aws autoscaling execute-policy --auto-scaling-group-name "$group" --policy-name "$group-stop"
     done
     exit "$status"
 }

@@ -114,7 +114,7 @@ class AwsBlueprint:
         known = site.ami or site.base
         assert known
         disk = aws.disk_size or max(BAKED_DISK_GIB, known.size_gib)
-        ami = provide_ami(scope, network, bucket)
+        ami = provide_ami(scope, network, bucket, sweeper)
         return groups.Machines(ami, known.root_device, disk, profile, placement or None, [*held, sweeper])
 
     def _start(

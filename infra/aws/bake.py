@@ -3,26 +3,29 @@
 from typing import Any
 
 import pulumi
-from pulumi_aws import imagebuilder
+from pulumi_aws import cloudwatch, imagebuilder
 
 from daskup.infra.aws import rights
 from daskup.infra.aws.dynamic import AwsBakedAmi
 from daskup.infra.aws.network import Network
 from daskup.infra.aws.scope import Scope, after
 from daskup.targets.aws.account import AwsError
-from daskup.targets.aws.layout import RECIPE_TAG
+from daskup.targets.aws.layout import CLUSTER_TAG, RECIPE_TAG
 
 # For the base, the image and its packages. Only blocks that were written count in a snapshot.
 BAKED_DISK_GIB = 100
+_RESERVED_TAGS = ("Name", "CreatedBy", "Ec2ImageBuilderArn", "Tags")
+# The second managed policy allows these on every parameter, and a bake runs users' packages.
+_NO_PARAMETERS = {"Effect": "Deny", "Action": ["ssm:GetParameter*"], "Resource": ["*"]}
 _MANAGED_POLICIES = ("EC2InstanceProfileForImageBuilder", "AmazonSSMManagedInstanceCore")
 
 
-def provide_ami(scope: Scope, network: Network, bucket: Any) -> pulumi.Output[str]:
+def provide_ami(scope: Scope, network: Network, bucket: Any, sweeper: pulumi.Resource) -> pulumi.Output[str]:
     site = scope.site
     if site.ami and not (site.recipe and _baked_here(scope, site.recipe.hash)):
         ami: pulumi.Output[str] = pulumi.Output.from_input(site.ami.id)
     else:
-        ami = _bake(scope, network, bucket)
+        ami = _bake(scope, network, bucket, sweeper)
     if site.recipe:
         scope.make(AwsBakedAmi, "ami", ami=ami, keep=scope.aws.keep_ami, **scope.dynamic_properties())
     return ami
@@ -39,7 +42,7 @@ def _baked_here(scope: Scope, recipe: str) -> bool:
     return True
 
 
-def _bake(scope: Scope, network: Network, bucket: Any) -> pulumi.Output[str]:
+def _bake(scope: Scope, network: Network, bucket: Any, sweeper: pulumi.Resource) -> pulumi.Output[str]:
     recipe, builder, base = scope.site.recipe, scope.site.builder, scope.site.base or scope.site.ami
     assert recipe
     assert builder
@@ -53,7 +56,11 @@ def _bake(scope: Scope, network: Network, bucket: Any) -> pulumi.Output[str]:
 
     logs = rights.allow(["s3:PutObject"], f"{rights.bucket_arn(scope, scope.names.bucket)}/bake/*")
     profile = rights.instance_profile(
-        scope, part, name, [logs, *rights.pull_statements(scope, recipe.image)], _MANAGED_POLICIES
+        scope,
+        part,
+        name,
+        [logs, _NO_PARAMETERS, *rights.pull_statements(scope, recipe.image)],
+        _MANAGED_POLICIES,
     )
     component = scope.tagged(
         imagebuilder.Component,
@@ -78,6 +85,7 @@ def _bake(scope: Scope, network: Network, bucket: Any) -> pulumi.Output[str]:
         parent_image=base.id,
         components=[{"component_arn": component.arn}],
         block_device_mappings=[{"device_name": base.root_device, "ebs": disk}],
+        ami_tags={CLUSTER_TAG: scope.names.cluster},
         systems_manager_agent={"uninstall_after_build": False},
     )
     infrastructure = scope.tagged(
@@ -90,8 +98,7 @@ def _bake(scope: Scope, network: Network, bucket: Any) -> pulumi.Output[str]:
         security_group_ids=[network.security_group_id],
         instance_metadata_options={"http_tokens": "required"},
         logging={"s3_logs": {"s3_bucket_name": bucket.bucket, "s3_key_prefix": "bake"}},
-        # Image Builder keeps these two for itself.
-        resource_tags={key: value for key, value in scope.tags.items() if key not in ("Name", "CreatedBy")},
+        resource_tags={key: value for key, value in scope.tags.items() if key not in _RESERVED_TAGS},
         terminate_instance_on_failure=True,
     )
     naming = {
@@ -104,11 +111,18 @@ def _bake(scope: Scope, network: Network, bucket: Any) -> pulumi.Output[str]:
         name=name,
         distributions=[{"region": scope.site.region, "ami_distribution_configuration": naming}],
     )
-    patience = pulumi.ResourceOptions(custom_timeouts=pulumi.CustomTimeouts(create="3h"))
+    # Image Builder would make this itself, and leave it behind.
+    log_group = scope.tagged(
+        cloudwatch.LogGroup, part, name=f"/aws/imagebuilder/{name}", retention_in_days=30
+    )
+    # Pulumi would only update a resource whose creation failed halfway. A failed bake must run again.
+    patience = pulumi.ResourceOptions(
+        custom_timeouts=pulumi.CustomTimeouts(create="3h"), replace_on_changes=["#initerror"]
+    )
     image = scope.tagged(
         imagebuilder.Image,
         part,
-        patience.merge(after(*network.parts)),
+        patience.merge(after(sweeper, log_group)),
         image_recipe_arn=image_recipe.arn,
         infrastructure_configuration_arn=infrastructure.arn,
         distribution_configuration_arn=distribution.arn,

@@ -85,7 +85,7 @@ def test_the_component_bakes_and_tests_an_image_in_a_real_engine(engine, tmp_pat
     )
     (tmp_path / "Dockerfile").write_text(f"FROM {image.TAG}\nCOPY pip.py .\n")
     engine.docker("build", "--tag", "localhost/source:1", tmp_path)
-    stand_ins = programs(tmp_path / "bin", systemctl=f'echo "$@" >{tmp_path}/systemctl')
+    stand_ins = programs(tmp_path / "bin", aws="true", systemctl=f'echo "$@" >{tmp_path}/systemctl')
     env = engine.env | {"PATH": f"{stand_ins}{os.pathsep}{engine.env['PATH']}"}
 
     def run_phase(name, recipe, **options):

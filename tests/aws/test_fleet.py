@@ -1,5 +1,6 @@
 """The wait for a start, against what moto cannot do by itself."""
 
+import threading
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -111,5 +112,20 @@ def test_launch_failures(message, begins):
     assert explain_launch_failure(message).startswith(begins)
 
 
-def test_failures_that_pass_by_themselves_are_waited_out():
-    assert explain_launch_failure("Value (x) is invalid. Invalid IAM Instance Profile ARN.") is None
+@pytest.mark.parametrize(
+    "message",
+    [
+        "Invalid IAM Instance Profile ARN.",
+        "Authentication Failure. Launching failed.",
+        "Interface: [eni-1] in use.",
+    ],
+)
+def test_failures_that_pass_by_themselves_are_waited_out(message):
+    assert explain_launch_failure(message) is None
+
+
+def test_a_busy_group_is_asked_again(cloud, fleet):
+    cloud.answer(400, SetDesiredCapacity="<R><Error><Code>ScalingActivityInProgress</Code></Error></R>")
+    threading.Timer(1, lambda: cloud.answer(SetDesiredCapacity=None)).start()
+    fleet.stop()
+    assert not cloud.instances()

@@ -2,14 +2,19 @@
 
 import base64
 import json
+import subprocess
 import time
+from contextlib import suppress
 
+import psutil
 import pytest
 
 from daskup.ami.recipe import base_ami_parameter
 from daskup.infra.aws.rights import allow
+from tests.testbeds.aws import image_builder
 from tests.testbeds.aws.cloud import ACCOUNT
 from tests.testbeds.aws.policies import not_allowed_by
+from tests.testbeds.commands import environment, eventually
 
 MY_ADDRESS = "203.0.113.7/32"
 
@@ -24,6 +29,7 @@ def leftovers(cloud):
         "security groups": cloud.ec2.describe_security_groups(Filters=ours)["SecurityGroups"],
         "addresses": cloud.ec2.describe_addresses()["Addresses"],
         "buckets": cloud.s3.list_buckets()["Buckets"],
+        "log groups": cloud.logs.describe_log_groups()["logGroups"],
         "roles": cloud.iam.list_roles()["Roles"],
         "profiles": cloud.iam.list_instance_profiles()["InstanceProfiles"],
         "parameters": cloud.ssm.get_parameters_by_path(Path="/daskup", Recursive=True)["Parameters"],
@@ -127,7 +133,8 @@ def test_from_up_to_destroy(stack, cloud):
     # It stops itself as a node would, and someone deletes a rule.
     for group in cloud.groups().values():
         cloud.autoscaling.execute_policy(
-            AutoScalingGroupName=group["AutoScalingGroupName"], PolicyName="stop"
+            AutoScalingGroupName=group["AutoScalingGroupName"],
+            PolicyName=group["AutoScalingGroupName"] + "-stop",
         )
     assert not cloud.instances()
     assert "were set to zero" in stack.smoke(expect=1)["checks"]["scheduler"]["detail"]
@@ -168,11 +175,16 @@ def test_an_ami_is_baked_once_kept_adopted_and_removed(stack, cloud):
     assert f"arn:aws:ecr:us-east-1:{ACCOUNT}:repository/team/rapids" in json.dumps(rights)
     assert "runs no scheduler" in stack.smoke(expect=1)["checks"]["scheduler"]["detail"]
 
-    stack.configure(workers=2, **inputs)
-    assert not [name for name in stack.preview() if "bake" in name or name == "cluster-ami"]
+    stack.configure(workers=2, aws={"placementGroup": True}, **inputs)
+    changes = stack.preview()
+    assert changes["cluster-placement"] == "create"
+    assert not [name for name in changes if "bake" in name or name == "cluster-ami"]
     stack.configure(workers=0, image=image, packages=["lightgbm"])
     assert "create" in {operation for name, operation in stack.preview().items() if "bake" in name}
 
+    image_builder.register_ami(
+        {"daskup:cluster": outputs["bucket"]}
+    )  # As a bake that failed its test leaves one.
     assert f"Kept the AMI {outputs['amiId']}" in stack.pulumi("destroy", "--yes", "--skip-preview").output
     assert (leftovers(cloud), baked()) == ({}, [outputs["amiId"]])
 
@@ -180,8 +192,28 @@ def test_an_ami_is_baked_once_kept_adopted_and_removed(stack, cloud):
     stack.configure(workers=0, aws={"keepAmi": False, "private": True}, **inputs)
     assert "baked earlier from the same inputs" in stack.up().output
     assert stack.outputs()["amiId"] == outputs["amiId"] == baked()[0]
+    assert (
+        len(cloud.ec2.describe_vpc_endpoints()["VpcEndpoints"]),
+        cloud.ec2.describe_internet_gateways()["InternetGateways"],
+    ) == (4, [])
     stack.pulumi("destroy", "--yes", "--skip-preview")
     snapshots = [each["SnapshotId"] for each in cloud.ec2.describe_snapshots()["Snapshots"]]
     assert baked() == []
     assert kept["BlockDeviceMappings"][0]["Ebs"]["SnapshotId"] not in snapshots
     assert not_allowed_by("deployer", cloud.calls()) == set()
+
+
+def test_after_a_killed_up_aws_holds_the_lifetime_and_destroy_recovers(stack, cloud):
+    stack.configure(workers=2, verify=True, aws={"ami": cloud.stock_ami()})
+    command = ["pulumi", "up", "--yes", "--skip-preview", "--non-interactive"]
+    with subprocess.Popen(
+        command, cwd=stack.folder, env=environment(stack.env), stdout=subprocess.DEVNULL
+    ) as up:
+        eventually(lambda: len(cloud.instances()) == 2, 300)
+        for process in [psutil.Process(up.pid), *psutil.Process(up.pid).children(recursive=True)]:
+            with suppress(psutil.NoSuchProcess):
+                process.kill()
+    assert len(cloud.autoscaling.describe_scheduled_actions()["ScheduledUpdateGroupActions"]) == 2
+    stack.pulumi("cancel", "--yes")
+    stack.pulumi("destroy", "--yes", "--skip-preview")
+    assert leftovers(cloud) == {}

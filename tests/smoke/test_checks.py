@@ -91,6 +91,14 @@ def test_a_missing_worker_fails_the_count_and_the_transfer(make_cluster):
     }
 
 
+def test_with_no_worker_at_all_it_fails_at_once_with_the_counts(make_cluster):
+    cluster = make_cluster(0)
+    cluster.node("head", 0).start().wait_ready()
+    failed = failures(expecting(cluster, workers=2))
+    assert failed["workers"] == "0 of 2 workers joined"
+    assert "there is no worker" in failed["join"]
+
+
 def test_a_scheduler_that_lets_anyone_in_fails(make_cluster):
     unlock = "import ssl; dask_scheduler.listeners[0].server_args['ssl_options'].verify_mode = ssl.CERT_NONE"
     cluster = make_cluster(0)

@@ -1,7 +1,9 @@
 """What `destroy` does about the things that Pulumi does not own."""
 
+from typing import Any
+
 from daskup.targets.aws.account import Account, aws_errors, filters, tag_filter, tag_of
-from daskup.targets.aws.layout import CLUSTER_TAG
+from daskup.targets.aws.layout import CLUSTER_TAG, RECIPE_TAG
 
 _NOT_GONE = {
     "Name": "instance-state-name",
@@ -34,8 +36,22 @@ def release_ami(account: Account, ami: str, cluster: str, keep: bool) -> str:
             f"Kept the AMI {ami}, as {why}. Its snapshots bill until you run: aws ec2 deregister-image "
             f"--region {account.region} --image-id {ami} --delete-associated-snapshots"
         )
-    snapshots = [each["Ebs"]["SnapshotId"] for each in found[0]["BlockDeviceMappings"] if "Ebs" in each]
-    account.call("ec2", "deregister_image", ImageId=ami)
-    for snapshot in snapshots:
-        account.call("ec2", "delete_snapshot", SnapshotId=snapshot)
-    return f"Removed the AMI {ami} and its snapshots."
+    return _remove(account, found[0])
+
+
+def remove_failed_bakes(account: Account, cluster: str) -> None:
+    """An AMI gets its recipe's tag only once it has passed its tests."""
+    found = account.call(
+        "ec2", "describe_images", Owners=["self"], Filters=[tag_filter(CLUSTER_TAG, cluster)]
+    )
+    for image in found["Images"]:
+        if not tag_of(image, RECIPE_TAG):
+            print(_remove(account, image), flush=True)
+
+
+def _remove(account: Account, image: dict[str, Any]) -> str:
+    account.call("ec2", "deregister_image", ImageId=image["ImageId"])
+    for mapping in image["BlockDeviceMappings"]:
+        if "Ebs" in mapping:
+            account.call("ec2", "delete_snapshot", SnapshotId=mapping["Ebs"]["SnapshotId"])
+    return f"Removed the AMI {image['ImageId']} and its snapshots."

@@ -21,6 +21,7 @@ _LIFETIME_MARGIN = 300
 # Metal instances take up to a quarter of an hour to terminate.
 _TERMINATION_SECONDS = 1200
 _PLAN_SECONDS = 180
+_BUSY_SECONDS = 600
 _SET_TO_ZERO = Ending(
     "requested", "its Auto Scaling groups were set to zero, by hand or at the end of its lifetime"
 )
@@ -43,7 +44,7 @@ class Fleet:
         self._store.put_plans(head, node)
         self._store.put(layout.RUN_KEY, str(started_at).encode())
         for group in self._both:  # A node's only way to act on its groups.
-            policy = {"AutoScalingGroupName": group, "PolicyName": layout.STOP_POLICY}
+            policy = {"AutoScalingGroupName": group, "PolicyName": f"{group}-stop"}
             to_zero: dict[str, Any] = {"AdjustmentType": "ExactCapacity", "ScalingAdjustment": 0}
             self.account.call("autoscaling", "put_scaling_policy", **policy, **to_zero)
         self._schedule_end(started_at, head.limits.lifetime_seconds)
@@ -78,9 +79,7 @@ class Fleet:
 
     def stop(self, ending: Ending | None = None) -> None:
         """Returns once every instance has gone."""
-        for name, group in self._groups().items():
-            if group["DesiredCapacity"]:
-                self._set_capacity(name, 0)
+        self._set_capacities({name: 0 for name, group in self._groups().items() if group["DesiredCapacity"]})
         if ending and (run := self._store.started_at()):
             self._store.record_verdict(run, ending)
         _wait(lambda: not self._instance_count(), _TERMINATION_SECONDS, "The instances did not terminate")
@@ -103,26 +102,33 @@ class Fleet:
     def start_phase(self) -> str:
         groups = self._groups()
         run = self._store.started_at() or 0
-        for name, group in groups.items():
-            if len(_instances(group, "InService")) < group["DesiredCapacity"]:
-                self._raise_launch_failure(name, since=run)
+        waiting = [
+            name
+            for name, group in groups.items()
+            if len(_instances(group, "InService")) < group["DesiredCapacity"]
+        ]
+        setbacks = "".join(self._launch_setback(name, since=run) for name in waiting)
         running = sum(len(_instances(group, "InService")) for group in groups.values())
         wanted = sum(group["DesiredCapacity"] for group in groups.values())
-        if not self.head_instance():
-            return f"launching instances: {running} of {wanted} running"
+        if self._names.head_group in waiting:
+            return f"launching instances: {running} of {wanted} running{setbacks}"
         return "waiting for the scheduler" if self._store.node_state(run, "head") else "booting the head"
 
-    def _raise_launch_failure(self, group: str, since: int) -> None:
+    def _launch_setback(self, group: str, since: int) -> str:
+        """Describes a failed launch that will pass, and raises on any other."""
         found = self.account.call(
             "autoscaling", "describe_scaling_activities", AutoScalingGroupName=group, MaxRecords=1
         )
         for activity in found["Activities"][:1]:
-            failed = (
+            if (
                 activity["StatusCode"] in ("Failed", "Cancelled")
                 and activity["StartTime"].timestamp() >= since
-            )
-            if failed and (explanation := explain_launch_failure(activity.get("StatusMessage", ""))):
-                raise ClusterError(explanation)
+            ):
+                message = activity.get("StatusMessage", "")
+                if explanation := explain_launch_failure(message):
+                    raise ClusterError(explanation)
+                return f" (AWS is trying again after: {message})"
+        return ""
 
     def _groups(self) -> dict[str, Any]:
         found = self.account.call(
@@ -134,13 +140,27 @@ class Fleet:
         return sum(len(_instances(group)) for group in self._groups().values())
 
     def _resize(self, nodes: int) -> None:
-        self._set_capacity(self._names.head_group, 1)
-        self._set_capacity(self._names.node_group, nodes - 1)
+        self._set_capacities({self._names.head_group: 1, self._names.node_group: nodes - 1})
 
-    def _set_capacity(self, group: str, count: int) -> None:
-        self.account.call(
-            "autoscaling", "set_desired_capacity", AutoScalingGroupName=group, DesiredCapacity=count
-        )
+    def _set_capacities(self, counts: dict[str, int]) -> None:
+        """A group that is busy is asked again, and does not hold up the other."""
+
+        def all_accepted() -> bool:
+            for group, count in list(counts.items()):
+                try:
+                    self.account.call(
+                        "autoscaling",
+                        "set_desired_capacity",
+                        AutoScalingGroupName=group,
+                        DesiredCapacity=count,
+                    )
+                    del counts[group]
+                except AwsError as error:
+                    if error.code not in ("ScalingActivityInProgress", "ResourceContention"):
+                        raise
+            return not counts
+
+        _wait(all_accepted, _BUSY_SECONDS, "Auto Scaling stayed too busy to take a new size")
 
     def _schedule_end(self, started_at: int, lifetime: float | None) -> None:
         """On AWS's side, for a head that hangs."""

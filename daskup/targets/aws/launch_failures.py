@@ -31,8 +31,11 @@ _KNOWN = (
         "AWS is still verifying the account for this region. Wait for its email.",
     ),
 )
-# These pass by themselves, and Auto Scaling tries again.
-_PASSING = re.compile(r"Invalid IAM Instance Profile|currently in use", re.IGNORECASE)
+# These pass by themselves, as a new role or a freed interface becomes known, and Auto Scaling tries again.
+_PASSING = re.compile(
+    r"Invalid IAM Instance Profile|Authentication Failure|attempting to assume role|(currently|\]) in use",
+    re.IGNORECASE,
+)
 
 
 def explain_launch_failure(message: str) -> str | None:

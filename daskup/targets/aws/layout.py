@@ -5,7 +5,6 @@ from dataclasses import dataclass
 CLUSTER_TAG = "daskup:cluster"
 RECIPE_TAG = "daskup:recipe"
 SCHEDULER_PORT, DASHBOARD_PORT, UCX_PORT = 8786, 8787, 8788
-STOP_POLICY = "stop"
 
 # In the bucket. ami/node/run-node.sh reads and writes the same keys.
 AGENT_KEY = "boot/agent.zip"

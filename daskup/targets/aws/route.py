@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from daskup.targets.aws.account import Account
 
 PLUGIN = "session-manager-plugin"
-PLUGIN_ADVICE = f"install AWS's {PLUGIN}, or put this machine's address in daskup:aws.allowedCidrs"
+PLUGIN_ADVICE = f"install AWS's {PLUGIN} (newer than 1.2.497), or put your address in daskup:aws.allowedCidrs"
 # The plugin reads the session from this variable, which keeps its token out of the process list.
 _SESSION_VARIABLE = "AWS_SSM_START_SESSION_RESPONSE"
 _TUNNEL_SECONDS = 30

@@ -3,6 +3,8 @@
 import json
 import secrets
 
+import boto3
+
 from daskup.settings.values import UNKNOWN
 
 _AMI_TAGS = {}  # By the distribution's ARN.
@@ -21,7 +23,7 @@ def apply(kind, schema, planned):
     if what == "distribution-configuration":
         _AMI_TAGS[state["arn"]] = state["distribution"][0]["ami_distribution_configuration"][0]["ami_tags"]
     if what == "image":
-        ami = _register_ami(_AMI_TAGS[state["distribution_configuration_arn"]])
+        ami = register_ami(_AMI_TAGS[state["distribution_configuration_arn"]])
         details = {"account_id": "123456789012", "description": "", "name": "", "region": "us-east-1"}
         state["output_resources"] = [{"amis": [{"image": ami, **details}], "containers": []}]
     return state
@@ -35,9 +37,7 @@ def _settled(value, spec):
     return [] if value == UNKNOWN else value and [_settled(each, spec) for each in value]
 
 
-def _register_ami(tags):
-    import boto3
-
+def register_ami(tags):
     ec2 = boto3.Session("test-key", "test-secret").client("ec2", "us-east-1")
     base = ec2.describe_images(Owners=["amazon"])["Images"][0]["ImageId"]
     builder = ec2.run_instances(ImageId=base, MinCount=1, MaxCount=1)["Instances"][0]["InstanceId"]
