@@ -16,6 +16,13 @@ def client_config(settings: Settings, on_gpu: bool) -> dict[str, Any]:
     return merge_dask_config(tuned, settings.dask)
 
 
+def preload_flags(settings: Settings, process: str) -> list[str]:
+    """Dask drops the preloads in its config when a command brings its own, as ours and Dask-CUDA's do."""
+    section = settings.dask.get("distributed", {}).get(process)
+    preloads = (section.get("preload") if isinstance(section, dict) else None) or []
+    return [f"--preload={each}" for each in (preloads if isinstance(preloads, list) else [preloads])]
+
+
 def node_config(settings: Settings, placement: Placement) -> dict[str, Any]:
     folder = NodeFolder(Path(placement.folder))
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from daskup.node.folder import NodeFolder
 from daskup.node.spec import PACKAGE_IN_ZIP, Command, Limits, NodePlan
-from daskup.plan.config import node_config
+from daskup.plan.config import node_config, preload_flags
 from daskup.plan.placement import Placement
 from daskup.plan.workers import plan_workers, render_flags
 from daskup.settings import Settings, WorkerOptions
@@ -41,7 +41,12 @@ def _plan_scheduler(settings: Settings, placement: Placement) -> Command:
     }
     devices = placement.head_devices
     return Command(
-        arguments=["-m", "distributed.cli.dask_scheduler", *render_flags(dict(flags))],
+        arguments=[
+            "-m",
+            "distributed.cli.dask_scheduler",
+            *render_flags(dict(flags)),
+            *preload_flags(settings, "scheduler"),
+        ],
         env={} if devices is None else {"CUDA_VISIBLE_DEVICES": devices},
     )
 

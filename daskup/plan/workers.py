@@ -4,6 +4,7 @@ from pathlib import Path
 
 from daskup.node.folder import NodeFolder
 from daskup.node.spec import WorkersCommand
+from daskup.plan.config import preload_flags
 from daskup.plan.placement import Placement
 from daskup.settings import Settings, WorkerOptions
 from daskup.settings.hardware import GpuModel, spills_cudf
@@ -45,7 +46,7 @@ def plan_workers(settings: Settings, placement: Placement) -> WorkersCommand | N
     flags |= options.model_dump(include=set(CPU_OPTIONS), exclude_none=True)
     address = placement.head.inner_address(settings.transport)
     return WorkersCommand(
-        arguments=[*program, address, *render_flags(flags)],
+        arguments=[*program, address, *render_flags(flags), *preload_flags(settings, "worker")],
         env=env,
         count=placement.workers,
         name_argument=f"--name={{node}}.{kind}",

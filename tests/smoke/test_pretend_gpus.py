@@ -64,7 +64,9 @@ def test_dask_cuda_accepts_every_option(make_cluster, tmp_path):
         "rmmLogDirectory": str(tmp_path),
         "enableNvlink": False,
     }
-    cluster = started(make_cluster, gpu(0), workerOptions=options)
+    cluster = started(
+        make_cluster, gpu(0), workerOptions=options, dask={"distributed.worker.preload": ["shelve"]}
+    )
 
     def observe(dask_worker):
         import sys
@@ -75,7 +77,7 @@ def test_dask_cuda_accepts_every_option(make_cluster, tmp_path):
             dask_worker.data.device_buffer.n,
             dask_worker.state.total_resources,
             dask_worker.local_directory.startswith(str(tmp_path)),
-            "wave" in sys.modules,
+            {"wave", "shelve"} <= set(sys.modules),
         )
 
     with daskup.connect(outputs=cluster.outputs) as client:

@@ -6,7 +6,8 @@ import re
 import sys
 from urllib.parse import parse_qs
 
-from moto.ec2.models.launch_templates import LaunchTemplateBackend
+from moto.ec2.models.launch_templates import LaunchTemplate, LaunchTemplateBackend
+from moto.ec2.utils import parse_user_data
 from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_backend_app
 from moto.s3.responses import S3Response
 from werkzeug.serving import run_simple
@@ -38,6 +39,17 @@ def _take_tags_at_creation(real):
     return put
 
 
+def _parse_user_data_of_later_versions(real):
+    def create(self, data, description):
+        if type(data.get("UserData")) is str:
+            data["UserData"] = parse_user_data(data["UserData"])
+        return real(self, data, description)
+
+    return create
+
+
+# Without this, moto cannot launch from a template's second version.
+LaunchTemplate.create_version = _parse_user_data_of_later_versions(LaunchTemplate.create_version)
 # Two places where moto mislays tags, which would make a second `up` set them again.
 LaunchTemplateBackend.create_launch_template = _keep_own_tags_out_of_the_template(
     LaunchTemplateBackend.create_launch_template
