@@ -1,5 +1,6 @@
 """Waits until every worker has computed a known answer, or stops the cluster and says why not."""
 
+import math
 import time
 from collections.abc import Callable
 
@@ -13,6 +14,8 @@ from daskup.targets.local.gpus import MIG_ADVICE
 
 # The agents keep the same deadline, and know more about what went wrong.
 _HEAD_START_FOR_AGENTS = 20
+# A tunnel's far end may register a little after the cluster is up.
+_ROUTE_SECONDS = 120
 _REMINDER_SECONDS = 30
 _HINTS = {
     "NoPermission": f"NVML was refused the GPU. If it is split with MIG, {MIG_ADVICE}.",
@@ -85,6 +88,7 @@ def _stop(session: Session, ending: Ending) -> str:
 def _wait_for_workers(session: Session, timeout: float, progress: _Progress) -> None:
     wanted = session.connection.expected.workers
     last_error = ""
+    reachable_by = math.inf
     while progress.elapsed < timeout + _HEAD_START_FOR_AGENTS:
         state = session.target.head_state()
         if state and state.ending:
@@ -93,6 +97,10 @@ def _wait_for_workers(session: Session, timeout: float, progress: _Progress) -> 
             joined = len(session.call("status")["workers"])
         except ClusterError as error:
             last_error = str(error)
+            if state and state.ready:
+                reachable_by = min(reachable_by, progress.elapsed + _ROUTE_SECONDS)
+            if progress.elapsed > reachable_by:
+                raise ClusterError(f"The cluster is up, but cannot be reached from here. {error}") from None
             progress.update(session.target.start_phase())
         else:
             if joined >= wanted:

@@ -1,12 +1,15 @@
 """The wait for a start, against what moto cannot do by itself."""
 
+import json
 import threading
+from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from daskup.errors import ClusterError
 from daskup.infra import readiness
+from daskup.node.state import NodeState
 from daskup.plan import Endpoints, Placement, plan_node
 from daskup.targets.aws.account import Account
 from daskup.targets.aws.fleet import Fleet
@@ -81,6 +84,17 @@ def test_nodes_that_never_report_are_stopped_at_the_deadline(cloud, fleet, conne
     cloud.allow_sessions()
     with pytest.raises(ClusterError, match=r"not ready in 3s(.|\n)*while booting the head(.|\n)*a bucket"):
         readiness.wait_until_proven(connection, 3, print, is_start=True)
+    assert not cloud.instances()
+
+
+def test_a_cluster_that_is_up_but_out_of_reach_fails_early(cloud, fleet, connection, monkeypatch):
+    monkeypatch.setattr(readiness, "_ROUTE_SECONDS", 0)
+    monkeypatch.setenv("PATH", "")
+    run = int(fleet.state().started_at)
+    ready = json.dumps(asdict(NodeState(1, run, "", ready=True)))
+    cloud.s3.put_object(Bucket=NAME, Key=f"nodes/{run}/head/state.json", Body=ready)
+    with pytest.raises(ClusterError, match=r"cannot be reached from here.*session-manager-plugin"):
+        readiness.wait_until_proven(connection, 900, print, is_start=True)
     assert not cloud.instances()
 
 
