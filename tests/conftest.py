@@ -1,5 +1,6 @@
 import json
 import os
+import signal
 from contextlib import ExitStack, closing
 from pathlib import Path
 
@@ -24,6 +25,9 @@ def real_gpu_env():
 def isolated(tmp_path_factory, real_gpu_env):
     """Keeps tests away from the developer's own stacks, logins and GPUs."""
     pulumi = find_pulumi()
+    # A background job or nohup ignores these, and the commands under test would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
     with pytest.MonkeyPatch.context() as patch:
         for name in list(os.environ):
             if name.startswith(("PULUMI_", "DASK_", "PYTHONDONTWRITEBYTECODE")):
