@@ -45,7 +45,9 @@ class Job:
             return self._follow(timeout)
         except ClusterError:
             raise
-        except BaseException:
+        except BaseException as error:
+            if isinstance(error, BrokenPipeError):  # As with `| head`, whose user wants no last words.
+                self._sink = lambda *_: None
             with suppress(ClusterError):
                 self._end()
             raise

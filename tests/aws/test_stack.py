@@ -2,11 +2,8 @@
 
 import base64
 import json
-import subprocess
 import time
-from contextlib import suppress
 
-import psutil
 import pytest
 
 from daskup.ami.recipe import base_ami_parameter
@@ -14,7 +11,6 @@ from daskup.infra.aws.rights import allow
 from tests.testbeds.aws import image_builder
 from tests.testbeds.aws.cloud import ACCOUNT
 from tests.testbeds.aws.policies import not_allowed_by
-from tests.testbeds.commands import environment, eventually
 
 MY_ADDRESS = "203.0.113.7/32"
 
@@ -205,14 +201,8 @@ def test_an_ami_is_baked_once_kept_adopted_and_removed(stack, cloud):
 
 def test_after_a_killed_up_aws_holds_the_lifetime_and_destroy_recovers(stack, cloud):
     stack.configure(workers=2, verify=True, aws={"ami": cloud.stock_ami()})
-    command = ["pulumi", "up", "--yes", "--skip-preview", "--non-interactive"]
-    with subprocess.Popen(
-        command, cwd=stack.folder, env=environment(stack.env), stdout=subprocess.DEVNULL
-    ) as up:
-        eventually(lambda: len(cloud.instances()) == 2, 300)
-        for process in [psutil.Process(up.pid), *psutil.Process(up.pid).children(recursive=True)]:
-            with suppress(psutil.NoSuchProcess):
-                process.kill()
+    stack.kill_up_while_it_waits()
+    assert len(cloud.instances()) == 2
     assert len(cloud.autoscaling.describe_scheduled_actions()["ScheduledUpdateGroupActions"]) == 2
     stack.pulumi("cancel", "--yes")
     stack.pulumi("destroy", "--yes", "--skip-preview")

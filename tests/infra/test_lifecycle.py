@@ -3,9 +3,7 @@
 import json
 import os
 import shutil
-import signal
 import socket
-import subprocess
 import time
 import urllib.request
 from urllib.parse import urlsplit
@@ -15,7 +13,7 @@ import pytest
 
 import daskup
 from daskup.node.processes import node_processes
-from tests.testbeds.commands import environment, eventually
+from tests.testbeds.commands import eventually
 
 HEAD, READY = "cluster-head", "cluster-ready"
 
@@ -175,16 +173,8 @@ def test_without_verify_up_does_not_wait(project):
 
 
 def test_destroy_after_a_killed_up_leaves_nothing(project):
-    command = ["pulumi", "up", "--yes", "--skip-preview", "--non-interactive"]
-    options = {"cwd": project.folder, "env": environment(project.env), "stdout": subprocess.DEVNULL}
-    with subprocess.Popen(command, **options) as up:
-        eventually(lambda: any(folder.plan.exists() for folder in project.node_folders()))
-        time.sleep(0.1)
-        helpers = psutil.Process(up.pid).children(recursive=True)
-        up.send_signal(signal.SIGKILL)
+    project.kill_up_while_it_waits()
     folder = project.node.path
-    for process in set(helpers) - set(node_processes(folder)):
-        process.kill()
     assert node_processes(folder)
     project.pulumi("cancel", "--yes")
     project.pulumi("destroy", "--yes")

@@ -2,15 +2,18 @@
 
 import json
 import shutil
+import subprocess
 import sys
+from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import yaml
 
 from daskup.node.folder import NodeFolder
-from daskup.node.processes import kill_node_processes, node_processes
+from daskup.node.processes import NODE_VARIABLE, kill_node_processes, node_processes
 from daskup.record import Connection
-from tests.testbeds.commands import DASKUP, ROOT, execute
+from tests.testbeds.commands import DASKUP, ROOT, environment, execute
 
 
 class Project:
@@ -67,6 +70,19 @@ class Project:
 
     def up(self, **options):
         return self.pulumi("up", "--yes", "--skip-preview", **options)
+
+    def kill_up_while_it_waits(self):
+        """Not at any moment: a kill in the middle of a write can spoil Pulumi's own state file."""
+        command = ["pulumi", "up", "--yes", "--skip-preview", "--non-interactive"]
+        with subprocess.Popen(
+            command, cwd=self.folder, env=environment(self.env), stdout=subprocess.PIPE
+        ) as up:
+            assert any(b" s] " in line for line in up.stdout)
+            family = [psutil.Process(up.pid), *psutil.Process(up.pid).children(recursive=True)]
+            for process in family:
+                with suppress(psutil.NoSuchProcess):
+                    if NODE_VARIABLE not in process.environ():
+                        process.kill()
 
     def preview(self):
         """What would happen, as {resource name: operation}."""
