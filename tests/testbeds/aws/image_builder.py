@@ -1,11 +1,10 @@
 """moto has no Image Builder. Its resources are validated and planned for real, and then made up here."""
 
-import json
 import secrets
 
 import boto3
 
-from daskup.settings.values import UNKNOWN
+from tests.testbeds.bridge.shapes import settled
 
 _AMI_TAGS = {}  # By the distribution's ARN.
 
@@ -15,7 +14,7 @@ def handles(kind):
 
 
 def apply(kind, schema, planned):
-    state = _settled(planned, {"block": schema})
+    state = settled(planned, {"block": schema})
     what = kind.removeprefix("aws_imagebuilder_").replace("_", "-")
     state["id"] = state["arn"] = (
         f"arn:aws:imagebuilder:us-east-1:123456789012:{what}/{state['name'] or 'image'}/1.0.0/1"
@@ -27,14 +26,6 @@ def apply(kind, schema, planned):
         details = {"account_id": "123456789012", "description": "", "name": "", "region": "us-east-1"}
         state["output_resources"] = [{"amis": [{"image": ami, **details}], "containers": []}]
     return state
-
-
-def _settled(value, spec):
-    if "block" not in spec:
-        return None if UNKNOWN in json.dumps(value) else value
-    if isinstance(value, dict):
-        return {key: _settled(each, spec["block"][key]) for key, each in value.items()}
-    return [] if value == UNKNOWN else value and [_settled(each, spec) for each in value]
 
 
 def register_ami(tags):

@@ -1,193 +1,20 @@
-"""A stand-in for Pulumi's AWS plugin, which hands every call to the real Terraform provider."""
-
-import base64
-import functools
-import json
-import os
-import re
-from concurrent.futures import ThreadPoolExecutor
-from importlib.metadata import version
-
-import grpc
-from google.protobuf import empty_pb2, json_format, struct_pb2
-from pulumi.runtime.proto import plugin_pb2, provider_pb2_grpc
-from pulumi.runtime.proto import provider_pb2 as pb
+"""A stand-in for Pulumi's AWS plugin. The real Terraform provider applies its changes to moto."""
 
 from tests.testbeds.aws import image_builder
-from tests.testbeds.aws.shapes import (
-    propose,
-    sdk_class,
-    terraform_name,
-    terraform_type,
-    to_pulumi,
-    to_terraform,
-)
-from tests.testbeds.aws.terraform import Provider, RejectedError
-
-_SIGNATURE, _SECRET = "4dabf18193072939515e22adb298388d", "1b47061264138c4ac30d75fd1eb44270"
+from tests.testbeds.aws.terraform import RELEASE
+from tests.testbeds.bridge.plugin import Plugin
 
 
-def _revealed(value):
-    if isinstance(value, dict):
-        return (
-            _revealed(value["value"]) if _SIGNATURE in value else {k: _revealed(v) for k, v in value.items()}
-        )
-    return list(map(_revealed, value)) if isinstance(value, list) else value
+class AwsPlugin(Plugin):
+    def is_made_up(self, kind):
+        return image_builder.handles(kind)
 
-
-def _plain(message):
-    return _revealed(json_format.MessageToDict(message))
-
-
-def _struct(value):
-    return json_format.ParseDict(value, struct_pb2.Struct())
-
-
-def _token(urn):
-    return urn.split("::")[2].rpartition("$")[2]
-
-
-def _saved(properties):
-    state, private = json.loads(_plain(properties)["__terraform"])
-    return state, base64.b64decode(private)
-
-
-def rpc(method):
-    @functools.wraps(method)
-    def call(self, request, context):
-        try:
-            return method(self, request) or empty_pb2.Empty()
-        except RejectedError as error:
-            return context.abort(grpc.StatusCode.UNKNOWN, str(error))
-
-    return call
-
-
-class Plugin(provider_pb2_grpc.ResourceProviderServicer):
-    def __init__(self):
-        self._terraform = Provider()
-
-    def _kind(self, urn):
-        kind = terraform_type(_token(urn), self._terraform.resources)
-        return kind, self._terraform.schema(kind)
-
-    def _outputs(self, urn, state, private):
-        schema, outputs = self._kind(urn)[1], to_pulumi(state, sdk_class(_token(urn)))
-        outputs["__terraform"] = json.dumps([state, base64.b64encode(private).decode()])
-        secret = [
-            name
-            for name in outputs
-            if schema.get(terraform_name(name, schema), {"sensitive": True}).get("sensitive")
-        ]
-        return _struct(outputs | {name: {_SIGNATURE: _SECRET, "value": outputs[name]} for name in secret})
-
-    def _plan(self, urn, inputs, stored=None):
-        kind, schema = self._kind(urn)
-        config = to_terraform(_plain(inputs), schema)
-        prior, private = _saved(stored) if stored else (None, b"")
-        return (
-            prior,
-            config,
-            *self._terraform.plan(kind, prior, propose(prior, config, schema), config, private),
-        )
-
-    def _change(self, request, inputs, stored=None):
-        kind, schema = self._kind(request.urn)
-        prior, config, state, _, private = self._plan(request.urn, inputs, stored)
-        if not request.preview and image_builder.handles(kind):
-            state = image_builder.apply(kind, schema, state)
-        elif not request.preview:
-            state, private = self._terraform.apply(kind, prior, state, config, private)
-        return "" if request.preview else state["id"], self._outputs(request.urn, state, private)
-
-    @rpc
-    def GetPluginInfo(self, _):
-        return plugin_pb2.PluginInfo(version=version("pulumi_aws"))
-
-    @rpc
-    def CheckConfig(self, request):
-        return pb.CheckResponse(inputs=request.news)
-
-    @rpc
-    def DiffConfig(self, _):
-        return pb.DiffResponse()
-
-    @rpc
-    def Cancel(self, _):
-        return None
-
-    @rpc
-    def Configure(self, request):
-        self._terraform.connect()
-        settings = {
-            name: json.loads(value)
-            if isinstance(value, str) and re.match(r"[\[{]|true$|false$", value)
-            else value
-            for name, value in _plain(request.args).items()
-            if name != "version"
-        }
-        self._terraform.configure(to_terraform(settings, self._terraform.config_schema))
-        return pb.ConfigureResponse(supportsPreview=True)
-
-    @rpc
-    def Check(self, request):
-        (kind, schema), inputs = self._kind(request.urn), _plain(request.news)
-        try:
-            self._terraform.validate(kind, to_terraform(inputs, schema))
-        except RejectedError as error:
-            return pb.CheckResponse(failures=[pb.CheckFailure(reason=str(error))])
-        return pb.CheckResponse(inputs=_struct(inputs))
-
-    @rpc
-    def Diff(self, request):
-        olds, news = _plain(request.old_inputs), _plain(request.news)
-        if olds == news and image_builder.handles(self._kind(request.urn)[0]):
-            return pb.DiffResponse(changes=pb.DiffResponse.DIFF_NONE)
-        prior, _, planned, replacing, _ = self._plan(request.urn, request.news, request.olds)
-        changed = {key for key in planned if planned[key] != prior[key]}
-
-        def named(keys):
-            return [name for name in olds | news if terraform_name(name, planned) in keys] or sorted(keys)
-
-        changes = pb.DiffResponse.DIFF_SOME if changed else pb.DiffResponse.DIFF_NONE
-        replaces = named(changed & set(replacing) - {"id"})
-        # As Pulumi's own plugin does for a resource whose name is given.
-        first = bool(replaces) and "name" in news
-        return pb.DiffResponse(
-            changes=changes, diffs=named(changed), replaces=replaces, deleteBeforeReplace=first
-        )
-
-    @rpc
-    def Create(self, request):
-        identifier, outputs = self._change(request, request.properties)
-        return pb.CreateResponse(id=identifier, properties=outputs)
-
-    @rpc
-    def Update(self, request):
-        return pb.UpdateResponse(properties=self._change(request, request.news, request.olds)[1])
-
-    @rpc
-    def Read(self, request):
-        kind, (state, private) = self._kind(request.urn)[0], _saved(request.properties)
-        if not image_builder.handles(kind):
-            state, private = self._terraform.read(kind, state, private)
-        if not state:
-            return pb.ReadResponse()
-        return pb.ReadResponse(
-            id=request.id, properties=self._outputs(request.urn, state, private), inputs=request.inputs
-        )
-
-    @rpc
-    def Delete(self, request):
-        kind, (state, private) = self._kind(request.urn)[0], _saved(request.properties)
-        if not image_builder.handles(kind):
-            self._terraform.apply(kind, state, None, None, private)
+    def apply(self, change):
+        if not self.is_made_up(change.kind):
+            return super().apply(change)
+        schema = self.terraform.schema(change.kind)
+        return change.planned and image_builder.apply(change.kind, schema, change.planned), change.private
 
 
 if __name__ == "__main__":
-    server = grpc.server(ThreadPoolExecutor(16))
-    provider_pb2_grpc.add_ResourceProviderServicer_to_server(Plugin(), server)
-    port = server.add_insecure_port("127.0.0.1:0")
-    server.start()
-    os.write(1, b"%d\n" % port)
-    server.wait_for_termination()
+    AwsPlugin("pulumi_aws", RELEASE).serve()

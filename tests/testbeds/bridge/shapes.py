@@ -8,7 +8,7 @@ from importlib import import_module
 from pulumi import _types
 
 from daskup.settings.values import UNKNOWN
-from tests.testbeds.aws.terraform import RejectedError
+from tests.testbeds.bridge.terraform import RejectedError
 
 _IMPORTING = threading.Lock()  # The SDK's lazy modules are not thread-safe.
 
@@ -17,11 +17,16 @@ def _flat(name):
     return name.replace("_", "").lower()
 
 
-def terraform_type(token, known):
+def terraform_type(token, known, prefix):
     _, module, name = token.split(":")
+    module, name = module.partition("/")[0], name.removeprefix("get")
     by_flat_name = {_flat(kind): kind for kind in known}
-    guesses = (_flat(f"aws{module.partition('/')[0]}{name}"), _flat(f"aws{name}"))
-    return next(by_flat_name[guess] for guess in guesses if guess in by_flat_name)
+    # Such as storage.Bucket, projects.Service, serviceaccount.Account and ec2.Vpc.
+    stems = (module, module.removesuffix("s"), module.removesuffix(name.lower()), "")
+    for guess in (_flat(prefix + stem + name) for stem in stems):
+        if guess in by_flat_name:
+            return by_flat_name[guess]
+    raise RejectedError(f"the Terraform provider has nothing for {token}")
 
 
 def terraform_name(name, names):
@@ -91,10 +96,22 @@ def propose(prior, config, schema):
     return proposed
 
 
+def settled(value, spec, blank=lambda _: None):
+    """A planned value, with `blank(type)` in place of whatever is unknown."""
+    if "block" not in spec:
+        return blank(spec["type"]) if UNKNOWN in json.dumps(value) else value
+    if isinstance(value, dict):
+        return {key: settled(each, spec["block"][key], blank) for key, each in value.items()}
+    return [] if value == UNKNOWN else value and [settled(each, spec, blank) for each in value]
+
+
 def sdk_class(token):
-    _, module, name = token.split(":")
+    """A resource's class, or that of a function's result."""
+    package, module, name = token.split(":")
+    if name.startswith("get"):
+        name = f"G{name[1:]}Result"
     with _IMPORTING:
-        return getattr(import_module(f"pulumi_aws.{module.partition('/')[0]}"), name)
+        return getattr(import_module(f"pulumi_{package}.{module.partition('/')[0]}"), name)
 
 
 def to_pulumi(value, hint):
