@@ -13,6 +13,8 @@ import pytest
 from tests.testbeds.aws import terraform
 from tests.testbeds.commands import ROOT
 from tests.testbeds.docker import tools as docker_tools
+from tests.testbeds.google import provider as google_provider
+from tests.testbeds.kubernetes import tools as kubernetes_tools
 
 FOLDER = ROOT / ".venv" / "testbeds"
 WHEELS = FOLDER / "wheels"
@@ -45,7 +47,9 @@ def find_other_python():
 
 def main():
     docker_tools.download()
+    kubernetes_tools.download()
     terraform.download()
+    google_provider.download()
     project = (ROOT / "pyproject.toml").read_text()
     wanted = project + (ROOT / "constraints.txt").read_text() + Path(__file__).read_text()
     stamp = FOLDER / hashlib.sha256(wanted.encode()).hexdigest()
@@ -55,7 +59,7 @@ def main():
     shutil.rmtree(FOLDER, ignore_errors=True)
     builders = ("editables", "hatchling", "pip", "setuptools", "wheel")
     dependencies = tomllib.loads(project)["project"]["dependencies"]
-    pip(sys.executable, "download", "--dest", WHEELS, *builders, *dependencies)
+    pip(sys.executable, "download", "--dest", WHEELS, *builders, *dependencies, "gcsfs")
     if other := find_other_python():
         subprocess.run([other, "-m", "venv", OTHER_PYTHON.parents[1]], check=True)
         pip(OTHER_PYTHON, "install", *_CLIENT_ONLY)

@@ -13,7 +13,7 @@ class Engine:
     """`env` lets a subprocess use it. There are no cgroups, so resource limits are not enforced."""
 
     def __init__(self, scratch_folder):
-        _require_private_network()
+        require_private_network()
         scratch = Path(scratch_folder).resolve()
         scratch.mkdir(parents=True, exist_ok=True)
         self.log = scratch / "dockerd.log"
@@ -53,7 +53,7 @@ class Engine:
         return not self.docker("version", expect=None).returncode
 
 
-def _require_private_network():
+def require_private_network():
     links = json.loads(execute("ip", "-json", "link").stdout)
     if others := [link["ifname"] for link in links if "UP" in link["flags"] and link["ifname"] != "lo"]:
         raise RuntimeError(f"Containers could reach {', '.join(others)}; use scripts/test, which has only lo")

@@ -12,9 +12,16 @@ from pathlib import Path
 from tests.testbeds.commands import ROOT, execute
 
 TAG = "localhost/dask:test"
+OTHER_TAG = "localhost/dask:other"
+BANNER = "This image stands in for RAPIDS."
 UID = 1001
 _HOME = "home/rapids"
-_PACKAGES = ("dask[dataframe]", "distributed")
+_PACKAGES = ("dask[dataframe]", "distributed", "pip")
+_ENTRYPOINT = f"""#!/bin/sh
+echo "{BANNER}" >&2
+export THROUGH_ENTRYPOINT=1
+exec "$@"
+"""
 
 
 def assemble(archive, busybox):
@@ -23,7 +30,27 @@ def assemble(archive, busybox):
         _add_base(root, busybox)
         _add_python(root)
         _add_shared_libraries(root)
-        _pack(root, archive)
+        # As in the RAPIDS image, Python belongs to the user, who can therefore install packages.
+        execute("chown", "-hR", f"{UID}:{UID}", root / "usr/local")
+        entrypoint = root / _HOME / "entrypoint.sh"
+        entrypoint.write_text(_ENTRYPOINT)
+        entrypoint.chmod(0o755)
+        settings = {
+            "User": "rapids",
+            "WorkingDir": f"/{_HOME}",
+            "Env": ["PATH=/usr/local/bin:/usr/bin:/bin", f"HOME=/{_HOME}", "LANG=C.UTF-8"],
+            "Entrypoint": [f"/{entrypoint.relative_to(root)}"],
+            "Cmd": ["python"],
+        }
+        _pack(root, archive, [TAG, OTHER_TAG], settings)
+
+
+def assemble_pause(archive, busybox, tag):
+    """The idle container that holds a pod's namespaces."""
+    with tempfile.TemporaryDirectory(dir=archive.parent) as scratch:
+        root = Path(scratch, "root")
+        _add_base(root, busybox)
+        _pack(root, archive, [tag], {"Cmd": ["/bin/sleep", "2147483647"]})
 
 
 def _add_base(root, busybox):
@@ -45,7 +72,7 @@ def _add_python(root):
     stdlib = Path(sysconfig.get_path("stdlib"))
     library = root / "usr/local/lib" / stdlib.name
     unused = ("*.opt-?.pyc", "*-packages", "config-3*", "idlelib", "sitecustomize.py", "test", "*tkinter*")
-    shutil.copytree(stdlib, library, ignore=shutil.ignore_patterns(*unused))
+    shutil.copytree(stdlib, library, ignore=shutil.ignore_patterns("EXTERNALLY-MANAGED", *unused))
     packages = library / "site-packages"
     # Debian's Python looks under the other name.
     (library / "dist-packages").symlink_to(packages.name)
@@ -53,7 +80,7 @@ def _add_python(root):
     execute(sys.executable, "-m", "pip", "install", *options, *_PACKAGES)
     for folder in (packages / "bin", packages / "pyarrow/include", *packages.rglob("tests")):
         shutil.rmtree(folder, ignore_errors=True)
-    # The image's user cannot write bytecode, so every container would compile it anew.
+    # Otherwise every container would compile the bytecode anew.
     execute(sys.executable, "-m", "compileall", "-q", "-j0", "-s", root, "-p", "/", packages)
 
 
@@ -68,7 +95,7 @@ def _add_shared_libraries(root):
             shutil.copy(path, target)
 
 
-def _pack(root, archive):
+def _pack(root, archive, tags, settings):
     """One layer, in the format of `docker save`."""
     scratch = root.parent
     execute("tar", "-C", root, "--numeric-owner", "--mode=a+rX", "-cf", scratch / "layer.tar", ".")
@@ -77,16 +104,12 @@ def _pack(root, archive):
     config = {
         "architecture": execute("dpkg", "--print-architecture").stdout.strip(),
         "os": "linux",
-        "config": {
-            "User": "rapids",
-            "WorkingDir": f"/{_HOME}",
-            "Env": ["PATH=/usr/local/bin:/usr/bin:/bin", f"HOME=/{_HOME}", "LANG=C.UTF-8"],
-            "Cmd": ["python"],
-        },
+        "config": settings,
         "rootfs": {"type": "layers", "diff_ids": [f"sha256:{digest}"]},
         "history": [{"created_by": __name__}],
     }
-    manifest = [{"Config": "config.json", "RepoTags": [TAG], "Layers": ["layer.tar"]}]
+    manifest = [{"Config": "config.json", "RepoTags": tags, "Layers": ["layer.tar"]}]
     (scratch / "config.json").write_text(json.dumps(config))
     (scratch / "manifest.json").write_text(json.dumps(manifest))
     execute("tar", "-C", scratch, "-cf", archive, "manifest.json", "config.json", "layer.tar")
+    archive.chmod(0o644)

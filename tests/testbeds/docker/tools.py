@@ -36,7 +36,7 @@ def download():
     FOLDER.mkdir(parents=True)
     with ThreadPoolExecutor() as background:
         aws_cli = background.submit(_fetch_aws_cli)
-        _unpack_debian_packages()
+        unpack_debian_packages(_PACKAGES, _UNPACKED)
         image.assemble(IMAGE_ARCHIVE, shutil.which("busybox", path=unpacked_env()["PATH"]))
         aws_cli.result()
     # The client has a folder of its own, so that the other unpacked programs shadow nothing in a test.
@@ -63,18 +63,19 @@ def cloud_init_schema(path):
     return execute(*command, env=unpacked_env(), expect=None)
 
 
-def _unpack_debian_packages():
-    with tempfile.TemporaryDirectory(dir=FOLDER) as scratch:
+def unpack_debian_packages(packages, folder):
+    """With those of their dependencies that this machine lacks."""
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
         # Private lists, cache and logs leave the host's apt state as it was.
         lists = Path(scratch, "lists")
         lists.mkdir()
         apt = ["apt-get", f"-oDir::State::Lists={lists}", f"-oDir::Cache={scratch}", f"-oDir::Log={scratch}"]
         execute(*apt, "update")
-        plan = execute(*apt, "install", "--simulate", "--no-install-recommends", *_PACKAGES).stdout
+        plan = execute(*apt, "install", "--simulate", "--no-install-recommends", *packages).stdout
         missing = re.findall(r"^Inst (\S+)", plan, re.MULTILINE)
-        execute(*apt, "download", *{*_PACKAGES, *missing}, cwd=scratch)
+        execute(*apt, "download", *{*packages, *missing}, cwd=scratch)
         for package in Path(scratch).glob("*.deb"):
-            execute("dpkg", "-x", package, _UNPACKED)
+            execute("dpkg", "-x", package, folder)
 
 
 def _fetch_aws_cli():
