@@ -33,6 +33,8 @@ class Expectations(_Part):
     # Bytes, or a share of the GPU when below 1.
     pool_size: int | float | None = None
     cudf_spill: bool | None = None
+    # One that the workers may write to, such as gs://results.
+    bucket: str | None = None
 
 
 class Connection(_Part):

@@ -14,6 +14,11 @@ def wait_for(output: pulumi.Output[Any]) -> Any:
     return _sync_await(output.future()) if _sync_await(output.is_known()) else UNKNOWN
 
 
+def unknown() -> pulumi.Output[Any]:
+    """What an output is in a preview, before its resource exists."""
+    return pulumi.Output.from_input(pulumi.UNKNOWN)
+
+
 class AwaitedValues:
     """Remembers what the plain values lose: where they came from, and whether one was secret."""
 

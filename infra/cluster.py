@@ -19,7 +19,7 @@ from daskup.settings import Findings, Settings, parse_settings
 
 # Each has a `blueprint` function, which holds the settings against its target and creates nothing.
 # They are imported on use, as each may need an SDK of its own.
-_TARGETS = ("local", "aws")
+_TARGETS = ("local", "aws", "gke", "kubernetes")
 
 
 class DaskCluster(pulumi.ComponentResource):
@@ -106,7 +106,7 @@ def _validate(
     blueprint = None
     if settings.target not in _TARGETS:
         what = f"{settings.target} is not available in this version of daskup"
-        findings.add([Problem("daskup:target", what, f"write {' or '.join(_TARGETS)}")])
+        findings.add([Problem("daskup:target", what, f"write one of: {', '.join(_TARGETS)}")])
     elif "daskup:target" not in findings.unreadable:
         blueprint = _blueprint(settings, findings, opts)
     if findings.problems or blueprint is None:

@@ -44,15 +44,20 @@ class Blueprint(Protocol):
 
 
 def expectations(
-    settings: Settings, workers: int, gpu: GpuModel | None, versions: dict[str, str]
+    settings: Settings,
+    workers: int,
+    gpu: GpuModel | None,
+    versions: dict[str, str],
+    bucket: str | None = None,
 ) -> Expectations:
     if gpu is None:
-        return Expectations(workers=workers, engine="pandas", versions=versions)
+        return Expectations(workers=workers, engine="pandas", versions=versions, bucket=bucket)
     options = settings.worker_options
     return Expectations(
         workers=workers,
         engine="cudf",
         versions=versions,
+        bucket=bucket,
         allocator=options.allocator,
         pool_size=options.rmm_pool_size,
         cudf_spill=spills_cudf(options, gpu),

@@ -16,7 +16,7 @@ from typing import Any, ParamSpec, TypeVar
 
 from pulumi.dynamic import CreateResult, DiffResult, ResourceProvider, UpdateResult
 
-from daskup.errors import DaskupError
+from daskup.errors import ClusterError, DaskupError
 from daskup.infra import certificates, plan_properties
 from daskup.infra.readiness import wait_until_proven
 from daskup.node.clocks import lifetime_ending
@@ -27,6 +27,9 @@ from daskup.record import Connection
 from daskup.settings.values import UNKNOWN
 from daskup.targets import target_of
 from daskup.targets.aws.identity import Identity
+from daskup.targets.kubernetes.access import Access
+from daskup.targets.kubernetes.layout import Names
+from daskup.targets.kubernetes.target import fleet_of
 from daskup.targets.local import claim, head
 
 Properties = dict[str, Any]
@@ -81,7 +84,8 @@ class ReadyProvider(_Provider):
 
     @_plain_errors
     def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
-        self._wait(_news, is_start=bool(_changed(_olds, _news, ["run"])))
+        # What follows a slash in `run` counts the resizes of one start.
+        self._wait(_news, is_start=_olds["run"].partition("/")[0] != _news["run"].partition("/")[0])
         return UpdateResult(_news)
 
     def _wait(self, props: Properties, is_start: bool) -> None:
@@ -172,8 +176,8 @@ class AwsSweeperProvider(_AwsProvider):
 
     @_plain_errors
     def delete(self, _id: str, _props: Properties) -> None:
-        _aws("cleanup").terminate_tagged(_account(_props), _props["cluster"], _props["vpc"])
-        _aws("cleanup").remove_failed_bakes(_account(_props), _props["cluster"])
+        _extra("aws.cleanup").terminate_tagged(_account(_props), _props["cluster"], _props["vpc"])
+        _extra("aws.cleanup").remove_failed_bakes(_account(_props), _props["cluster"])
 
 
 class AwsBakedAmiProvider(_AwsProvider):
@@ -183,7 +187,9 @@ class AwsBakedAmiProvider(_AwsProvider):
 
     @_plain_errors
     def delete(self, _id: str, _props: Properties) -> None:
-        said = _aws("cleanup").release_ami(_account(_props), _props["ami"], _props["cluster"], _props["keep"])
+        said = _extra("aws.cleanup").release_ami(
+            _account(_props), _props["ami"], _props["cluster"], _props["keep"]
+        )
         print(said, flush=True)
 
 
@@ -230,6 +236,85 @@ class AwsFleetProvider(_Provider):
         return [plan_properties.to_plan(props, prefix) for prefix in self._PLANS]
 
 
+class KeptBucketProvider(_Provider):
+    """Pulumi lets go of a retained resource without a word."""
+
+    def create(self, props: Properties) -> CreateResult:
+        return CreateResult(props["bucket"], props)
+
+    def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
+        return DiffResult(changes=bool(_changed(_olds, _news, ["kept"])))
+
+    def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
+        return UpdateResult(_news)
+
+    def delete(self, _id: str, _props: Properties) -> None:
+        if _props["kept"]:
+            use = f"To use it again, set daskup:gke.bucket to {_id}."
+            print(
+                f"Kept gs://{_id}. {use} To remove it: gcloud storage rm --recursive gs://{_id}", flush=True
+            )
+
+
+class KubernetesClaimProvider(_Provider):
+    """Makes sure of a namespace that the user named, and keeps the stack on the Kubernetes where it is."""
+
+    @_plain_errors
+    def create(self, props: Properties) -> CreateResult:
+        return CreateResult(secrets.token_hex(4), self.update("", props, props).outs)
+
+    @_plain_errors
+    def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
+        if _news["followsCurrentContext"]:
+            _extra("kubernetes.claim").refuse_accidental_move(_access(_olds), _access(_news))
+        return DiffResult(changes=bool(_changed(_olds, _news, _news)))
+
+    @_plain_errors
+    def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
+        if _news["namespace"]:
+            _extra("kubernetes.claim").ensure_namespace(_access(_news), _news["namespace"])
+        return UpdateResult(_news)
+
+
+class KubernetesFleetProvider(_Provider):
+    """Owns the running count, which the Deployments leave to it."""
+
+    @_plain_errors
+    def create(self, props: Properties) -> CreateResult:
+        _deployments(props).start(_limits(props))
+        return CreateResult(secrets.token_hex(4), props | {"run": secrets.token_hex(4)})
+
+    def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
+        if moved := _changed(
+            _olds, _news, ["namespace", "cluster"]
+        ):  # The old pods must free their GPUs first.
+            return DiffResult(changes=True, replaces=moved, delete_before_replace=True)
+        if _changed(_olds, _news, set(_news) - {"run"}):
+            return DiffResult(changes=True)
+        try:
+            return DiffResult(changes=not _deployments(_news).is_as_wanted(_limits(_news), _news["objects"]))
+        except ClusterError as error:  # A preview goes on, and `up` fails with the same words.
+            print(f"Could not see whether the cluster runs. {error}", flush=True)
+            return DiffResult(changes=True)
+
+    @_plain_errors
+    def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
+        fleet, limits = _deployments(_news), _limits(_news)
+        fleet.require(_news["objects"])
+        same_pods = limits.cluster_workers and not _changed(_olds, _news, ["pods"])
+        if not (same_pods and _lives_on(fleet.state(), _news["limits"])):
+            fleet.start(limits)
+            return UpdateResult(_news | {"run": secrets.token_hex(4)})
+        resized = f"{_olds['run'].partition('/')[0]}/{secrets.token_hex(4)}"
+        return UpdateResult(_news | {"run": resized if fleet.change(limits) else _olds["run"]})
+
+    def delete(self, _id: str, _props: Properties) -> None:
+        try:
+            _deployments(_props).stop()
+        except ClusterError as error:  # The Deployments' own delete ends the pods too.
+            print(f"Could not stop the pods. {error}", flush=True)
+
+
 def _lives_on(state: NodeState | None, new_limits: str) -> bool:
     """A lifetime that has passed already gets a fresh start, or `up` would end with a stopped cluster."""
     if state is None or state.ending:
@@ -239,17 +324,29 @@ def _lives_on(state: NodeState | None, new_limits: str) -> bool:
     )
 
 
-def _aws(module: str) -> Any:
-    """On use, since boto3 is an extra."""
-    return import_module(f"daskup.targets.aws.{module}")
+def _extra(module: str) -> Any:
+    """On use, since the targets' SDKs are extras."""
+    return import_module(f"daskup.targets.{module}")
 
 
 def _account(props: Properties) -> Any:
-    return _aws("account").Account(Identity.model_validate_json(props["identity"]))
+    return _extra("aws.account").Account(Identity.model_validate_json(props["identity"]))
 
 
 def _fleet(props: Properties) -> Any:
-    return _aws("fleet").Fleet(_account(props), props["cluster"])
+    return _extra("aws.fleet").Fleet(_account(props), props["cluster"])
+
+
+def _access(props: Properties) -> Access:
+    return Access.model_validate_json(props["access"])
+
+
+def _deployments(props: Properties) -> Any:
+    return fleet_of(_access(props), Names(props["namespace"], props["cluster"]))
+
+
+def _limits(props: Properties) -> Limits:
+    return Limits(**json.loads(props["limits"]))
 
 
 def _folder(props: Properties) -> NodeFolder:

@@ -21,6 +21,11 @@ _HINTS = {
     "NoPermission": f"NVML was refused the GPU. If it is split with MIG, {MIG_ADVICE}.",
     "out_of_memory": "The GPU has too little free memory. See what uses it with `nvidia-smi`, or lower "
     "daskup:workerOptions.rmmPoolSize.",
+    "Insufficient nvidia.com/gpu": "Each worker needs a free GPU. Lower daskup:workers, or add GPU nodes.",
+    "untolerated taint": "If those are the nodes to use, set daskup:kubernetes.tolerations.",
+    "Insufficient memory": "A pod may be too large for the nodes: see daskup:kubernetes.resources.",
+    "OOMKilled": "Raise the memory under daskup:kubernetes.resources.",
+    "ImagePull": "Check daskup:image, and for a private one daskup:kubernetes.imagePullSecrets.",
     "Address already in use": "Another program took the port. The next `up` picks a new one.",
 }
 
@@ -30,6 +35,7 @@ class _Progress:
 
     def __init__(self, say: Callable[[str], object]) -> None:
         self.state = "starting"
+        self.obstacles = self._said = ""
         self._say = say
         self._began = self._said_at = self._updated_at = time.monotonic()
         self._seconds_by_phase: dict[str, float] = {}
@@ -40,9 +46,11 @@ class _Progress:
 
     def update(self, state: str) -> None:
         self._charge_phase()
-        if state != self.state or time.monotonic() - self._said_at > _REMINDER_SECONDS:
-            self.state, self._said_at = state, time.monotonic()
-            self._say(f"[{self.elapsed:.1f} s] {state}")
+        self.state = state
+        line = "; ".join([state, *self.obstacles.splitlines()[:1]])
+        if line != self._said or time.monotonic() - self._said_at > _REMINDER_SECONDS:
+            self._said, self._said_at = line, time.monotonic()
+            self._say(f"[{self.elapsed:.1f} s] {line}")
 
     def finish(self) -> None:
         self._charge_phase()
@@ -69,12 +77,13 @@ def wait_until_proven(
                 _prove(session, timeout, progress)
             progress.finish()
         except ClusterError as error:
+            cause = f"{error}\n{progress.obstacles}".strip()
             if not is_start:
-                raise ClusterError(f"{error}\nThe cluster goes on running, while {progress.state}.") from None
-            hints = [f"Hint: {hint}" for sign, hint in _HINTS.items() if sign in str(error)]
+                raise ClusterError(f"{cause}\nThe cluster goes on running, while {progress.state}.") from None
+            hints = [f"Hint: {hint}" for sign, hint in _HINTS.items() if sign in cause]
             summary = f"The start failed after {progress.elapsed:.0f} s, while {progress.state}."
-            outcome = _stop(session, Ending("failed", f"its start failed while {progress.state}", str(error)))
-            raise ClusterError("\n".join([str(error), summary, *hints, outcome])) from None
+            outcome = _stop(session, Ending("failed", f"its start failed while {progress.state}", cause))
+            raise ClusterError("\n".join([cause, summary, *hints, outcome])) from None
 
 
 def _stop(session: Session, ending: Ending) -> str:
@@ -101,14 +110,22 @@ def _wait_for_workers(session: Session, timeout: float, progress: _Progress) -> 
                 reachable_by = min(reachable_by, progress.elapsed + _ROUTE_SECONDS)
             if progress.elapsed > reachable_by:
                 raise ClusterError(f"The cluster is up, but cannot be reached from here. {error}") from None
-            progress.update(session.target.start_phase())
+            progress.update(_phase(session, progress))
         else:
             if joined >= wanted:
+                progress.obstacles = ""
                 return
-            session.target.start_phase()  # Raises if another node cannot be launched.
+            _phase(session, progress)  # Raises if another node cannot be launched.
             progress.update(f"waiting for workers: {joined} of {wanted} joined")
         time.sleep(session.target.poll_seconds)
     raise ClusterError(f"It was not ready in {format_duration(timeout)} (startTimeout). {last_error}".strip())
+
+
+def _phase(session: Session, progress: _Progress) -> str:
+    try:
+        return session.target.start_phase()
+    finally:
+        progress.obstacles = session.target.start_obstacles()
 
 
 def _prove(session: Session, timeout: float, progress: _Progress) -> None:

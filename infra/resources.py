@@ -1,11 +1,14 @@
 """The resources that every target has. Their type tokens and names are a stored format."""
 
+import re
 from typing import Any
 
 import pulumi
 from pulumi import dynamic
 
+from daskup.infra.awaited import wait_for
 from daskup.infra.providers import CertificatesProvider, ReadyProvider, TokenProvider
+from daskup.settings.values import UNKNOWN
 
 FORMAT = 1
 
@@ -18,6 +21,13 @@ def with_secret_outputs(opts: pulumi.ResourceOptions, *names: str) -> pulumi.Res
 class Token(dynamic.Resource, module="daskup", name="Token"):
     def __init__(self, name: str, opts: pulumi.ResourceOptions) -> None:
         super().__init__(TokenProvider(), name, {"format": FORMAT}, opts)
+
+
+def unique_name(component: str, opts: pulumi.ResourceOptions, label_length: int) -> str:
+    """It ends in a token, since bucket names are global and two people may call their stacks alike."""
+    token = wait_for(Token(f"{component}-token", opts).id)
+    label = re.sub(r"[^a-z0-9]+", "-", f"{pulumi.get_project()}-{pulumi.get_stack()}".lower())
+    return f"daskup-{label[:label_length].strip('-')}-{'0' * 10 if token == UNKNOWN else token}"
 
 
 class Certificates(dynamic.Resource, module="daskup", name="Certificates"):

@@ -1,1 +1,1 @@
-"""The place for what runs on any Kubernetes. The local target needs none of it."""
+"""What runs on any Kubernetes, as plain manifests and the program in the pods."""

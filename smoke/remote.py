@@ -41,10 +41,10 @@ def run_steps(
     sources = (Path(__file__).parent / "jobs").glob("*.py")
     files = {f"{_PACKAGE}/{path.name}": path.read_bytes() for path in sources}
     files["smoke.py"] = f"from {_PACKAGE}.driver import main\n\nmain()\n".encode()
+    expected = session.connection.expected
     try:
-        status = Job(session, read).run(
-            files, "smoke.py", [session.connection.expected.engine, *steps], timeout=timeout
-        )
+        arguments = [expected.engine, expected.bucket or "", *steps]
+        status = Job(session, read).run(files, "smoke.py", arguments, timeout=timeout)
         last_words = output["stderr"].decode(errors="replace").strip().splitlines()[-3:]
         reason = f"the script on the head exited with status {status}: {' '.join(last_words)}"
     except TimeoutError:

@@ -54,11 +54,14 @@ def init(folder: Path, target: str) -> None:
 @main.command(cls=_Command)
 @_stack
 @_yes
-def up(stack: str | None, yes: bool) -> int:
+@click.option(
+    "--refresh", is_flag=True, help="First look at what is really there, to repair what was changed."
+)
+def up(stack: str | None, yes: bool, refresh: bool) -> int:
     """Start the cluster, or bring it in line with its settings."""
     from daskup.cli import deploy_commands
 
-    return deploy_commands.up(stack, yes)
+    return deploy_commands.up(stack, yes, refresh)
 
 
 @main.command(cls=_Command)

@@ -21,12 +21,12 @@ from daskup.client.stack import find_stack
 from daskup.errors import SETTINGS_MARKER_VARIABLE, DaskupError, UsageError
 
 
-def up(name: str | None, yes: bool) -> int:
+def up(name: str | None, yes: bool, refresh: bool) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         engine = _Engine(name, yes, Path(scratch))
         if not engine.stack_exists:
             engine.create_stack()
-        status = engine.deploy("up")
+        status = engine.deploy("up", *(["--refresh"] if refresh else []))
     if status != UsageError.exit_status:
         engine.explain_private_state()
     return status
@@ -98,11 +98,11 @@ class _Engine:
         if self._run(["stack", "init", "--no-select", self.stack.name], self._scratch, {}):
             raise DaskupError(f"Pulumi could not create stack {self.stack.name}.")
 
-    def deploy(self, verb: str) -> int:
+    def deploy(self, *command: str) -> int:
         if self.stack.private:
             private_state.note_folder(*self.stack.private, self._project.folder)
         marker = self._scratch / "bad-settings"
-        arguments = [verb, "--stack", self.stack.name, "--config-file", str(self._config)]
+        arguments = [*command, "--stack", self.stack.name, "--config-file", str(self._config)]
         arguments += ["--yes", "--skip-preview"] if self._yes else []
         failed = self._run(arguments, self._project.folder, {SETTINGS_MARKER_VARIABLE: str(marker)})
         return UsageError.exit_status if marker.exists() else int(bool(failed))

@@ -52,10 +52,16 @@ def _read(path: Path) -> object:
 
 
 def connection_in(data: object, source: str) -> Connection:
+    kubeconfig = None
     if isinstance(data, dict):
-        data = data.get("connection", data)
+        data, kubeconfig = data.get("connection", data), data.get("kubeconfig")
     if data == "[secret]":
         raise UsageError(f"{source} was saved without its secrets. Save it again with {_SAVE_COMMAND}.")
     if not isinstance(data, dict) or "version" not in data:
         raise UsageError(f"{source} holds no `connection` output. Save the outputs with {_SAVE_COMMAND}.")
-    return Connection.from_output(data, source)
+    connection = Connection.from_output(data, source)
+    if connection.target == "kubernetes" and isinstance(kubeconfig, str):
+        # The stack was given one as text, so this machine may have none of its own.
+        access = connection.locator["access"] | {"content": kubeconfig}
+        return connection.model_copy(update={"locator": connection.locator | {"access": access}})
+    return connection

@@ -11,10 +11,13 @@ def build_archive() -> bytes:
     """The same sources give the same bytes."""
     package = Path(__file__).parent
     files = {f"{PACKAGE_IN_ZIP}/{path.name}": path.read_bytes() for path in sorted(package.glob("*.py"))}
-    launcher = f"import runpy\n\nrunpy.run_module({PACKAGE_IN_ZIP!r}, run_name='__main__')\n"
-    files["__main__.py"] = launcher.encode()
+    return zip_of(files, PACKAGE_IN_ZIP)
+
+
+def zip_of(files: dict[str, bytes], main_module: str) -> bytes:
+    launcher = f"import runpy\n\nrunpy.run_module({main_module!r}, run_name='__main__')\n"
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for name, content in files.items():
+        for name, content in (files | {"__main__.py": launcher.encode()}).items():
             archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
     return buffer.getvalue()

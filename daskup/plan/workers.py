@@ -13,6 +13,7 @@ from daskup.settings.worker_options import CPU_OPTIONS, UCX_SWITCHES
 # The scheduler and each script hold a CUDA context of about 500 MB, and their results.
 _HEAD_GPU_RESERVE = 2 * 2**30
 _HEAD_GPU_SHARE = 0.1
+_HEAD_CAP_ON_ANY_GPU = 0.85
 _HEAD_HOST_SHARE = 0.2
 _SYSTEM_HOST_SHARE = 0.05
 # The agent keeps the real deadline. Without this flag a worker would outwait a dead agent for ever.
@@ -63,11 +64,17 @@ def gpu_flags(options: WorkerOptions, placement: Placement, gpu: GpuModel) -> di
         flags["device_memory_limit"] = None  # Dask-CUDA refuses even "no limit" there.
     elif placement.is_head and options.allocator in ("async", "pool") and not options.rmm_maximum_pool_size:
         # Neither allocator gives memory back, so uncapped they would starve the scheduler.
-        reserve = min(max(_HEAD_GPU_RESERVE, gpu.memory * _HEAD_GPU_SHARE), gpu.memory / 2)
-        cap = _whole_mebibytes(gpu.memory - reserve)
-        pool = options.rmm_pool_size
-        flags["rmm_maximum_pool_size"] = pool if pool and gpu.bytes_of(pool) > cap else cap
+        flags["rmm_maximum_pool_size"] = _cap_on_head(options.rmm_pool_size, gpu)
     return flags
+
+
+def _cap_on_head(pool: int | float | None, gpu: GpuModel) -> int | float | None:
+    if not gpu.memory:
+        # A pool in bytes cannot be held against a share.
+        return None if isinstance(pool, int) else max(pool or 0, _HEAD_CAP_ON_ANY_GPU)
+    reserve = min(max(_HEAD_GPU_RESERVE, gpu.memory * _HEAD_GPU_SHARE), gpu.memory / 2)
+    cap = _whole_mebibytes(gpu.memory - reserve)
+    return pool if pool and gpu.bytes_of(pool) > cap else cap
 
 
 def _whole_mebibytes(size: float) -> int:

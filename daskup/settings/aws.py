@@ -1,6 +1,5 @@
 """The keys under `daskup:aws`."""
 
-import ipaddress
 from collections.abc import Iterator
 from typing import Annotated, NamedTuple
 
@@ -8,15 +7,15 @@ from pydantic import PlainValidator
 
 from daskup.errors import Problem
 from daskup.settings.passthrough import parse_map
+from daskup.settings.ranges import Cidrs, cover_much_of_the_internet
 from daskup.settings.section import Section, config_path, fold
 from daskup.settings.values import (
     UNKNOWN,
     BadValueError,
+    DiskGiB,
     Flag,
     matching,
     parse_flag,
-    parse_names,
-    parse_size,
     whole_number,
 )
 
@@ -38,21 +37,6 @@ def _resource_id(prefix: str) -> PlainValidator:
     return PlainValidator(
         matching(pattern, f"an id that begins with {prefix}-", f"{prefix}-0123456789abcdef0")
     )
-
-
-def _parse_cidrs(value: object) -> tuple[str, ...]:
-    ranges = []
-    for text in parse_names(value):
-        try:
-            network = ipaddress.IPv4Network(text, strict=False)
-        except ValueError:
-            raise BadValueError(f"{text!r} is not an IPv4 range", "write it like 203.0.113.0/24") from None
-        address = text.partition("/")[0]
-        if address != str(network.network_address):
-            fix = f"write {network} for the whole range, or {address}/32 for the one address"
-            raise BadValueError(f"{text} is neither a range nor one address", fix)
-        ranges.append(str(network))
-    return tuple(dict.fromkeys(ranges))
 
 
 def _parse_buckets(value: object) -> tuple[BucketGrant, ...]:
@@ -89,14 +73,6 @@ def _parse_tags(value: object) -> dict[str, str]:
     return tags
 
 
-def _parse_disk_size(value: object) -> int:
-    """In GiB."""
-    size = parse_size(value)
-    if isinstance(size, float) or not 8 * 2**30 <= size <= 16 * 2**40:
-        raise BadValueError(f"{value!r} is not a disk's size", "write a size from 8GiB to 16TiB")
-    return -(-size // 2**30)
-
-
 def _parse_rate(value: object) -> int:
     return 0 if str(value).lower() in ("0", "none") else whole_number(100, 300)(value)
 
@@ -109,7 +85,7 @@ class AwsSettings(Section):
     instance_type: Annotated[str, PlainValidator(_parse_instance_type)] | None = None
     spot: Flag = False
     placement_group: Flag = False
-    disk_size: Annotated[int, PlainValidator(_parse_disk_size)] | None = None
+    disk_size: DiskGiB | None = None
     volume_initialization_rate: Annotated[int, PlainValidator(_parse_rate)] | None = None
 
     ami: Annotated[str, _resource_id("ami")] | None = None
@@ -122,7 +98,7 @@ class AwsSettings(Section):
         Annotated[str, PlainValidator(matching(r"[a-z0-9-]+", "a zone", "us-east-1a"))] | None
     ) = None
     private: Flag = False
-    allowed_cidrs: Annotated[tuple[str, ...], PlainValidator(_parse_cidrs)] = ()
+    allowed_cidrs: Cidrs = ()
     allow_whole_internet: Flag = False
 
     buckets: Annotated[tuple[BucketGrant, ...], PlainValidator(_parse_buckets)] = ()
@@ -136,9 +112,7 @@ class AwsSettings(Section):
 
 
 def aws_conflicts(aws: AwsSettings, has_packages: bool) -> Iterator[Problem]:
-    # Counted together, since two halves are the whole internet too.
-    networks = ipaddress.collapse_addresses(map(ipaddress.IPv4Network, aws.allowed_cidrs))
-    if sum(network.num_addresses for network in networks) >= 2**30 and not aws.allow_whole_internet:
+    if cover_much_of_the_internet(aws.allowed_cidrs) and not aws.allow_whole_internet:
         consent = aws_path("allow_whole_internet")
         what = "opens the scheduler, and a dashboard with no login, to the whole internet or much of it"
         fix = f"name your own ranges, remove it to use a tunnel, or set {consent} to true"

@@ -4,10 +4,13 @@ from collections.abc import Iterator
 
 from daskup.errors import Problem
 from daskup.settings.aws import aws_conflicts
-from daskup.settings.model import TARGETS_OF_SETTING, Settings
+from daskup.settings.gke import gke_conflicts
+from daskup.settings.hardware import pool_above_maximum
+from daskup.settings.kubernetes import kubernetes_conflicts
+from daskup.settings.model import KUBERNETES_TARGETS, TARGETS_OF_SETTING, Settings
 from daskup.settings.passthrough import dask_problems, env_problems
 from daskup.settings.section import config_path, option_path
-from daskup.settings.values import NEVER, format_size
+from daskup.settings.values import NEVER
 from daskup.settings.worker_options import UCX_SWITCHES, WorkerOptions
 
 _TARGET = "daskup:target"
@@ -21,6 +24,8 @@ def conflicts(settings: Settings) -> Iterator[Problem]:
     yield from _transport_conflicts(settings)
     if settings.target == "aws":
         yield from aws_conflicts(settings.aws, has_packages=bool(settings.packages))
+    if settings.target in KUBERNETES_TARGETS:
+        yield from _kubernetes_conflicts(settings)
     yield from env_problems(settings.env)
     yield from dask_problems(settings.dask)
     if settings.start_seconds == NEVER:
@@ -44,6 +49,26 @@ def _target_conflicts(settings: Settings) -> Iterator[Problem]:
         yield Problem("daskup:gpu", "auto works on the local target only", "write required or none")
 
 
+def _kubernetes_conflicts(settings: Settings) -> Iterator[Problem]:
+    on_gke, on_gpu = settings.target == "gke", settings.gpu_mode != "none"
+    yield from kubernetes_conflicts(settings.kubernetes, on_gke, on_gpu)
+    if on_gke:
+        yield from gke_conflicts(settings.gke, on_gpu, settings.image or "")
+    for name in ("gateway", "jupyterhub"):
+        if getattr(settings, name) is not None:
+            yield Problem(config_path(name), "is not available in this version of daskup", "remove it")
+    if settings.max_gpus is None:
+        return
+    path = config_path("max_gpus")
+    if not on_gpu:
+        yield Problem(path, "has no effect, as daskup:gpu is none", "remove it")
+    elif settings.max_gpus < (1 if settings.workers is None else settings.workers):
+        yield Problem(path, "is below the number of workers", "raise it, or lower daskup:workers")
+    elif settings.kubernetes.namespace and not on_gke:
+        what = "is a quota, which would hold for everyone in your namespace"
+        yield Problem(path, what, "remove it or daskup:kubernetes.namespace")
+
+
 def _allocator_conflicts(options: WorkerOptions) -> Iterator[Problem]:
     pool, maximum = options.rmm_pool_size, options.rmm_maximum_pool_size
     for rival in ("rmm_pool_size", "rmm_managed_memory"):
@@ -58,12 +83,6 @@ def _allocator_conflicts(options: WorkerOptions) -> Iterator[Problem]:
         yield Problem(option_path("rmm_maximum_pool_size"), what, "set rmmPoolSize, or remove it", _ALLOCATOR)
     if pool and maximum and type(pool) is type(maximum):
         yield from pool_above_maximum(pool, maximum)
-
-
-def pool_above_maximum(pool: int | float, maximum: int | float) -> Iterator[Problem]:
-    if pool > maximum:
-        what = f"{format_size(pool)} is above rmmMaximumPoolSize, {format_size(maximum)}"
-        yield Problem(option_path("rmm_pool_size"), what, "lower it, or raise the maximum")
 
 
 def _transport_conflicts(settings: Settings) -> Iterator[Problem]:

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from daskup.errors import Problem
-from daskup.settings.conflicts import pool_above_maximum
 from daskup.settings.section import option_path
 from daskup.settings.values import format_size
 from daskup.settings.worker_options import CPU_OPTIONS, WorkerOptions
@@ -15,11 +14,14 @@ _DEVICE_SIZES = ("rmm_pool_size", "rmm_maximum_pool_size", "rmm_release_threshol
 @dataclass(frozen=True)
 class GpuModel:
     name: str
-    # None where the GPU shares the host's memory.
+    # None where the GPU shares the host's memory, and 0 where its size is not known beforehand.
     memory: int | None
 
     def bytes_of(self, size: int | float) -> int:
         return int(size * (self.memory or 0)) if isinstance(size, float) else size
+
+
+ANY_GPU = GpuModel("GPU", 0)
 
 
 def spills_cudf(options: WorkerOptions, gpu: GpuModel) -> bool:
@@ -31,6 +33,8 @@ def misfits(options: WorkerOptions, gpu: GpuModel) -> Iterator[Problem]:
     if gpu.memory is None:
         yield from _shared_memory_misfits(options, gpu)
         return
+    if not gpu.memory:
+        return
     for name in _DEVICE_SIZES:
         size = getattr(options, name)
         # Managed memory exists to be oversubscribed.
@@ -41,6 +45,12 @@ def misfits(options: WorkerOptions, gpu: GpuModel) -> Iterator[Problem]:
     pool, maximum = options.rmm_pool_size, options.rmm_maximum_pool_size
     if pool and maximum and type(pool) is not type(maximum):
         yield from pool_above_maximum(gpu.bytes_of(pool), gpu.bytes_of(maximum))
+
+
+def pool_above_maximum(pool: int | float, maximum: int | float) -> Iterator[Problem]:
+    if pool > maximum:
+        what = f"{format_size(pool)} is above rmmMaximumPoolSize, {format_size(maximum)}"
+        yield Problem(option_path("rmm_pool_size"), what, "lower it, or raise the maximum")
 
 
 def _shared_memory_misfits(options: WorkerOptions, gpu: GpuModel) -> Iterator[Problem]:

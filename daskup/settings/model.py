@@ -5,21 +5,23 @@ from typing import Annotated, Any
 from pydantic import Field, PlainValidator
 
 from daskup.settings.aws import AwsSettings
+from daskup.settings.gke import GkeSettings
+from daskup.settings.kubernetes import KubernetesSettings
 from daskup.settings.passthrough import env_text, parse_dask_config, parse_map
 from daskup.settings.section import Section
 from daskup.settings.values import NEVER, Count, Duration, Flag, Image, Packages, one_of
 from daskup.settings.worker_options import WorkerOptions
 
 TARGETS = ("local", "aws", "gke", "kubernetes", "slurm")
-_KUBERNETES_TARGETS = ("gke", "kubernetes")
-_CONTAINER_TARGETS = ("aws", *_KUBERNETES_TARGETS)
+KUBERNETES_TARGETS = ("gke", "kubernetes")
+_CONTAINER_TARGETS = ("aws", *KUBERNETES_TARGETS)
 TARGETS_OF_SETTING = {
     "image": _CONTAINER_TARGETS,
     "packages": _CONTAINER_TARGETS,
     "aws": ("aws",),
     "gke": ("gke",),
     "slurm": ("slurm",),
-    **dict.fromkeys(("kubernetes", "gateway", "jupyterhub", "max_gpus"), _KUBERNETES_TARGETS),
+    **dict.fromkeys(("kubernetes", "gateway", "jupyterhub", "max_gpus"), KUBERNETES_TARGETS),
 }
 
 Map = Annotated[dict[str, Any], PlainValidator(parse_map)]
@@ -45,8 +47,8 @@ class Settings(Section):
     verify: Flag = True
     max_gpus: Count | None = None
     aws: AwsSettings = AwsSettings()
-    gke: Map | None = None
-    kubernetes: Map | None = None
+    gke: GkeSettings = GkeSettings()
+    kubernetes: KubernetesSettings = KubernetesSettings()
     slurm: Map | None = None
     gateway: Map | None = None
     jupyterhub: Map | None = None
@@ -73,4 +75,5 @@ class Settings(Section):
 
     @property
     def start_seconds(self) -> float:
-        return self.start_timeout or (3 * 60 if self.is_local else 15 * 60)
+        # On GKE a start includes new nodes, their driver and the image's pull.
+        return self.start_timeout or 60 * {"local": 3, "gke": 25}.get(self.target, 15)

@@ -19,6 +19,9 @@ _BORROWED_NAMES = {
     "death_timeout": "use daskup:startTimeout",
     "region": "use aws:region, the provider's own setting",
     "profile": "use aws:profile, the provider's own setting",
+    "project": "use gcp:project, the provider's own setting",
+    "zone": "use gcp:zone, the provider's own setting, or on AWS daskup:aws.availabilityZone",
+    "load_balancer_source_ranges": "use daskup:kubernetes.allowedCidrs",
     "lifetime": "use daskup:maxLifetime",
     "preload": "set distributed.worker.preload under daskup:dask",
     **dict.fromkeys(
@@ -45,8 +48,10 @@ def all_settings(model: type[Section] = Settings, *above: str) -> Iterator[tuple
         yield from all_settings(section, *above, name)
 
 
-def nearest_setting(key: str, cutoff: float = 0.7) -> tuple[str, ...] | None:
-    by_name = {fold(fields[-1]): fields for fields in all_settings()}
+def nearest_setting(key: str, cutoff: float = 0.7, above: tuple[str, ...] = ()) -> tuple[str, ...] | None:
+    """Sections share some names, and of those the one in `above` wins."""
+    ranked = sorted(all_settings(), key=lambda fields: fields[:-1] != above)
+    by_name = {fold(fields[-1]): fields for fields in reversed(ranked)}
     matches = get_close_matches(fold(key.rpartition(".")[2]), by_name, n=1, cutoff=cutoff)
     return by_name[matches[0]] if matches else None
 
@@ -56,7 +61,7 @@ def fix_for_unknown(key: str, model: type[Section], above: tuple[str, ...]) -> s
         return "write each key with its prefix, as `daskup:workers: 2`, directly under `config:`"
     if fix := next((fix for name, fix in _BORROWED_NAMES.items() if fold(name) == fold(key)), None):
         return fix
-    near = nearest_setting(key)
+    near = nearest_setting(key, above=above)
     if near is None:
         return f"remove it; the settings here are {', '.join(map(to_camel, model.model_fields))}"
     if near[:-1] == above:

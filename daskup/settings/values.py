@@ -69,6 +69,14 @@ def parse_limit(value: object) -> int | float | None:
     return 0 if _folded(value) in ("0", "none") else parse_size(value)
 
 
+def parse_disk_size(value: object) -> int:
+    """In GiB."""
+    size = parse_size(value)
+    if isinstance(size, float) or not 8 * 2**30 <= size <= 16 * 2**40:
+        raise BadValueError(f"{value!r} is not a disk's size", "write a size from 8GiB to 16TiB")
+    return -(-size // 2**30)
+
+
 def format_size(size: int | float) -> str:
     return f"{size:.0%}" if isinstance(size, float) else f"{size / 2**30:.1f}GiB"
 
@@ -167,6 +175,7 @@ def one_of(*choices: str) -> Callable[[object], str]:
 
 Size = Annotated[int | float, PlainValidator(parse_size)]
 Limit = Annotated[int | float | None, PlainValidator(parse_limit)]
+DiskGiB = Annotated[int, PlainValidator(parse_disk_size)]
 Duration = Annotated[float, PlainValidator(parse_duration)]
 Flag = Annotated[bool, PlainValidator(parse_flag)]
 Text = Annotated[str, PlainValidator(parse_text)]

@@ -8,6 +8,7 @@ from daskup.errors import UsageError
 from daskup.node.state import Ending, NodeState
 from daskup.record import Connection
 from daskup.targets.aws.target import AwsTarget
+from daskup.targets.kubernetes.target import KubernetesTarget
 from daskup.targets.local.target import LocalTarget
 
 
@@ -27,6 +28,9 @@ class Target(Protocol):
     def start_phase(self) -> str:
         """What a start is waiting for while no scheduler answers. Raises ClusterError if it cannot go on."""
 
+    def start_obstacles(self) -> str:
+        """What kept nodes from starting, when `start_phase` last looked. The first line can stand alone."""
+
     def stop(self, ending: Ending) -> None:
         """Returns once every process has ended."""
 
@@ -35,7 +39,12 @@ class Target(Protocol):
 
 
 def target_of(connection: Connection) -> Target:
-    targets: dict[str, Callable[[Connection], Target]] = {"local": LocalTarget, "aws": AwsTarget}
+    targets: dict[str, Callable[[Connection], Target]] = {
+        "local": LocalTarget,
+        "aws": AwsTarget,
+        "gke": KubernetesTarget,
+        "kubernetes": KubernetesTarget,
+    }
     if connection.target not in targets:
         raise UsageError(f"This daskup cannot reach a cluster on target {connection.target}. Upgrade daskup.")
     return targets[connection.target](connection)

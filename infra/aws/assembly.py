@@ -1,7 +1,6 @@
 """Puts a cluster on AWS together."""
 
 import hashlib
-import re
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +11,6 @@ from daskup import release
 from daskup.ami.recipe import BAKED_IMAGE
 from daskup.ami.user_data import NODE_FOLDER, render_user_data
 from daskup.infra import plan_properties
-from daskup.infra.awaited import wait_for
 from daskup.infra.aws import groups, rights
 from daskup.infra.aws.bake import BAKED_DISK_GIB, provide_ami
 from daskup.infra.aws.cloudprovider import ec2_cluster_kwargs
@@ -22,10 +20,9 @@ from daskup.infra.aws.scope import Scope, after
 from daskup.infra.aws.survey import Site
 from daskup.infra.certificates import files_of_node
 from daskup.infra.deployment import Deployment, Request, expectations
-from daskup.infra.resources import Token
+from daskup.infra.resources import unique_name
 from daskup.plan import Endpoints, Placement, plan_node
 from daskup.settings import Settings
-from daskup.settings.values import UNKNOWN
 from daskup.targets.aws.layout import DASHBOARD_PORT, SCHEDULER_PORT, UCX_PORT, Names
 
 
@@ -42,7 +39,8 @@ class AwsBlueprint:
 
     def deploy(self, request: Request) -> Deployment:
         settings, site, aws = self._settings, self._site, self._settings.aws
-        scope = Scope(request.name, _names(request), site, aws, request.opts)
+        names = Names(unique_name(request.name, request.opts, label_length=28))
+        scope = Scope(request.name, names, site, aws, request.opts)
         network = build_network(scope)
         # S3 blocks public access and encrypts by default.
         bucket = scope.tagged(s3.Bucket, "bucket", bucket=scope.names.bucket, force_destroy=True)
@@ -66,7 +64,8 @@ class AwsBlueprint:
             "directHost": host if aws.allowed_cidrs else None,
             "standingCosts": self._standing_costs(),
         }
-        is_stock = not (settings.image or settings.packages or aws.ami)
+        versions = {} if settings.image or settings.packages or aws.ami else release.default_image_versions()
+        writable = (f"s3://{grant.name}" for grant in aws.buckets if grant.writable)
         kwargs = ec2_cluster_kwargs(
             scope, settings, network, machines, self._image, self._placement("", False)
         )
@@ -82,9 +81,7 @@ class AwsBlueprint:
             scheduler_address=host.apply(lambda known: known and f"tls://{known}:{SCHEDULER_PORT}"),
             dashboard_url=dashboard.apply(lambda known: known and f"http://{known}:{DASHBOARD_PORT}/status"),
             locator=pulumi.Output.from_input(locator),
-            expected=expectations(
-                settings, site.workers, site.kind.gpu, release.default_image_versions() if is_stock else {}
-            ),
+            expected=expectations(settings, site.workers, site.kind.gpu, versions, next(writable, None)),
             run=run,
             private_locator={
                 "identity": site.account.identity.model_dump(by_alias=True, exclude_defaults=True)
@@ -209,10 +206,3 @@ class AwsBlueprint:
             "the AMI's snapshots (which destroy keeps unless keepAmi is false)": not aws.ami,
         }
         return ", ".join(filter(costs.get, costs))
-
-
-def _names(request: Request) -> Names:
-    """With a token, since bucket names are global and two people may call their stacks alike."""
-    token = wait_for(Token(f"{request.name}-token", request.opts).id)
-    label = re.sub(r"[^a-z0-9]+", "-", f"{pulumi.get_project()}-{pulumi.get_stack()}".lower())[:28].strip("-")
-    return Names(f"daskup-{label}-{'0' * 10 if token == UNKNOWN else token}")

@@ -1,7 +1,6 @@
 """Reads the settings of the AWS provider that the cluster's resources will use."""
 
 import json
-from collections.abc import Mapping
 from contextlib import suppress
 
 import pulumi
@@ -9,7 +8,7 @@ from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
 from daskup.errors import Problem
-from daskup.infra.awaited import wait_for
+from daskup.infra.explicit_providers import explicit_provider, provider_setting
 from daskup.settings import Findings
 from daskup.settings.values import UNKNOWN
 from daskup.targets.aws.identity import Identity
@@ -24,13 +23,10 @@ _STRUCTURED = (
 
 
 def identity_of(opts: pulumi.ResourceOptions | None, findings: Findings) -> Identity | None:
-    provider = _explicit_provider(opts or pulumi.ResourceOptions())
+    provider = explicit_provider(opts, "aws")
     values = {}
     for name in Identity.model_fields:
-        if provider:
-            value = wait_for(output) if (output := vars(provider).get(name)) is not None else None
-        else:
-            value = pulumi.runtime.get_config(f"aws:{to_camel(name)}")
+        value = provider_setting(provider, "aws", name)
         if name in _STRUCTURED and isinstance(value, str):
             with suppress(ValueError):
                 value = json.loads(value)
@@ -48,9 +44,3 @@ def identity_of(opts: pulumi.ResourceOptions | None, findings: Findings) -> Iden
                 [Problem(f"aws:{to_camel(str(each['loc'][0]))}", each["msg"], "see pulumi-aws's settings")]
             )
         return None
-
-
-def _explicit_provider(opts: pulumi.ResourceOptions) -> pulumi.ProviderResource | None:
-    given = opts.providers.values() if isinstance(opts.providers, Mapping) else opts.providers or []
-    inherited = opts.parent.get_provider("aws:index:Provider") if opts.parent else None
-    return next((each for each in (opts.provider, *given, inherited) if each and each.package == "aws"), None)

@@ -47,8 +47,9 @@ class ByValue:
 
 
 class Cluster:
-    def __init__(self, client: Client, engine: str) -> None:
+    def __init__(self, client: Client, engine: str, bucket_url: str) -> None:
         self.client = client
+        self.bucket_url = bucket_url
         # The name of the dataframe library: cudf or pandas.
         self.engine = engine
         workers = client.scheduler_info(n_workers=-1)["workers"]

@@ -8,7 +8,7 @@ from typing import Any
 
 from distributed import Client
 
-from . import answers, probes
+from . import answers, bucket, probes
 from .cluster import Cluster, describe
 
 STEPS: dict[str, Callable[[Cluster], object]] = {
@@ -21,14 +21,15 @@ STEPS: dict[str, Callable[[Cluster], object]] = {
     "join": answers.join,
     "transfer": answers.transfer,
     "parquet": answers.parquet,
+    "bucket": bucket.round_trips,
 }
 
 
 def main() -> None:
-    engine, *steps = sys.argv[1:]
+    engine, bucket_url, *steps = sys.argv[1:]
     began = time.monotonic()
     with Client() as client:
-        cluster = Cluster(client, engine)
+        cluster = Cluster(client, engine, bucket_url)
         if not cluster.workers:
             sys.exit("there is no worker")
         for step in steps:

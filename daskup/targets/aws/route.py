@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from daskup.errors import ClusterError
 from daskup.targets.aws.layout import SCHEDULER_PORT
+from daskup.targets.ports import accepts
 
 if TYPE_CHECKING:
     from daskup.targets.aws.account import Account
@@ -27,7 +28,7 @@ _TUNNEL_SECONDS = 30
 @contextmanager
 def open_route(direct_host: str | None, find_instance: "Callable[[], tuple[Account, str]]") -> Iterator[str]:
     """A caller outside the allowed ranges, such as CI, falls back on the tunnel."""
-    if direct_host and _accepts(direct_host, SCHEDULER_PORT, timeout=3):
+    if direct_host and accepts(direct_host, SCHEDULER_PORT, timeout=3):
         yield f"tls://{direct_host}:{SCHEDULER_PORT}"
         return
     if not shutil.which(PLUGIN):
@@ -79,7 +80,7 @@ def tunnel(account: "Account", instance: str, remote_port: int) -> Iterator[int]
         )
         try:
             deadline = time.monotonic() + _TUNNEL_SECONDS
-            while not _accepts("127.0.0.1", port, timeout=1):
+            while not accepts("127.0.0.1", port, timeout=1):
                 if plugin.poll() is not None or time.monotonic() > deadline:
                     output.seek(0)
                     said = output.read().decode(errors="replace").strip()[-500:]
@@ -91,11 +92,3 @@ def tunnel(account: "Account", instance: str, remote_port: int) -> Iterator[int]
             plugin.wait()
             with suppress(ClusterError):
                 account.call("ssm", "terminate_session", SessionId=session["SessionId"])
-
-
-def _accepts(host: str, port: int, timeout: float) -> bool:
-    try:
-        socket.create_connection((host, port), timeout).close()
-    except OSError:
-        return False
-    return True

@@ -48,6 +48,9 @@ class AwsTarget:
     def start_phase(self) -> str:
         return self.fleet.start_phase()
 
+    def start_obstacles(self) -> str:
+        return ""
+
     def stop(self, ending: Ending) -> None:
         self.fleet.stop(ending)
 

@@ -40,6 +40,9 @@ class LocalTarget:
     def start_phase(self) -> str:
         return "waiting for the scheduler"
 
+    def start_obstacles(self) -> str:
+        return ""
+
     def stop(self, ending: Ending) -> None:
         was_running = is_running(self._folder)
         stop_head(self._folder)

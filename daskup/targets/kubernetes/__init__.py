@@ -1,0 +1,1 @@
+"""Clusters on any Kubernetes, GKE included."""

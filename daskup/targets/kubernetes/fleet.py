@@ -1,0 +1,139 @@
+"""Starts, resizes and stops a cluster's two Deployments."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import asdict, replace
+from datetime import datetime
+
+from daskup.errors import ClusterError
+from daskup.node.spec import Limits
+from daskup.node.state import Ending, NodeState
+from daskup.targets.kubernetes.api import Api, Object
+from daskup.targets.kubernetes.layout import ENDING_ANNOTATION, RUN_ANNOTATION, STATE_ANNOTATION, Names
+
+_TERMINATION_SECONDS = 180
+# Past its grace period by this much, a pod is on a node that no longer answers.
+_LOST_POD_SECONDS = 30
+_NOT_STARTED = Ending("requested", "it has no workers, or was never started")
+_SET_TO_ZERO = Ending("requested", "its head's Deployment was scaled to zero")
+_DELETED = Ending("requested", "its head's Deployment was deleted")
+
+
+class Fleet:
+    def __init__(self, api: Api, names: Names) -> None:
+        self.api = api
+        self.names = names
+
+    def start(self, limits: Limits) -> None:
+        """Returns once Kubernetes has been asked; whether the cluster works is asked later."""
+        self.stop()
+        if limits.cluster_workers:
+            self._annotate(
+                {RUN_ANNOTATION: _run(time.time(), limits), STATE_ANNOTATION: None, ENDING_ANNOTATION: None}
+            )
+            self._scale(self.names.head, 1)
+            self._scale(self.names.workers, limits.cluster_workers - 1)
+
+    def change(self, limits: Limits) -> bool:
+        """Returns whether the count changed, once the surplus pods have gone: the pending ones first."""
+        state, before = self.state(), self.counts()
+        if state.ending:
+            raise ClusterError("The cluster stopped while it was being changed. Run `up` again.")
+        self._annotate({RUN_ANNOTATION: _run(state.started_at, limits)})
+        self._scale(self.names.workers, limits.cluster_workers - 1)
+        _wait(lambda: len(self.pods()) <= limits.cluster_workers, "The surplus pods did not end")
+        return before != self.counts()
+
+    def stop(self, ending: Ending | None = None) -> None:
+        """Returns once every pod has gone."""
+        if ending and not (state := self.state()).ending:
+            ended = replace(state, ready=False, ending=ending, ended_at=time.time())
+            self._annotate({ENDING_ANNOTATION: asdict(ended)})
+        for name, count in self.counts().items():
+            if count:
+                self._scale(name, 0)
+        _wait(self._is_empty, "The pods did not end")
+
+    def counts(self) -> dict[str, int]:
+        """The pods wanted, by Deployment."""
+        return {each["metadata"]["name"]: each["spec"]["replicas"] for each in self.deployments()}
+
+    def deployments(self) -> list[Object]:
+        found = (
+            self.api.find(self.names.deployment_path(name)) for name in (self.names.workers, self.names.head)
+        )
+        return list(filter(None, found))
+
+    def state(self) -> NodeState:
+        head = self.api.find(self.names.deployment_path(self.names.head))
+        annotations = (head["metadata"].get("annotations") if head else None) or {}
+        if not head or RUN_ANNOTATION not in annotations:
+            return NodeState(0, 0, "", ending=_NOT_STARTED if head else _DELETED)
+        recorded = annotations.get(ENDING_ANNOTATION) or annotations.get(STATE_ANNOTATION)
+        state = NodeState.from_dict(json.loads(recorded)) if recorded else NodeState(0, 0, "")
+        state = replace(state, started_at=json.loads(annotations[RUN_ANNOTATION])["startedAt"])
+        if state.ending or head["spec"]["replicas"]:
+            return state
+        return replace(state, ready=False, ending=_SET_TO_ZERO)
+
+    def pods(self) -> list[Object]:
+        found = self.api.items(self.names.path("pods"), labelSelector=self.names.selector("head", "worker"))
+        return [pod for pod in found if _holds_a_place(pod)]
+
+    def head_pod_path(self) -> str:
+        for pod in self.api.items(self.names.path("pods"), labelSelector=self.names.selector("head")):
+            if pod["status"].get("phase") == "Running" and "deletionTimestamp" not in pod["metadata"]:
+                return self.names.path(f"pods/{pod['metadata']['name']}")
+        raise ClusterError("The head's pod is not running.")
+
+    def is_as_wanted(self, limits: Limits, objects: list[str]) -> bool:
+        runs = not self.state().ending
+        has_count = sum(self.counts().values()) == limits.cluster_workers
+        return has_count and runs == bool(limits.cluster_workers) and not self._missing(objects)
+
+    def require(self, objects: list[str]) -> None:
+        """Plain `up` does not look whether what Pulumi made is still there."""
+        if missing := self._missing(objects):
+            raise ClusterError(
+                f"Someone deleted {', '.join(missing)}. "
+                "Repair the cluster with `pulumi up --refresh` or `daskup up --refresh`."
+            )
+
+    def _missing(self, paths: list[str]) -> list[str]:
+        return ["/".join(path.split("/")[-2:]) for path in paths if not self.api.find(path)]
+
+    def _is_empty(self) -> bool:
+        # Until its controller has caught up, a Deployment may still make pods.
+        settled = all(
+            each["status"].get("observedGeneration") == each["metadata"]["generation"]
+            for each in self.deployments()
+        )
+        return settled and not self.pods()
+
+    def _scale(self, deployment: str, replicas: int) -> None:
+        self.api.patch(self.names.deployment_path(deployment), {"spec": {"replicas": replicas}})
+
+    def _annotate(self, values: dict[str, object]) -> None:
+        annotations = {name: value and json.dumps(value) for name, value in values.items()}
+        self.api.patch(
+            self.names.deployment_path(self.names.head), {"metadata": {"annotations": annotations}}
+        )
+
+
+def _run(started_at: float, limits: Limits) -> Object:
+    return {"startedAt": started_at, "limits": asdict(limits)}
+
+
+def _holds_a_place(pod: Object) -> bool:
+    deadline = pod["metadata"].get("deletionTimestamp")
+    is_lost = deadline and time.time() > datetime.fromisoformat(deadline).timestamp() + _LOST_POD_SECONDS
+    return not is_lost and pod["status"].get("phase") not in ("Succeeded", "Failed")
+
+
+def _wait(condition: Callable[[], bool], complaint: str) -> None:
+    deadline = time.monotonic() + _TERMINATION_SECONDS
+    while not condition():
+        if time.monotonic() > deadline:
+            raise ClusterError(f"{complaint} within {_TERMINATION_SECONDS} s.")
+        time.sleep(0.3)

@@ -1,0 +1,91 @@
+"""Puts a cluster on GKE together."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import pulumi
+import pulumi_kubernetes
+
+from daskup.infra.deployment import Deployment, Request
+from daskup.infra.gke import machines, rights
+from daskup.infra.gke.network import build_network
+from daskup.infra.gke.scope import Scope
+from daskup.infra.gke.sizing import POOL_LABEL
+from daskup.infra.gke.survey import Survey
+from daskup.infra.kubernetes.workload import PROVIDER_OPTIONS, Ground, deploy_workload
+from daskup.infra.resources import unique_name
+from daskup.k8s.surroundings import driver
+from daskup.settings import Settings
+from daskup.targets.kubernetes.access import Access, gke_kubeconfig
+from daskup.targets.kubernetes.layout import Names
+
+_STANDING_COSTS = (
+    "GKE's cluster fee",
+    f"one {machines.SYSTEM_MACHINE} node",
+    "Cloud NAT",
+    "the bucket's data",
+    "the workers' nodes for some minutes more, until the autoscaler removes them",
+)
+
+
+class GkeBlueprint:
+    def __init__(self, settings: Settings, survey: Survey) -> None:
+        self._settings = settings
+        self._survey = survey
+
+    def describe(self) -> str:
+        return "\n".join(self._survey.notes)
+
+    def deploy(self, request: Request) -> Deployment:
+        settings, survey, gke = self._settings, self._survey, self._settings.gke
+        name = unique_name(request.name, request.opts, label_length=22)  # GKE takes 40 characters.
+        names = Names(settings.kubernetes.namespace or "daskup", name)
+        scope = Scope(request.name, name, survey, gke, request.opts)
+
+        apis = rights.enable_apis(scope)
+        nodes = rights.node_account(scope, apis, settings.image or "")
+        cluster = machines.build_cluster(scope, build_network(scope, apis), nodes)
+        system = machines.system_pool(scope, cluster, nodes)
+        pools = [machines.dask_pool(scope, cluster, nodes, pool, system) for pool in survey.pools]
+        data = rights.bucket_account(scope, apis, cluster, names)
+
+        def access_of(known: list[Any]) -> Access:
+            return Access(server=f"https://{known[0]}", context=name, authority=known[1])
+
+        access = pulumi.Output.all(cluster.endpoint, cluster.master_auth.cluster_ca_certificate).apply(
+            access_of
+        )
+        kubeconfig: pulumi.Output[Any] = pulumi.Output.secret(
+            access.apply(
+                lambda known: json.dumps(
+                    gke_kubeconfig(name, known.server, str(known.authority), names.namespace)
+                )
+            )
+        )
+        provider = scope.make(
+            pulumi_kubernetes.Provider,
+            "kubernetes",
+            kubeconfig=kubeconfig,
+            cluster_identifier=cluster.id,
+            **PROVIDER_OPTIONS,
+        )
+        has_installer = survey.site.gpu and gke.driver == "daemonset"
+        ground = Ground(
+            provider,
+            access,
+            owns_namespace=True,
+            foundations=[system, *pools, *data.grants],
+            account_annotations={"iam.gke.io/gcp-service-account": data.email},
+            addons={"driver": driver(names, POOL_LABEL, gke.driver_version)} if has_installer else {},
+            standing_costs=_STANDING_COSTS,
+            bucket_url=f"gs://{rights.bucket_name(scope)}",
+        )
+        deployment = deploy_workload(request, settings, survey.site, names, ground)
+        outputs = {
+            "kubeconfig": kubeconfig,
+            "bucket": pulumi.Output.from_input(rights.bucket_name(scope)),
+            "serviceAccountEmail": data.email,
+            "clusterName": cluster.name,
+        }
+        return replace(deployment, outputs={**deployment.outputs, **outputs})

@@ -1,0 +1,51 @@
+"""A VPC whose nodes have no public address, and reach registries through NAT."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import pulumi
+from pulumi_gcp import compute
+
+from daskup.infra.gke.scope import Scope
+
+PODS, SERVICES = "pods", "services"
+
+
+@dataclass(frozen=True)
+class Network:
+    vpc: Any
+    subnet: Any
+    nat: Any
+
+
+def build_network(scope: Scope, apis: list[pulumi.Resource]) -> Network:
+    named = {"name": scope.cluster, "project": scope.survey.project}
+    regional = {**named, "region": scope.survey.region}
+    vpc = scope.make(compute.Network, "vpc", apis, auto_create_subnetworks=False, **named)
+    subnet = scope.make(
+        compute.Subnetwork,
+        "subnet",
+        network=vpc.id,
+        ip_cidr_range="10.64.0.0/20",
+        secondary_ip_ranges=[
+            {"range_name": PODS, "ip_cidr_range": "10.68.0.0/14"},
+            {"range_name": SERVICES, "ip_cidr_range": "10.65.0.0/20"},
+        ],
+        # For the driver, image streaming and the bucket, none of which then pays for NAT.
+        private_ip_google_access=True,
+        **regional,
+    )
+    router = scope.make(compute.Router, "router", network=vpc.id, **regional)
+    nat = scope.make(
+        compute.RouterNat,
+        "nat",
+        [subnet],
+        router=router.name,
+        nat_ip_allocate_option="AUTO_ONLY",
+        source_subnetwork_ip_ranges_to_nat="ALL_SUBNETWORKS_ALL_IP_RANGES",
+        # The fixed 64 ports a node would limit workers that read many files from outside.
+        enable_dynamic_port_allocation=True,
+        enable_endpoint_independent_mapping=False,
+        **regional,
+    )
+    return Network(vpc, subnet, nat)

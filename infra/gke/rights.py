@@ -1,0 +1,138 @@
+"""The APIs, the nodes' account, and the bucket with its own. Grants are additive, and no key is made."""
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import pulumi
+from pulumi import dynamic
+from pulumi_gcp import artifactregistry, projects, serviceaccount, storage
+
+from daskup.infra.gke.scope import Scope
+from daskup.infra.providers import KeptBucketProvider
+from daskup.infra.resources import FORMAT
+from daskup.targets.kubernetes.layout import Names
+
+_APIS = (
+    "cloudresourcemanager",
+    "compute",
+    "container",
+    "iam",
+    "iamcredentials",
+    "logging",
+    "monitoring",
+    "storage",
+)
+_OWN_REGISTRY = re.compile(r"([a-z0-9-]+)-docker\.pkg\.dev/([^/]+)/([^/]+)/")
+# No role for objects can read the bucket itself, and gcsfs would then take an empty one for missing.
+BUCKET_ROLES = ("roles/storage.objectUser", "roles/storage.legacyBucketReader")
+
+
+class KeptBucket(dynamic.Resource, module="daskup", name="KeptBucket"):
+    def __init__(self, name: str, opts: pulumi.ResourceOptions, **properties: Any) -> None:
+        super().__init__(KeptBucketProvider(), name, {"format": FORMAT, **properties}, opts)
+
+
+@dataclass(frozen=True)
+class Account:
+    email: pulumi.Output[str]
+    grants: list[pulumi.Resource]
+
+
+def enable_apis(scope: Scope) -> list[pulumi.Resource]:
+    """They stay on after `destroy`, since others in the project may use them."""
+    return [
+        scope.make(
+            projects.Service,
+            f"api-{api}",
+            project=scope.survey.project,
+            service=f"{api}.googleapis.com",
+            disable_on_destroy=False,
+        )
+        for api in (*_APIS, *(["containerfilesystem"] if scope.gke.image_streaming else []))
+    ]
+
+
+def node_account(scope: Scope, apis: list[pulumi.Resource], image: str) -> Account:
+    account = _account(scope, "nodes", apis)
+    roles = ["container.defaultNodeServiceAccount"]
+    roles += ["serviceusage.serviceUsageConsumer"] if scope.gke.image_streaming else []
+    grants = [
+        scope.make(
+            projects.IAMMember,
+            f"nodes-{role.partition('.')[0]}",
+            project=scope.survey.project,
+            role=f"roles/{role}",
+            member=account.member,
+        )
+        for role in roles
+    ]
+    if match := _OWN_REGISTRY.match(image):
+        repository = dict(zip(("location", "project", "repository"), match.groups(), strict=True))
+        reader = {"role": "roles/artifactregistry.reader", "member": account.member}
+        grants.append(
+            scope.make(artifactregistry.RepositoryIamMember, "nodes-registry", **reader, **repository)
+        )
+    return Account(account.email, grants)
+
+
+def bucket_account(
+    scope: Scope, apis: list[pulumi.Resource], cluster: pulumi.Resource, names: Names
+) -> Account:
+    account = _account(scope, "data", apis)
+    bucket = scope.gke.bucket or _own_bucket(scope, apis).name
+    grants = [
+        scope.make(
+            storage.BucketIAMMember,
+            f"data-{role.rpartition('.')[2]}",
+            bucket=bucket,
+            role=role,
+            member=account.member,
+        )
+        for role in BUCKET_ROLES
+    ]
+    pods = scope.make(
+        serviceaccount.IAMMember,
+        "data-pods",
+        [cluster],  # A project has its identity pool only once it has had a cluster.
+        service_account_id=account.name,
+        role="roles/iam.workloadIdentityUser",
+        member=f"serviceAccount:{scope.survey.project}.svc.id.goog[{names.namespace}/{names.cluster}]",
+    )
+    return Account(account.email, [*grants, pods])
+
+
+def bucket_name(scope: Scope) -> str:
+    return scope.gke.bucket or re.sub("g[o0]{2}g", "g", scope.cluster)  # Google refuses its own name in one.
+
+
+def _account(scope: Scope, part: str, apis: list[pulumi.Resource]) -> Any:
+    token = scope.cluster.rpartition("-")[2]  # An id has room for 30 characters.
+    return scope.make(
+        serviceaccount.Account,
+        f"{part}-account",
+        apis,
+        project=scope.survey.project,
+        account_id=f"daskup-{token}-{part}",
+        display_name=f"{scope.cluster} {part}",
+    )
+
+
+def _own_bucket(scope: Scope, apis: list[pulumi.Resource]) -> Any:
+    is_kept = not scope.gke.delete_bucket
+    bucket = scope.make(
+        storage.Bucket,
+        "bucket",
+        apis,
+        # A move to another region or project must not replace the data.
+        {"retain_on_delete": is_kept, "ignore_changes": ["location", "project"]},
+        name=bucket_name(scope),
+        project=scope.survey.project,
+        location=scope.survey.region.upper(),
+        uniform_bucket_level_access=True,
+        public_access_prevention="enforced",
+        force_destroy=not is_kept,
+        labels=scope.labels,
+    )
+    scope.make(KeptBucket, "bucket-note", bucket=bucket.name, kept=is_kept)
+    return bucket

@@ -1,0 +1,90 @@
+"""Holds the settings against the Google project, before anything is created."""
+
+import os
+import re
+from dataclasses import dataclass, field
+
+import pulumi
+
+from daskup.errors import Problem
+from daskup.infra.explicit_providers import explicit_provider, provider_setting
+from daskup.infra.gke import preflight, sizing
+from daskup.infra.gke.sizing import Pool
+from daskup.infra.kubernetes.survey import check_pod_size
+from daskup.k8s.site import Site
+from daskup.settings import Findings, Settings, gke_machines
+from daskup.settings.gke import gke_path
+from daskup.settings.hardware import misfits
+from daskup.settings.values import UNKNOWN
+
+# Those that the provider reads, in its order.
+_VARIABLES = {
+    "project": ("GOOGLE_PROJECT", "GOOGLE_CLOUD_PROJECT", "GCLOUD_PROJECT", "CLOUDSDK_CORE_PROJECT"),
+    "zone": ("GOOGLE_ZONE", "GCLOUD_ZONE", "CLOUDSDK_COMPUTE_ZONE"),
+}
+_FORMS = {
+    "project": (r"[a-z][a-z0-9-]{4,28}[a-z0-9]", "a project's id", "my-project"),
+    "zone": (r"[a-z]+-[a-z]+[0-9]+-[a-z]", "a zone", "us-central1-a"),
+}
+
+
+@dataclass(frozen=True)
+class Survey:
+    project: str
+    zone: str
+    pools: list[Pool]
+    site: Site
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def region(self) -> str:
+        return self.zone.rpartition("-")[0]
+
+
+def survey(settings: Settings, opts: pulumi.ResourceOptions | None, findings: Findings) -> Survey | None:
+    provider = explicit_provider(opts, "gcp")
+    project, zone = (_place(provider, name, findings) for name in ("project", "zone"))
+    pools = sizing.pools_of(settings)
+    site = sizing.site_of(settings, pools)
+    findings.add(sizing.size_problems(settings, site, pools[0].machine))
+    check_pod_size(settings, site, findings)
+    if site.gpu and findings.unreadable.isdisjoint(map(gke_path, ("machine_type", "gpu_type"))):
+        findings.add(misfits(settings.worker_options, site.gpu))
+    if not (project and zone):
+        return None
+
+    found = Survey(project, zone, pools, site)
+    found.notes.append(
+        f"{site.workers} workers in {project}, {zone}, on {' and '.join(map(_describe, pools))}."
+    )
+    if pools[0].accelerator == gke_machines.T4:
+        findings.warnings.append(
+            f"Google Cloud ends its support for the T4 on {gke_machines.T4_END_OF_SUPPORT}. "
+            f"Its successor is {gke_path('gpu_type')}: nvidia-l4."
+        )
+    if site.gpu and site.workers and (spare := _spare_gpus(pools, site.workers)):
+        findings.warnings.append(f"{spare} of the nodes' GPUs would bill unused.")
+    if settings.preflight and UNKNOWN not in (project, zone):
+        found.notes.extend(preflight.check(settings, project, zone, pools, provider, findings))
+    return found
+
+
+def _place(provider: pulumi.ProviderResource | None, name: str, findings: Findings) -> str | None:
+    ambient = next(filter(None, map(os.environ.get, _VARIABLES[name])), None)
+    value = provider_setting(provider, "gcp", name) or ambient
+    pattern, kind, example = _FORMS[name]
+    if value and (value == UNKNOWN or re.fullmatch(pattern, value)):
+        return str(value)
+    what = f"{value!r} is not {kind}" if value else "is not set"
+    findings.add([Problem(f"gcp:{name}", what, f"write it in the stack's file, like gcp:{name}: {example}")])
+    return None
+
+
+def _describe(pool: Pool) -> str:
+    gpus = f" with {pool.pods_per_node} {pool.accelerator.model.name}" if pool.accelerator else ""
+    return f"up to {pool.most_nodes} x {'spot ' * pool.spot}{pool.machine.name}{gpus}"
+
+
+def _spare_gpus(pools: list[Pool], workers: int) -> int:
+    pods = (workers - 1, 1) if len(pools) > 1 else (workers,)
+    return sum(-count % pool.pods_per_node for pool, count in zip(pools, pods, strict=True))

@@ -1,0 +1,69 @@
+"""Puts a cluster on the user's Kubernetes together."""
+
+from dataclasses import replace
+from typing import Any
+
+import pulumi
+import pulumi_kubernetes
+
+from daskup.infra.awaited import unknown
+from daskup.infra.deployment import Deployment, Request
+from daskup.infra.kubernetes.dynamic import KubernetesClaim
+from daskup.infra.kubernetes.survey import Survey
+from daskup.infra.kubernetes.workload import PROVIDER_OPTIONS, Ground, deploy_workload
+from daskup.infra.resources import unique_name
+from daskup.settings import Settings
+from daskup.targets.kubernetes.access import Access
+from daskup.targets.kubernetes.layout import Names
+
+
+class KubernetesBlueprint:
+    def __init__(self, settings: Settings, survey: Survey) -> None:
+        self._settings = settings
+        self._survey = survey
+
+    def describe(self) -> str:
+        access, site = self._survey.access, self._survey.site
+        where = f" at {access.server} (context {access.context or 'of this pod'})" if access else ""
+        return f"{site.workers} workers with {'cudf' if site.gpu else 'pandas'}, on the Kubernetes{where}."
+
+    def deploy(self, request: Request) -> Deployment:
+        known, section = self._survey.access, self._settings.kubernetes
+        cluster = unique_name(request.name, request.opts, label_length=28)
+        names = Names(section.namespace or cluster, cluster)
+        access = pulumi.Output.from_input(known) if known else unknown()
+        claim = KubernetesClaim(
+            f"{request.name}-claim",
+            request.opts,
+            access.apply(Access.for_resources),
+            namespace=section.namespace or "",
+            followsCurrentContext=self._survey.follows_current_context,
+        )
+        provider = self._survey.provider or pulumi_kubernetes.Provider(
+            f"{request.name}-kubernetes",
+            opts=request.opts.merge(pulumi.ResourceOptions(depends_on=[claim])),
+            **_provider_settings(known),
+            **PROVIDER_OPTIONS,
+        )
+        ground = Ground(provider, access, owns_namespace=not section.namespace, foundations=[claim])
+        deployment = deploy_workload(request, self._settings, self._survey.site, names, ground)
+        if not (known and known.content):
+            return deployment
+        return replace(
+            deployment,
+            private_locator={"access": known.model_dump(mode="json")},
+            outputs={**deployment.outputs, "kubeconfig": pulumi.Output.secret(known.content)},
+        )
+
+
+def _provider_settings(access: Access | None) -> dict[str, Any]:
+    if access is None:
+        return {"kubeconfig": unknown()}
+    # Given an empty one, Pulumi follows kubectl's rules. Given none, it stores this machine's KUBECONFIG.
+    path = access.files[0] if access.is_named else ""
+    return {
+        "kubeconfig": pulumi.Output.secret(access.content) if access.content else path,
+        "context": access.context,
+        # So that a colleague's kubeconfig, or a new token, replaces nothing.
+        "cluster_identifier": access.server,
+    }

@@ -1,0 +1,16 @@
+namespace:
+  apiVersion: v1
+  kind: Namespace
+  metadata:
+    name: ${namespace}
+    labels:
+      pod-security.kubernetes.io/enforce: restricted
+
+quota:
+  apiVersion: v1
+  kind: ResourceQuota
+  metadata:
+    name: ${cluster}
+  spec:
+    hard:
+      requests.nvidia.com/gpu: ${max_gpus}

@@ -1,0 +1,32 @@
+account:
+  apiVersion: v1
+  kind: ServiceAccount
+  metadata:
+    name: ${cluster}
+    annotations: ${account_annotations}
+  automountServiceAccountToken: false
+
+role:
+  apiVersion: rbac.authorization.k8s.io/v1
+  kind: Role
+  metadata:
+    name: ${cluster}
+  rules:
+    - apiGroups: [apps]
+      resources: [deployments]
+      resourceNames: ${deployments}
+      verbs: [get, patch]
+
+binding:
+  apiVersion: rbac.authorization.k8s.io/v1
+  kind: RoleBinding
+  metadata:
+    name: ${cluster}
+  roleRef:
+    apiGroup: rbac.authorization.k8s.io
+    kind: Role
+    name: ${cluster}
+  subjects:
+    - kind: ServiceAccount
+      name: ${account}
+      namespace: ${namespace}

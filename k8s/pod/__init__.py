@@ -1,0 +1,4 @@
+"""The program in a pod's two containers. Like the agent, it needs only what a Dask image has.
+
+`dask` runs the agent. `keeper` alone holds the service account's token, so no task can use it.
+"""

@@ -1,0 +1,46 @@
+"""The files through which a pod's containers talk. Their names are in the manifests too."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+
+from daskup.node.folder import NodeFolder, write_private
+from daskup.node.spec import Limits
+
+NODE_FOLDER = "/daskup/node"
+
+
+@dataclass(frozen=True)
+class Run:
+    """One start of the cluster."""
+
+    started_at: float
+    limits: Limits
+
+    @classmethod
+    def from_json(cls, text: str) -> "Run":
+        data = json.loads(text)
+        return cls(data["startedAt"], Limits(**data["limits"]))
+
+
+class PodFolder(NodeFolder):
+    @property
+    def stop_request(self) -> Path:
+        """The agent's stop command makes it."""
+        return self.path / "stop"
+
+    @property
+    def ready(self) -> Path:
+        return self.path / "ready"
+
+    def beat(self, container: str) -> None:
+        (self.path / f"{container}.alive").touch()
+
+    def read_run(self) -> Run | None:
+        try:
+            return Run.from_json((self.path / "run.json").read_text())
+        except FileNotFoundError:
+            return None
+
+    def write_run(self, text: str) -> None:
+        write_private(self.path / "run.json", text)

@@ -1,0 +1,33 @@
+"""What a target decides about a cluster's pods."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from daskup.settings.hardware import GpuModel
+from daskup.settings.pod_values import GPU_RESOURCE, Resources, amount_of
+
+
+@dataclass(frozen=True)
+class Site:
+    workers: int
+    gpu: GpuModel | None
+    # For each pod, unless the settings say otherwise.
+    cpu: str
+    memory: str
+    head_selector: Mapping[str, str] = field(default_factory=dict)
+    worker_selector: Mapping[str, str] = field(default_factory=dict)
+    tolerations: tuple[dict[str, Any], ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    # Installed only where the image lacks them.
+    packages: tuple[str, ...] = ()
+
+    def resources(self, given: Resources | None) -> Resources:
+        """Memory is always limited, and by default requested in full. CPU is limited only on request."""
+        requests, limits = (given["requests"], given["limits"]) if given else ({}, {})
+        memory = limits.get("memory") or requests.get("memory") or self.memory
+        cpu = min(self.cpu, limits.get("cpu", self.cpu), key=amount_of)
+        return {
+            "requests": {"cpu": cpu, "memory": memory, **requests},
+            "limits": {"memory": memory, **limits, **({GPU_RESOURCE: "1"} if self.gpu else {})},
+        }
