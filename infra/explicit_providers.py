@@ -7,6 +7,7 @@ import pulumi
 from pydantic.alias_generators import to_camel
 
 from daskup.infra.awaited import wait_for
+from daskup.settings.values import UNKNOWN
 
 
 def explicit_provider(opts: pulumi.ResourceOptions | None, package: str) -> pulumi.ProviderResource | None:
@@ -22,4 +23,6 @@ def provider_setting(provider: pulumi.ProviderResource | None, package: str, nam
     if provider is None:
         return pulumi.runtime.get_config(f"{package}:{to_camel(name)}")
     output = vars(provider).get(name)
-    return None if output is None else wait_for(output)
+    value = None if output is None else wait_for(output)
+    # A preview also shows as unknown what a provider leaves unset. One that has its id has no unknowns.
+    return None if value == UNKNOWN and wait_for(provider.id) != UNKNOWN else value

@@ -3,6 +3,7 @@
 import hashlib
 import hmac
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -60,7 +61,10 @@ class Node:
             env["LD_LIBRARY_PATH"] += f":{LIBRARY_PATH}"
         # The limits come through the keeper, so that a change in them restarts nothing.
         fixed = replace(plan, env=env).to_dict() | {"limits": None}
-        packages = {"always": self.settings.packages or (), "ifMissing": self.site.packages}
+        always = self.settings.packages or ()
+        named = {re.split(r"[^\w.-]", each.lower())[0] for each in always}
+        if_missing = {module: each for module, each in self.site.packages.items() if module not in named}
+        packages = {"always": always, "ifMissing": if_missing}
         return {**tls, "plan.json": json.dumps(fixed, sort_keys=True), "packages.json": json.dumps(packages)}
 
     def secret(self, files: object) -> Manifest:

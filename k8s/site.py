@@ -19,8 +19,8 @@ class Site:
     worker_selector: Mapping[str, str] = field(default_factory=dict)
     tolerations: tuple[dict[str, Any], ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
-    # Installed only where the image lacks them.
-    packages: tuple[str, ...] = ()
+    # Requirements by module, installed only where the image lacks it.
+    packages: Mapping[str, str] = field(default_factory=dict)
 
     def resources(self, given: Resources | None) -> Resources:
         """Memory is always limited, and by default requested in full. CPU is limited only on request."""

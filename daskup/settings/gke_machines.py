@@ -8,6 +8,8 @@ from daskup.settings.values import BadValueError
 
 T4_END_OF_SUPPORT = "2027-08-01"
 _MIB, _GIB = 2**20, 2**30
+# The share of each further so many GiB.
+_RESERVED_BY_GKE = ((4, 0.25), (4, 0.2), (8, 0.1), (112, 0.06), (10**6, 0.02))
 
 
 @dataclass(frozen=True)
@@ -130,10 +132,10 @@ def machine_for_head(workers: Machine) -> Machine:
 
 
 def room_for_pods(machine: Machine) -> tuple[float, int]:
-    """The vCPUs and bytes that GKE's reservations, image streaming and its own pods leave."""
-    tiers = ((4, 0.25 + 0.1), (4, 0.2 + 0.08), (8, 0.1 + 0.04), (112, 0.06 + 0.024), (10**6, 0.02 + 0.008))
-    reserved, rest = 1.1, machine.memory / _GIB
-    for size, share in tiers:
-        reserved += min(rest, size) * share
+    """The vCPUs and bytes that the kernel, GKE's reservations and its own pods leave."""
+    rest = machine.memory / _GIB
+    reserved = rest / 64 + 2
+    for size, share in _RESERVED_BY_GKE:
+        reserved += min(rest, size) * share * 1.04  # Image streaming adds 4% to it.
         rest = max(0, rest - size)
-    return machine.vcpus * 0.98 - 1, machine.memory - int(reserved * _GIB)
+    return machine.vcpus * 0.98 - 1.5, machine.memory - int(reserved * _GIB)

@@ -22,7 +22,7 @@ from daskup.targets.kubernetes.layout import Names
 
 _STANDING_COSTS = (
     "GKE's cluster fee",
-    f"one {machines.SYSTEM_MACHINE} node",
+    f"one or two {machines.SYSTEM_MACHINE} nodes",
     "Cloud NAT",
     "the bucket's data",
     "the workers' nodes for some minutes more, until the autoscaler removes them",
@@ -66,6 +66,7 @@ class GkeBlueprint:
         provider = scope.make(
             pulumi_kubernetes.Provider,
             "kubernetes",
+            [system, *pools],  # It tries the API only once, which can be away while pools are made.
             kubeconfig=kubeconfig,
             cluster_identifier=cluster.id,
             **PROVIDER_OPTIONS,

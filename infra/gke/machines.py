@@ -7,7 +7,7 @@ from pulumi_gcp import container
 from daskup.infra.gke.network import PODS, SERVICES, Network
 from daskup.infra.gke.rights import Account
 from daskup.infra.gke.scope import Scope
-from daskup.infra.gke.sizing import CPU_TAINT, GPU_TAINT, POOL_LABEL, Pool
+from daskup.infra.gke.sizing import CPU_TAINT, POOL_LABEL, Pool
 
 SYSTEM_MACHINE = "e2-standard-2"
 
@@ -64,9 +64,6 @@ def dask_pool(scope: Scope, cluster: Any, nodes: Account, pool: Pool, system: An
         "spot": pool.spot,
         "labels": {POOL_LABEL: pool.role},
         "gcfs_config": {"enabled": gke.image_streaming},
-        "taints": [
-            {"key": GPU_TAINT if pool.accelerator else CPU_TAINT, "value": "present", "effect": "NO_SCHEDULE"}
-        ],
     }
     if pool.accelerator:
         # Left out, GKE would install its default, and our DaemonSet would find a driver there.
@@ -78,6 +75,8 @@ def dask_pool(scope: Scope, cluster: Any, nodes: Account, pool: Pool, system: An
                 "gpu_driver_installation_config": {"gpu_driver_version": driver},
             }
         ]
+    else:
+        config["taints"] = [{"key": CPU_TAINT, "value": "present", "effect": "NO_SCHEDULE"}]
     if pool.machine.local_ssds:
         config["ephemeral_storage_local_ssd_config"] = {"local_ssd_count": pool.machine.local_ssds}
     if pool.machine.name.startswith("a3-"):
@@ -86,7 +85,7 @@ def dask_pool(scope: Scope, cluster: Any, nodes: Account, pool: Pool, system: An
         scope,
         pool.role,
         cluster,
-        [system],
+        [system],  # GKE taints GPU nodes only if another pool was there first.
         initial_node_count=0,
         autoscaling={
             "total_min_node_count": 0,

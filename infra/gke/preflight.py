@@ -57,10 +57,8 @@ def check(
     if len(findings.problems) > problems_before:
         return notes
     with _only_warn("the bucket", findings):
-        bucket = settings.gke.bucket
-        if bucket and bucket != UNKNOWN and not _exists(google, "storage", f"storage/v1/b/{bucket}"):
-            fix = "create it, or remove the setting for a new one"
-            findings.add([Problem(gke_path("bucket"), f"gs://{bucket} does not exist", fix)])
+        if settings.gke.bucket not in (None, UNKNOWN):
+            findings.add(_bucket_problems(google, str(settings.gke.bucket)))
     # On a new project these fail, since it is the stack that turns Compute Engine on.
     with _only_warn("the zone and the quota", findings):
         if not (problems := list(_zone_problems(google, project, zone, pools))):
@@ -103,21 +101,36 @@ def _plugin_token(findings: Findings) -> str | None:
 
 def _project_problems(google: Google, project: str, makes_bucket: bool) -> Iterator[Problem]:
     roles = _ROLES_BY_PERMISSION | ({"storage.buckets.create": "roles/storage.admin"} if makes_bucket else {})
-    path = f"v1/projects/{project}:testIamPermissions"
+    path, said = f"v1/projects/{project}:testIamPermissions", ""
     try:
         held = google.post("cloudresourcemanager", path, {"permissions": list(roles)}).get("permissions", [])
     except GoogleError as error:
         # A disabled API is refused with the same status, and says nothing about the project.
         if error.status not in (400, 403, 404) or "has not been used" in str(error):
             raise
-        held = []
+        held, said = [], f". {error}"
     if not held:
-        what = f"{project} does not exist, or you have no right to deploy in it"
+        what = f"{project} does not exist, or you have no right to deploy in it{said}"
         yield Problem("gcp:project", what, "check its id with `gcloud projects list`")
     elif lacking := [role for permission, role in roles.items() if permission not in held]:
         yield Problem(
             "gcp:project", f"in {project} you lack rights of {', '.join(lacking)}", "ask for those roles"
         )
+
+
+def _bucket_problems(google: Google, bucket: str) -> Iterator[Problem]:
+    needed = "storage.buckets.setIamPolicy"
+    try:
+        reply = google.get("storage", f"storage/v1/b/{bucket}/iam/testPermissions?permissions={needed}")
+    except GoogleError as error:
+        if error.status != 404:
+            raise
+        fix = "create it, or remove the setting for a new one"
+        yield Problem(gke_path("bucket"), f"gs://{bucket} does not exist", fix)
+        return
+    if needed not in reply.get("permissions", []):
+        what = f"you may not give the pods' account access to gs://{bucket}"
+        yield Problem(gke_path("bucket"), what, "ask for roles/storage.admin on it")
 
 
 def _zone_problems(google: Google, project: str, zone: str, pools: list[Pool]) -> Iterator[Problem]:

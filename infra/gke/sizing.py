@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from daskup import release
 from daskup.errors import Problem
 from daskup.k8s.site import Site
 from daskup.settings import Settings, gke_machines
@@ -12,8 +13,6 @@ from daskup.settings.kubernetes import kubernetes_path
 from daskup.settings.pod_values import amount_of
 
 POOL_LABEL = "daskup/pool"
-# GKE gives GPU nodes this taint only if another pool was there first, and CPU nodes none.
-GPU_TAINT = "nvidia.com/gpu"
 CPU_TAINT = "daskup/workers"
 _KEEPER_MEMORY = 2**26
 _LEAST_MEMORY = 2**30
@@ -70,7 +69,7 @@ def site_of(settings: Settings, pools: list[Pool]) -> Site:
         else ({"key": CPU_TAINT, "operator": "Exists", "effect": "NoSchedule"},),
         # Without it, gcsfs goes on as nobody if the identity is a moment late.
         env={"FSSPEC_GS_TOKEN": "google_default"},
-        packages=("gcsfs",),
+        packages={"gcsfs": f"gcsfs=={release.pinned('gcsfs')}.*"},
     )
 
 

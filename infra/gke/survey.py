@@ -63,7 +63,7 @@ def survey(settings: Settings, opts: pulumi.ResourceOptions | None, findings: Fi
             f"Its successor is {gke_path('gpu_type')}: nvidia-l4."
         )
     if site.gpu and site.workers and (spare := _spare_gpus(pools, site.workers)):
-        findings.warnings.append(f"{spare} of the nodes' GPUs would bill unused.")
+        findings.warnings.append(f"{spare} of the nodes' GPUs would bill unused: {_describe(pools[-1])}.")
     if settings.preflight and UNKNOWN not in (project, zone):
         found.notes.extend(preflight.check(settings, project, zone, pools, provider, findings))
     return found

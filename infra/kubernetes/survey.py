@@ -122,7 +122,7 @@ def _missing_rights(api: Api, section: KubernetesSettings, tunnels: bool) -> Ite
         what = f"{namespace} does not exist" if namespace else "is not set"
         yield Problem(_NAMESPACE, f"{what}, and you may not create a namespace", "name one that you may use")
         return
-    needed = [*_NEEDED, *(["get pods/portforward"] if tunnels else [])]
+    needed = [*_NEEDED, *(["get pods/portforward", "create pods/portforward"] if tunnels else [])]
     # In a namespace that is yet to be made, a platform may grant its maker rights.
     if namespace and (lacking := [right for right in needed if not may(right, namespace)]):
         fix = "ask for the deployer's role there, or for admin"

@@ -66,7 +66,7 @@ class Runner:
             self._child.terminate()
 
     def _install_packages(self) -> int:
-        missing = [name for name in self._packages["ifMissing"] if not find_spec(name)]
+        missing = [each for module, each in self._packages["ifMissing"].items() if not find_spec(module)]
         if not (requirements := [*missing, *self._packages["always"]]):
             return 0
         log.info("Installing %s packages with pip", len(requirements))

@@ -71,6 +71,7 @@ def test_from_up_to_destroy(stack, cloud):
 
     (address,) = cloud.ec2.describe_addresses()["Addresses"]
     assert outputs["schedulerAddress"] == f"tls://{address['PublicIp']}:8786"
+    assert outputs["connection"]["expected"]["bucket"] == "s3://results"
     assert outputs["dashboardUrl"] == f"http://{address['PublicIp']}:8787/status"
     rules = inbound(cloud, outputs["securityGroupId"])
     assert set(rules) == {MY_ADDRESS, outputs["securityGroupId"]}

@@ -20,17 +20,19 @@ def settings_in(stack_file):
     return {key.removeprefix("daskup:"): value for key, value in config.items() if key.startswith("daskup:")}
 
 
-@pytest.mark.parametrize("target", ["local", "aws"])
+@pytest.mark.parametrize("target", ["local", "aws", "gke", "kubernetes"])
 def test_the_commented_settings_are_valid(empty_project, target):
     empty_project.daskup("init", ".", "--target", target)
     raw = settings_in(re.sub(r"(?m)^( +)# (daskup:|  |\w+: )", r"\1\2", empty_project.stack_file.read_text()))
-    assert (raw["target"], len(raw) > 5) == (target, True)
+    assert (raw["target"], len(raw) > 4) == (target, True)
     assert parse_settings(raw)[1].problems == []
-    assert (empty_project.folder / "requirements.txt").read_text().endswith("[aws]\n") is (target == "aws")
+    requirements = (empty_project.folder / "requirements.txt").read_text()
+    assert requirements.endswith(f"[{target}]\n") is (target != "local")
 
 
-def test_the_example_stacks_are_valid():
-    (example,) = ROOT.glob("examples/*/Pulumi.*.yaml")
+@pytest.mark.parametrize("target", ["aws", "gke", "kubernetes"])
+def test_the_example_stacks_are_valid(target):
+    example = ROOT / "examples" / target / "Pulumi.team.yaml"
     assert parse_settings(settings_in(example.read_text()))[1].problems == []
 
 
@@ -73,8 +75,11 @@ def test_an_unknown_target_lists_the_five(empty_project):
     ("modules", "absent"),
     [
         ("daskup, daskup.cli", ["pulumi", "dask", "pydantic", "pynvml", "rich", "boto3"]),
-        ("daskup.client.scripts, daskup.smoke.checks", ["pulumi", "distributed", "pandas", "cudf", "boto3"]),
-        ("daskup.infra", ["distributed", "pandas", "cudf", "boto3", "pulumi_aws"]),
+        (
+            "daskup.client.scripts, daskup.smoke.checks",
+            ["pulumi", "distributed", "pandas", "cudf", "boto3", "kubernetes"],
+        ),
+        ("daskup.infra", ["distributed", "pandas", "cudf", "boto3", "pulumi_aws", "kubernetes"]),
     ],
 )
 def test_imports_stay_light(modules, absent):

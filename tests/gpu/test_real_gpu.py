@@ -23,7 +23,7 @@ def test_up_smoke_run_destroy(project, real_gpu_env):
     report = project.smoke()
     print(*report["checks"].values(), sep="\n")
     assert (report["ok"], report["engine"]) == (True, "cudf")
-    assert {name for name, status in statuses(report).items() if status == "skip"} <= {"transfer"}
+    assert {name for name, status in statuses(report).items() if status == "skip"} <= {"transfer", "bucket"}
     assert "async" in report["checks"]["allocator"]["detail"]
 
     printed = project.daskup("run", ROOT / "examples/groupby.py", "--rows", "8400000").stdout
@@ -60,7 +60,7 @@ def test_two_workers_on_one_gpu_compute_but_fail_smoke_by_name(make_cluster, rea
     cluster.node("head", 1, worker_devices=real_gpu.device, head_devices=real_gpu.device).start().wait_ready()
     checks = run_smoke(cluster.connection, 120).checks
     print(*checks, sep="\n")
-    (failed,) = [check for check in checks if check.status != "pass"]
+    (failed,) = [check for check in checks if check.status not in ("pass", "skip")]
     assert failed.name == "gpus"
     assert "head.gpu and other.gpu share GPU-" in failed.detail
 

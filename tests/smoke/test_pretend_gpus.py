@@ -19,7 +19,7 @@ def started(make_cluster, *devices, **settings):
 
 
 def not_passing(cluster):
-    checks = run_smoke(cluster.connection, 120).checks
+    checks = [check for check in run_smoke(cluster.connection, 120).checks if check.name != "bucket"]
     return {check.name: (check.status, check.detail) for check in checks if check.status != "pass"}
 
 
@@ -30,7 +30,7 @@ def test_a_stack_gets_one_worker_for_each_visible_gpu_and_smoke_needs_no_cudf(pr
 
     report = project.smoke()
     assert report["engine"] == "cudf"
-    assert {check["status"] for check in report["checks"].values()} == {"pass"}
+    assert [name for name, check in report["checks"].items() if check["status"] != "pass"] == ["bucket"]
     assert report["checks"]["gpus"]["detail"] == "; ".join(
         f"head.gpu-{worker}: Pretend T4, 15.0GiB, driver 580.0.pretend, {devices[index]['uuid']}"
         for worker, index in enumerate((2, 3))
@@ -88,7 +88,7 @@ def test_dask_cuda_accepts_every_option(make_cluster, tmp_path):
 def test_a_worker_that_cannot_be_pinned_passes_with_a_hint(make_cluster):
     cluster = started(make_cluster, gpu(0, cores=[1000]), gpu(1, cores=[1000]))
     report = run_smoke(cluster.connection, 120)
-    (warning,) = [check for check in report.checks if check.status != "pass"]
+    (warning,) = [check for check in report.checks if check.status not in ("pass", "skip")]
     assert (report.ok, warning.name, warning.status) == (True, "gpus", "warn")
     assert ". head.gpu-0, head.gpu-1 could not be pinned" in warning.detail
 

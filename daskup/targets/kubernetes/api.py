@@ -139,7 +139,9 @@ def _login(access: Access) -> Login:
         tls = _tls_context(settings)
     except (config.ConfigException, OSError, ValueError) as error:
         advice = f" To fix it, {GKE_PLUGIN_ADVICE}." if access.authority else ""
-        raise ApiError(401, f"Cannot sign in to Kubernetes at {access.server}: {error}.{advice}") from None
+        raise ApiError(
+            401, f"Cannot sign in to Kubernetes at {access.server}: {str(error).rstrip('.')}.{advice}"
+        ) from None
     finally:
         logging.root.removeHandler(complaints)
     return Login(settings.host, settings, tls, settings.tls_server_name, _proxy(settings))

@@ -7,7 +7,7 @@ from daskup.targets.kubernetes.api import Api, ApiError
 
 def ensure_namespace(access: Access, name: str) -> None:
     """A namespace that the user named may come to hold their things, so nothing ever deletes it."""
-    api = Api(access)
+    api = Api(access.on_this_machine())
     try:
         if api.find(f"/api/v1/namespaces/{name}"):
             return

@@ -4,6 +4,7 @@ import base64
 import http.client
 import json
 import os
+import socket
 import ssl
 import subprocess
 import tempfile
@@ -86,7 +87,7 @@ class Api:
             raise ApiError("unable to load Kubernetes client configuration from kubeconfig file")
         user = config["users"].get(context.get("user"), {})
         self.namespace = settings.get("namespace") or context.get("namespace") or "default"
-        self._server = urlsplit(cluster["server"])
+        self._server, self._tls_name = urlsplit(cluster["server"]), cluster.get("tls-server-name")
         self._tls = ssl.create_default_context(cadata=_pem(cluster, "certificate-authority"))
         if cluster.get("insecure-skip-tls-verify"):
             self._tls.check_hostname, self._tls.verify_mode = False, ssl.CERT_NONE
@@ -147,6 +148,8 @@ class Api:
         payload = None if body is None else json.dumps(body, ensure_ascii=False).encode()
         connection = http.client.HTTPSConnection(self._server.netloc, context=self._tls, timeout=30)
         try:
+            plain = socket.create_connection((connection.host, connection.port), timeout=30)
+            connection.sock = self._tls.wrap_socket(plain, server_hostname=self._tls_name or connection.host)
             connection.request(
                 method, f"{self._server.path.rstrip('/')}{path}?{urlencode(query)}", payload, headers
             )

@@ -1,0 +1,46 @@
+# Roles for a namespace that exists. Apply them there, and bind each to its people:
+#   kubectl apply --namespace data-team --filename roles.yaml
+#   kubectl create rolebinding NAME --namespace data-team --role daskup-connector --group GROUP
+
+# For `connect`, `run` and `smoke`, given the stack's outputs.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: daskup-connector
+rules:
+  # This reaches every pod of the namespace, as Kubernetes cannot limit it by label.
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    verbs: [get, create]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list]
+  # To say why a cluster has stopped.
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [get]
+---
+# For `up` and `destroy`. Kubernetes' own admin role has all of this too.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: daskup-deployer
+rules:
+  - apiGroups: [""]
+    resources: [configmaps, secrets, serviceaccounts, services]
+    verbs: &manage [get, list, watch, create, update, patch, delete]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: *manage
+  - apiGroups: [networking.k8s.io]
+    resources: [networkpolicies]
+    verbs: *manage
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings]
+    verbs: *manage
+  - apiGroups: [""]
+    resources: [endpoints, events, pods, pods/log]
+    verbs: [get, list, watch]
+  - apiGroups: [""]
+    resources: [pods/portforward]
+    verbs: [get, create]

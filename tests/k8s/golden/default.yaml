@@ -1,0 +1,453 @@
+- - apiVersion: apps/v1
+    kind: Deployment
+    metadata:
+      annotations:
+        pulumi.com/patchForce: 'true'
+        pulumi.com/skipAwait: 'true'
+      labels:
+        app.kubernetes.io/instance: daskup-etl-dev-0123456789
+        app.kubernetes.io/name: daskup
+      name: daskup-etl-dev-0123456789-head
+      namespace: team
+    spec:
+      replicas: 0
+      revisionHistoryLimit: 1
+      selector:
+        matchLabels:
+          app.kubernetes.io/component: head
+          app.kubernetes.io/instance: daskup-etl-dev-0123456789
+          app.kubernetes.io/name: daskup
+      strategy:
+        type: Recreate
+      template:
+        metadata:
+          annotations:
+            cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+            daskup/files: digest
+            kubectl.kubernetes.io/default-container: dask
+          labels:
+            app.kubernetes.io/component: head
+            app.kubernetes.io/instance: daskup-etl-dev-0123456789
+            app.kubernetes.io/name: daskup
+        spec:
+          automountServiceAccountToken: false
+          containers:
+          - args:
+            - python
+            - /daskup/boot/pod.zip
+            - dask
+            - --node=head
+            - --namespace=team
+            - --cluster=daskup-etl-dev-0123456789
+            env:
+            - name: DASKUP_POD
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            - name: FSSPEC_GS_TOKEN
+              value: google_default
+            - name: LD_LIBRARY_PATH
+              value: /usr/local/nvidia/lib64:/usr/local/cuda/lib64
+            image: rapidsai/base:26.10-cuda12-py3.13
+            livenessProbe:
+              exec:
+                command:
+                - sh
+                - -c
+                - '! find /daskup/node -maxdepth 1 -name dask.alive -mmin +15 | grep
+                  -q .'
+              initialDelaySeconds: 60
+              periodSeconds: 60
+              timeoutSeconds: 20
+            name: dask
+            readinessProbe:
+              exec:
+                command:
+                - test
+                - -e
+                - /daskup/node/ready
+              periodSeconds: 5
+              timeoutSeconds: 5
+            resources:
+              limits:
+                memory: 10312Mi
+                nvidia.com/gpu: '1'
+              requests:
+                cpu: 1200m
+                memory: 10312Mi
+            securityContext:
+              allowPrivilegeEscalation: false
+              capabilities:
+                drop:
+                - ALL
+            volumeMounts:
+            - mountPath: /daskup/node
+              name: node
+            - mountPath: /daskup/boot
+              name: boot
+              readOnly: true
+            - mountPath: /daskup/secret
+              name: secret
+              readOnly: true
+            - mountPath: /dev/shm
+              name: shm
+          - args:
+            - python
+            - /daskup/boot/pod.zip
+            - keeper
+            - --node=head
+            - --namespace=team
+            - --cluster=daskup-etl-dev-0123456789
+            env:
+            - name: DASKUP_POD
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            - name: NVIDIA_VISIBLE_DEVICES
+              value: void
+            image: rapidsai/base:26.10-cuda12-py3.13
+            livenessProbe:
+              exec:
+                command:
+                - sh
+                - -c
+                - '! find /daskup/node -maxdepth 1 -name keeper.alive -mmin +5 | grep
+                  -q .'
+              initialDelaySeconds: 60
+              periodSeconds: 60
+              timeoutSeconds: 20
+            name: keeper
+            resources:
+              limits:
+                memory: 256Mi
+              requests:
+                cpu: 10m
+                memory: 64Mi
+            securityContext:
+              allowPrivilegeEscalation: false
+              capabilities:
+                drop:
+                - ALL
+            volumeMounts:
+            - mountPath: /daskup/node
+              name: node
+            - mountPath: /daskup/boot
+              name: boot
+              readOnly: true
+            - mountPath: /daskup/account
+              name: account
+              readOnly: true
+          enableServiceLinks: false
+          hostname: daskup-etl-dev-0123456789
+          nodeSelector:
+            daskup/pool: workers
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 1001
+            seccompProfile:
+              type: RuntimeDefault
+          serviceAccountName: daskup-etl-dev-0123456789
+          terminationGracePeriodSeconds: 20
+          tolerations:
+          - effect: NoSchedule
+            key: nvidia.com/gpu
+            operator: Exists
+          volumes:
+          - emptyDir: {}
+            name: node
+          - emptyDir:
+              medium: Memory
+              sizeLimit: 10312Mi
+            name: shm
+          - configMap:
+              name: daskup-etl-dev-0123456789
+            name: boot
+          - name: secret
+            secret:
+              secretName: daskup-etl-dev-0123456789-head
+          - name: account
+            projected:
+              sources:
+              - serviceAccountToken:
+                  path: token
+              - configMap:
+                  name: kube-root-ca.crt
+  - address: tls://daskup-etl-dev-0123456789:8786
+    dask:
+      dataframe:
+        shuffle:
+          method: tasks
+      distributed:
+        comm:
+          require-encryption: true
+          tls:
+            ca-file: /daskup/node/tls/ca.crt
+            client:
+              cert: /daskup/node/tls/worker.crt
+              key: /daskup/node/tls/worker.key
+            scheduler:
+              cert: /daskup/node/tls/scheduler.crt
+              key: /daskup/node/tls/scheduler.key
+            worker:
+              cert: /daskup/node/tls/worker.crt
+              key: /daskup/node/tls/worker.key
+        scheduler:
+          idle-timeout: null
+      scheduler-address: tls://daskup-etl-dev-0123456789:8786
+    env:
+      CUDA_DEVICE_ORDER: PCI_BUS_ID
+      CUDF_SPILL: 'on'
+      DASK_CONFIG: /daskup/node/dask.yaml
+      DASK_CUDF_SPILL_WARNING: 'False'
+      SPT_NOENV: '1'
+    limits: null
+    scheduler:
+      arguments:
+      - -m
+      - distributed.cli.dask_scheduler
+      - --protocol=tls
+      - --port=8786
+      - --dashboard-address=127.0.0.1:8787
+      - --preload=daskup_node.preload
+      env: {}
+    stop_command:
+    - touch
+    - /daskup/node/stop
+    version: 1
+    workers:
+      arguments:
+      - -m
+      - dask_cuda.cli
+      - tls://daskup-etl-dev-0123456789:8786
+      - --protocol=tls
+      - --death-timeout=24h
+      - --no-dashboard
+      - --dashboard-address=127.0.0.1:0
+      - --local-directory=/daskup/node/scratch
+      - --memory-limit=8649703424
+      - --enable-cudf-spill
+      - --rmm-async
+      - --rmm-maximum-pool-size=13958643712
+      count: 1
+      env: {}
+      name_argument: --name={node}.gpu
+- - apiVersion: apps/v1
+    kind: Deployment
+    metadata:
+      annotations:
+        pulumi.com/patchForce: 'true'
+        pulumi.com/skipAwait: 'true'
+      labels:
+        app.kubernetes.io/instance: daskup-etl-dev-0123456789
+        app.kubernetes.io/name: daskup
+      name: daskup-etl-dev-0123456789-worker
+      namespace: team
+    spec:
+      replicas: 0
+      revisionHistoryLimit: 1
+      selector:
+        matchLabels:
+          app.kubernetes.io/component: worker
+          app.kubernetes.io/instance: daskup-etl-dev-0123456789
+          app.kubernetes.io/name: daskup
+      strategy:
+        type: Recreate
+      template:
+        metadata:
+          annotations:
+            cluster-autoscaler.kubernetes.io/safe-to-evict: 'false'
+            daskup/files: digest
+            kubectl.kubernetes.io/default-container: dask
+          labels:
+            app.kubernetes.io/component: worker
+            app.kubernetes.io/instance: daskup-etl-dev-0123456789
+            app.kubernetes.io/name: daskup
+        spec:
+          automountServiceAccountToken: false
+          containers:
+          - args:
+            - python
+            - /daskup/boot/pod.zip
+            - dask
+            - --node=$(DASKUP_POD)
+            - --namespace=team
+            - --cluster=daskup-etl-dev-0123456789
+            env:
+            - name: DASKUP_POD
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            - name: FSSPEC_GS_TOKEN
+              value: google_default
+            - name: LD_LIBRARY_PATH
+              value: /usr/local/nvidia/lib64:/usr/local/cuda/lib64
+            image: rapidsai/base:26.10-cuda12-py3.13
+            livenessProbe:
+              exec:
+                command:
+                - sh
+                - -c
+                - '! find /daskup/node -maxdepth 1 -name dask.alive -mmin +15 | grep
+                  -q .'
+              initialDelaySeconds: 60
+              periodSeconds: 60
+              timeoutSeconds: 20
+            name: dask
+            readinessProbe:
+              exec:
+                command:
+                - test
+                - -e
+                - /daskup/node/ready
+              periodSeconds: 5
+              timeoutSeconds: 5
+            resources:
+              limits:
+                memory: 10312Mi
+                nvidia.com/gpu: '1'
+              requests:
+                cpu: 1200m
+                memory: 10312Mi
+            securityContext:
+              allowPrivilegeEscalation: false
+              capabilities:
+                drop:
+                - ALL
+            volumeMounts:
+            - mountPath: /daskup/node
+              name: node
+            - mountPath: /daskup/boot
+              name: boot
+              readOnly: true
+            - mountPath: /daskup/secret
+              name: secret
+              readOnly: true
+            - mountPath: /dev/shm
+              name: shm
+          - args:
+            - python
+            - /daskup/boot/pod.zip
+            - keeper
+            - --node=$(DASKUP_POD)
+            - --namespace=team
+            - --cluster=daskup-etl-dev-0123456789
+            env:
+            - name: DASKUP_POD
+              valueFrom:
+                fieldRef:
+                  fieldPath: metadata.name
+            - name: NVIDIA_VISIBLE_DEVICES
+              value: void
+            image: rapidsai/base:26.10-cuda12-py3.13
+            livenessProbe:
+              exec:
+                command:
+                - sh
+                - -c
+                - '! find /daskup/node -maxdepth 1 -name keeper.alive -mmin +5 | grep
+                  -q .'
+              initialDelaySeconds: 60
+              periodSeconds: 60
+              timeoutSeconds: 20
+            name: keeper
+            resources:
+              limits:
+                memory: 256Mi
+              requests:
+                cpu: 10m
+                memory: 64Mi
+            securityContext:
+              allowPrivilegeEscalation: false
+              capabilities:
+                drop:
+                - ALL
+            volumeMounts:
+            - mountPath: /daskup/node
+              name: node
+            - mountPath: /daskup/boot
+              name: boot
+              readOnly: true
+            - mountPath: /daskup/account
+              name: account
+              readOnly: true
+          enableServiceLinks: false
+          nodeSelector:
+            daskup/pool: workers
+          securityContext:
+            runAsNonRoot: true
+            runAsUser: 1001
+            seccompProfile:
+              type: RuntimeDefault
+          serviceAccountName: daskup-etl-dev-0123456789
+          terminationGracePeriodSeconds: 20
+          tolerations:
+          - effect: NoSchedule
+            key: nvidia.com/gpu
+            operator: Exists
+          volumes:
+          - emptyDir: {}
+            name: node
+          - emptyDir:
+              medium: Memory
+              sizeLimit: 10312Mi
+            name: shm
+          - configMap:
+              name: daskup-etl-dev-0123456789
+            name: boot
+          - name: secret
+            secret:
+              secretName: daskup-etl-dev-0123456789-worker
+          - name: account
+            projected:
+              sources:
+              - serviceAccountToken:
+                  path: token
+              - configMap:
+                  name: kube-root-ca.crt
+  - address: tls://daskup-etl-dev-0123456789:8786
+    dask:
+      dataframe:
+        shuffle:
+          method: tasks
+      distributed:
+        comm:
+          require-encryption: true
+          tls:
+            ca-file: /daskup/node/tls/ca.crt
+            client:
+              cert: /daskup/node/tls/worker.crt
+              key: /daskup/node/tls/worker.key
+            worker:
+              cert: /daskup/node/tls/worker.crt
+              key: /daskup/node/tls/worker.key
+        scheduler:
+          idle-timeout: null
+      scheduler-address: tls://daskup-etl-dev-0123456789:8786
+    env:
+      CUDA_DEVICE_ORDER: PCI_BUS_ID
+      CUDF_SPILL: 'on'
+      DASK_CONFIG: /daskup/node/dask.yaml
+      DASK_CUDF_SPILL_WARNING: 'False'
+      SPT_NOENV: '1'
+    limits: null
+    scheduler: null
+    stop_command:
+    - touch
+    - /daskup/node/stop
+    version: 1
+    workers:
+      arguments:
+      - -m
+      - dask_cuda.cli
+      - tls://daskup-etl-dev-0123456789:8786
+      - --protocol=tls
+      - --death-timeout=24h
+      - --no-dashboard
+      - --dashboard-address=127.0.0.1:0
+      - --local-directory=/daskup/node/scratch
+      - --memory-limit=10271850496
+      - --enable-cudf-spill
+      - --rmm-async
+      count: 1
+      env: {}
+      name_argument: --name={node}.gpu

@@ -1,0 +1,115 @@
+import ipaddress
+import json
+import os
+
+import pytest
+import yaml
+
+from daskup.infra.gke import sizing
+from daskup.k8s import surroundings
+from daskup.k8s.nodes import Node
+from daskup.k8s.templates import FOLDER
+from daskup.targets.kubernetes.layout import Names
+from tests.testbeds.commands import execute
+from tests.testbeds.golden import assert_golden
+from tests.testbeds.nodes import valid_settings
+
+NAMES = Names("team", "daskup-etl-dev-0123456789")
+
+
+def nodes(**raw):
+    settings = valid_settings(target="gke", **raw)
+    site = sizing.site_of(settings, sizing.pools_of(settings))
+    return [Node(settings, site, NAMES, role) for role in ("head", "worker")]
+
+
+def pod_of(node):
+    return node.deployment("digest")["spec"]["template"]
+
+
+def test_the_pods_match_their_golden_file():
+    rendered = [[node.deployment("digest"), json.loads(node.files({}, {})["plan.json"])] for node in nodes()]
+    assert_golden(__file__, "default.yaml", yaml.safe_dump(json.loads(json.dumps(rendered))))
+
+
+def test_the_count_and_the_limits_are_not_in_the_pods():
+    for old, new in zip(nodes(), nodes(workers=9, idleTimeout="1m", maxLifetime="never"), strict=True):
+        assert (pod_of(old), old.files({}, {})) == (pod_of(new), new.files({}, {}))
+
+
+def test_every_gpu_pod_finds_the_driver_even_with_a_path_of_the_users():
+    for node in nodes(env={"LD_LIBRARY_PATH": "/mine"}):
+        dask = pod_of(node)["spec"]["containers"][0]
+        env = {each["name"]: each.get("value") for each in dask["env"]}
+        assert env["LD_LIBRARY_PATH"].startswith("/usr/local/nvidia/lib64:")
+        assert json.loads(node.files({}, {})["plan.json"])["env"]["LD_LIBRARY_PATH"].startswith(
+            "/mine:/usr/local/nvidia/lib64"
+        )
+
+
+def test_the_head_has_a_gpu_for_its_scheduler_and_every_container_goes_through_the_entrypoint():
+    head, worker = nodes(gke={"spot": True})
+    assert head.plan.scheduler.env == {}
+    for node, pool in ((head, "head"), (worker, "workers")):
+        spec = pod_of(node)["spec"]
+        assert spec["nodeSelector"] == {"daskup/pool": pool}
+        assert [each["resources"]["limits"].get("nvidia.com/gpu") for each in spec["containers"]] == [
+            "1",
+            None,
+        ]
+        assert not [each for each in spec["containers"] if "command" in each]
+
+
+def admits(policy, labels, port, pod=None, address=None):
+    """Kubernetes' rules, for a pod of the same namespace or for an address outside it."""
+
+    def selects(selector, subject):
+        return selector.get("matchLabels", {}).items() <= subject.items()
+
+    def matches(peer):
+        if "ipBlock" in peer:
+            return address and ipaddress.ip_address(address) in ipaddress.ip_network(peer["ipBlock"]["cidr"])
+        assert list(peer) == ["podSelector"]
+        return pod is not None and selects(peer["podSelector"], pod)
+
+    return not selects(policy["spec"]["podSelector"], labels) or any(
+        any(map(matches, rule["from"]))
+        and port in [each["port"] for each in rule.get("ports", [{"port": port}])]
+        for rule in policy["spec"]["ingress"]
+    )
+
+
+def test_the_policy_by_its_labels_and_ports():
+    head, worker = nodes(
+        transport="ucx", kubernetes={"loadBalancer": True, "allowedCidrs": ["203.0.113.0/24"]}
+    )
+    parts = surroundings.surroundings(head.settings, NAMES, {})
+    policy = parts["policy"]
+    ours = [pod_of(node)["metadata"]["labels"] for node in (head, worker)]
+    another_stack = Names("team", "daskup-other").labels("worker")
+    for labels in ours:
+        for port in (8786, 8787, 8788, 41234):
+            assert all(admits(policy, labels, port, pod=peer) for peer in ours)
+            assert admits(policy, labels, port, pod=another_stack) is (port == 8786)
+            assert admits(policy, labels, port, address="203.0.113.9") is (port == 8786)
+            assert not admits(policy, labels, port, address="10.1.2.3")
+    for part, ports in (("service", [8786, 8788]), ("load-balancer", [8786])):
+        spec = parts[part]["spec"]
+        assert [each["port"] for each in spec["ports"]] == ports
+        assert [spec["selector"].items() <= labels.items() for labels in ours] == [True, False]
+
+
+def test_by_default_nothing_is_public():
+    parts = surroundings.surroundings(nodes()[0].settings, NAMES, {})
+    assert [each["spec"]["type"] for each in parts.values() if each["kind"] == "Service"] == ["ClusterIP"]
+    assert "ipBlock" not in json.dumps(parts["policy"])
+
+
+@pytest.mark.parametrize(("installer", "status", "mode"), [("true", 0, 0o755), ("false", 1, 0o700)])
+def test_the_driver_becomes_readable_once_it_is_installed(tmp_path, installer, status, mode):
+    (tmp_path / "nvidia").mkdir(mode=0o700)
+    script = (FOLDER / "install-driver.sh").read_text()
+    script = script.replace("/cos-gpu-installer", installer).replace("/proc/modules", os.devnull)
+    env = {"ROOT_MOUNT_DIR": tmp_path, "NVIDIA_INSTALL_DIR_HOST": "/nvidia"}
+    execute("bash", "-c", script, "name", "latest", env=env, expect=status)
+    assert (tmp_path / "nvidia").stat().st_mode & 0o777 == mode

@@ -1,0 +1,67 @@
+import os
+from contextlib import closing
+
+import psutil
+import pytest
+
+from tests.testbeds import downloads
+from tests.testbeds.docker.image import TAG
+from tests.testbeds.google import provider
+from tests.testbeds.google.cloud import PROJECT, Google
+from tests.testbeds.kubernetes import tools
+from tests.testbeds.kubernetes.cluster import NODE, Kubernetes
+
+ZONE = "us-central1-a"
+
+
+@pytest.fixture(scope="package")
+def running_kubernetes(tmp_path_factory):
+    downloads.require(tools.READY)
+    if [name for name, link in psutil.net_if_stats().items() if link.isup and name != "lo"]:
+        downloads.unavailable("these tests need a network with only loopback")
+    with closing(Kubernetes(tmp_path_factory.mktemp("kubernetes"))) as cluster:
+        yield cluster
+
+
+@pytest.fixture
+def kube(running_kubernetes, monkeypatch):
+    """This process sees it too. What a test leaves running is removed."""
+    cluster = running_kubernetes
+    monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
+    for name, value in cluster.env.items():
+        monkeypatch.setenv(name, value)
+    yield cluster
+    ours = "--selector=app.kubernetes.io/name=daskup"
+    cluster.kubectl("delete", "deployments,daemonsets", "--all-namespaces", ours)
+    cluster.kubectl("delete", "namespaces", ours, "--wait=false")
+    for node in cluster.get("nodes"):
+        if (name := node["metadata"]["name"]) != NODE:
+            cluster.remove_fake_node(name)
+    cluster.kubectl("label", "node", NODE, "daskup/pool-")
+    cluster.set_gpus(0)
+
+
+@pytest.fixture
+def stack(kube, project):
+    project.defaults = {"target": "kubernetes", "gpu": "none", "image": TAG}
+    project.configure()
+    return project
+
+
+@pytest.fixture
+def google(kube, tmp_path_factory):
+    """Its clusters turn out to be the test Kubernetes."""
+    downloads.require(provider.READY)
+    with closing(Google(tmp_path_factory.mktemp("google"))) as cloud:
+        cloud.serve_cluster(kube.server, kube.authority, kube.token)
+        yield cloud
+
+
+@pytest.fixture
+def gke_stack(google, project):
+    path = os.pathsep.join([str(google.auth_plugin_bin), google.env["PATH"]])
+    project.env |= google.env | {"PATH": path, "KUBECONFIG": os.devnull}
+    project.provider = {"gcp:project": PROJECT, "gcp:zone": ZONE}
+    project.defaults = {"target": "gke", "preflight": False, "verify": False}
+    project.configure()
+    return project

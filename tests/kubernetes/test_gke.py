@@ -1,0 +1,174 @@
+"""The real engine and terraform-provider-google, which plans. The "GKE cluster" is the test Kubernetes."""
+
+import json
+import threading
+from contextlib import closing, contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from tests.testbeds import downloads
+from tests.testbeds.docker.image import TAG
+from tests.testbeds.google.cloud import PROJECT
+from tests.testbeds.google.storage import Storage
+from tests.testbeds.kubernetes.cluster import NODE
+from tests.testbeds.kubernetes.view import View
+
+
+def add_nodes_of(pool, kube, name, allocatable):
+    """As the autoscaler would."""
+    config = pool["nodeConfig"]
+    taints = [{"key": "nvidia.com/gpu", "value": "present", "effect": "NoSchedule"}]
+    kube.add_fake_node(
+        name, int(config["guestAccelerators"][0]["count"]), config["labels"], taints, *allocatable
+    )
+
+
+def accelerator_of(pool):
+    (gpu,) = pool["nodeConfig"]["guestAccelerators"]
+    driver = gpu["gpuDriverInstallationConfig"]["gpuDriverVersion"]
+    return pool["nodeConfig"]["machineType"], gpu["type"], gpu["count"], driver
+
+
+def nodes_of(view, count):
+    return sorted(pod["spec"].get("nodeName", "") for pod in view.settled_pods(count).values())
+
+
+@pytest.mark.timeout(900)
+def test_the_default_stack_from_preview_to_destroy(gke_stack, google, kube):
+    stack = gke_stack
+    changes = stack.preview()
+    assert {"cluster-gke", "cluster-pool-workers", "cluster-driver", "cluster-head", "cluster-policy"} <= set(
+        changes
+    )
+    assert google.journal() == []
+
+    assert "ends its support for the T4 on 2027-08-01" in stack.up().output
+    view, made = View(kube, stack), google.existing()
+    cluster, pool = made["cluster-gke"], made["cluster-pool-workers"]
+    assert cluster["deletionProtection"] is False
+    assert (cluster["location"], cluster["datapathProvider"]) == ("us-central1-a", "ADVANCED_DATAPATH")
+    assert cluster["privateClusterConfig"] == {"enablePrivateNodes": True}
+    assert accelerator_of(pool) == ("n1-highmem-4", "nvidia-tesla-t4", 2, "INSTALLATION_DISABLED")
+    assert (pool["autoscaling"]["totalMinNodeCount"], pool["autoscaling"]["totalMaxNodeCount"]) == (0, 1)
+    assert pool["nodeConfig"]["gcfsConfig"] == {"enabled": True}
+
+    email, bucket = view.outputs["serviceAccountEmail"], view.outputs["bucket"]
+    kinds = {each["type"].rpartition(":")[2] for each in google.journal()}
+    assert not [kind for kind in kinds if kind == "Key" or kind.endswith(("Binding", "Policy"))]
+    of_the_pods = {
+        name: each for name, each in made.items() if each.get("member") == f"serviceAccount:{email}"
+    }
+    assert [each.get("bucket") for each in of_the_pods.values()] == [bucket] * 2
+    assert made["cluster-data-pods"]["member"] == f"serviceAccount:{PROJECT}.svc.id.goog[daskup/{view.name}]"
+    assert view.get("serviceaccount")["metadata"]["annotations"]["iam.gke.io/gcp-service-account"] == email
+    assert pool["nodeConfig"]["serviceAccount"] not in (email, None)
+    assert kube.token not in json.dumps(view.outputs)
+    assert json.loads(stack.pulumi("stack", "output", "--json").stdout)["kubeconfig"] == "[secret]"
+    (stack.folder / "kubeconfig").write_text(view.outputs["kubeconfig"])
+    assert view.name in stack.execute("kubectl", "--kubeconfig=kubeconfig", "get", "deployments").stdout
+
+    # What GKE leaves of an n1-highmem-4, less about what its own pods request.
+    add_nodes_of(pool, kube, "t4", allocatable=("3000m", "21400Mi"))
+    kube.kubectl("wait", "pods", "--all", "-n", view.namespace, "--for=condition=PodScheduled")
+    assert nodes_of(view, 2) == ["t4", "t4"]
+    (installer,) = kube.get("pods", namespace="kube-system", labels=view.selector)
+    assert installer["spec"]["nodeName"] == "t4"
+    assert installer["spec"]["initContainers"][0]["command"][-1] == "latest"
+
+    assert stack.preview() == {}
+    stack.configure(workers=7)
+    assert stack.preview() == {"cluster-pool-workers": "update", "cluster-fleet": "update"}
+
+    kube.remove_fake_node("t4")
+    before = len(google.journal())
+    said = stack.pulumi("destroy", "--yes", "--skip-preview").output
+    assert f"Kept gs://{bucket}" in said
+    assert list(google.existing()) == ["cluster-bucket"]
+    assert kube.get("namespace", view.namespace) is None
+    order = [each["name"].removeprefix("cluster-") for each in google.journal()[before:]]
+    steps = ("pool-workers", "pool-system", "gke", "nat", "subnet", "vpc")
+    assert [name for name in order if name in steps] == list(steps)
+    assert said.index("cluster-namespace deleted") < said.index("cluster-pool-workers deleting")
+
+
+@pytest.mark.timeout(900)
+def test_l4_on_spot_with_the_managed_driver_and_a_bucket_of_the_users(gke_stack, google, kube):
+    stack = gke_stack
+    image = "europe-docker.pkg.dev/images/team/rapids:26.10-cuda13-py3.13"
+    gke = {"gpuType": "L4", "spot": True, "driver": "managed", "bucket": "gs://lake"}
+    stack.configure(workers=3, image=image, gke=gke | {"authorizedNetworks": ["203.0.113.0/24"]})
+    assert "2027-08-01" not in stack.up().output
+    view, made = View(kube, stack), google.existing()
+    workers, head = made["cluster-pool-workers"], made["cluster-pool-head"]
+    assert accelerator_of(workers) == accelerator_of(head) == ("g2-standard-8", "nvidia-l4", 1, "LATEST")
+    assert (workers["nodeConfig"]["spot"], head["nodeConfig"]["spot"]) == (True, False)
+    assert [each["autoscaling"]["totalMaxNodeCount"] for each in (workers, head)] == [2, 1]
+    assert (google.existing("Bucket"), view.outputs["bucket"]) == ({}, "lake")
+    assert made["cluster-nodes-registry"]["repository"] == "team"
+    assert kube.get("daemonsets", namespace="kube-system") == []
+
+    for name, pool in (("spot-1", workers), ("spot-2", workers), ("steady", head)):
+        add_nodes_of(pool, kube, name, allocatable=("7000m", "27000Mi"))
+    kube.kubectl("wait", "pods", "--all", "-n", view.namespace, "--for=condition=PodScheduled")
+    assert nodes_of(view, 3) == ["spot-1", "spot-2", "steady"]
+    assert [pod["spec"]["nodeName"] for pod in view.pods("head").values()] == ["steady"]
+    assert stack.preview() == {}
+
+
+@pytest.mark.parametrize(
+    ("gke", "has_installer"),
+    [
+        ({"driver": "managed", "driverVersion": "default", "gpusPerNode": 4}, False),
+        ({"machineType": "g2-standard-24", "imageStreaming": False}, True),
+        ({"gpuType": "A100-80GB", "gpusPerNode": 2}, True),
+        ({"gpuType": "H100", "deleteBucket": True}, True),
+    ],
+)
+def test_the_provider_plans_other_machines(gke_stack, gke, has_installer):
+    gke_stack.configure(gke=gke)
+    changes = gke_stack.preview()
+    assert (changes["cluster-pool-workers"], "cluster-driver" in changes) == ("create", has_installer)
+
+
+@contextmanager
+def wheel_index(address):
+    handler = partial(SimpleHTTPRequestHandler, directory=downloads.WHEELS)
+    with ThreadingHTTPServer((address, 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield {
+            "PIP_NO_INDEX": "1",
+            "PIP_TRUSTED_HOST": address,
+            "PIP_FIND_LINKS": f"http://{address}:{server.server_port}",
+        }
+        server.shutdown()
+
+
+@pytest.mark.timeout(900)
+def test_workers_get_gcsfs_and_write_to_the_new_bucket_with_no_key(gke_stack, google, kube):
+    stack = gke_stack
+    kube.kubectl("label", "node", NODE, "daskup/pool=workers")
+    with closing(Storage(kube.host_address)) as storage, wheel_index(kube.host_address) as pip:
+        settings = {"gpu": "none", "image": TAG, "workers": 2, "verify": True, "env": storage.env | pip}
+        stack.configure(**settings, gke={"deleteBucket": True})
+        stack.up()
+        bucket = stack.outputs()["bucket"]
+        roles = [each["role"] for each in google.existing("BucketIAMMember").values()]
+
+        storage.grant(bucket, roles)
+        report = stack.smoke()
+        assert report["checks"]["bucket"]["status"] == "pass"
+        written = [name for op, _, name in storage.log if op == "write"]
+        assert all(name.startswith("daskup-smoke/") for name in written)
+        assert {"/shop=" in name for name in written} == {True, False}
+        assert storage.objects(bucket) == {}
+
+        # The roles of the well-known tutorial.
+        storage.grant(bucket, ["roles/storage.objectCreator", "roles/storage.objectViewer"])
+        checks = stack.smoke(expect=1)["checks"]
+        assert [name for name, check in checks.items() if check["status"] == "fail"] == ["bucket"]
+
+    assert google.existing()["cluster-bucket"]["forceDestroy"] is True
+    assert "Kept gs://" not in stack.pulumi("destroy", "--yes", "--skip-preview").output
+    assert google.existing() == {}

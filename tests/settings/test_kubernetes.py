@@ -1,0 +1,128 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from daskup.settings import parse_settings
+from daskup.settings.gke import GkeSettings
+from daskup.settings.kubernetes import KubernetesSettings
+from tests.testbeds.nodes import valid_settings
+
+KUBE, GKE = "daskup:kubernetes.", "daskup:gke."
+
+
+def kube(**section):
+    return {"target": "kubernetes", "kubernetes": section}
+
+
+def gke(**section):
+    return {"target": "gke", "gke": section}
+
+
+@pytest.mark.parametrize(
+    ("raw", "path", "words"),
+    [
+        (kube(namespace="Data Team"), KUBE + "namespace", "data-team"),
+        (kube(nodeSelector={"gpu": True}), KUBE + "nodeSelector", "in quotes"),
+        (kube(nodeSelecter={}), KUBE + "nodeSelecter", "did you mean daskup:kubernetes.nodeSelector?"),
+        (kube(allowedCidr=[]), KUBE + "allowedCidr", "did you mean daskup:kubernetes.allowedCidrs?"),
+        (kube(tolerations={"key": "a"}), KUBE + "tolerations", "not a list"),
+        (kube(tolerations=[{"key": "a", "efect": "NoSchedule"}]), KUBE + "tolerations", "efect"),
+        (
+            kube(tolerations=[{"key": "a", "operator": "Exists", "value": "b"}]),
+            KUBE + "tolerations",
+            "Exists",
+        ),
+        (kube(tolerations=[{"effect": "NoSchedule"}]), KUBE + "tolerations", "no key"),
+        (kube(resources={"limits": {"nvidia.com/gpu": 2}}), KUBE + "resources", "set daskup:workers"),
+        (kube(resources={"memory": "8Gi"}), KUBE + "resources", "{requests:"),
+        (kube(resources={"limits": {"memory": "16GB"}}), KUBE + "resources", "16Gi"),
+        (kube(resources={"limits": {"memory": "512m"}}), KUBE + "resources", "too little"),
+        (
+            kube(resources={"requests": {"cpu": 2}, "limits": {"cpu": "500m"}}),
+            KUBE + "resources",
+            "its limit",
+        ),
+        (kube(runAsUser=0), KUBE + "runAsUser", "from 1"),
+        (kube(podAnnotations={"daskup/files": "x"}), KUBE + "podAnnotations", "reserved"),
+        (kube(serviceAccount="reader"), KUBE + "serviceAccount", "daskup:kubernetes.namespace"),
+        (kube(loadBalancer=True), KUBE + "allowedCidrs", "is needed"),
+        (kube(allowedCidrs="10.0.0.0/8"), KUBE + "allowedCidrs", "without a load balancer"),
+        (kube(loadBalancer=True, allowedCidrs="0.0.0.0/0"), KUBE + "allowedCidrs", "whole internet"),
+        (kube(devicePlugin=True) | {"gpu": "none"}, KUBE + "devicePlugin", "no use"),
+        (kube(devicePlugin=True) | {"target": "gke"}, KUBE + "devicePlugin", "of its own"),
+        (kube(context="prod") | {"target": "gke"}, KUBE + "context", "makes its own cluster"),
+        (kube() | {"workers": 4, "maxGpus": 2}, "daskup:maxGpus", "below"),
+        (kube(namespace="ours") | {"maxGpus": 2}, "daskup:maxGpus", "everyone"),
+        (kube() | {"gateway": {"enabled": True}}, "daskup:gateway", "not available"),
+        (gke(gpuType="nvidia-tesla-t44"), GKE + "gpuType", "'nvidia-tesla-t44' is not a known GPU type"),
+        (gke(gpuType="t44", gpusPerNode=8), GKE + "gpuType", "nvidia-l4"),
+        (gke(machineType="n1-highmem-5"), GKE + "machineType", "not a known machine type"),
+        (gke(machineType="n2-standard-8"), GKE + "machineType", "cannot have an nvidia-tesla-t4"),
+        (gke(machineType="n1-highmem-4", gpuType="l4"), GKE + "machineType", "g2-standard-8"),
+        (gke(machineType="g2-standard-8", gpusPerNode=2), GKE + "gpusPerNode", "can only have 1 of"),
+        (gke(machineType="n1-standard-64", gpusPerNode=2), GKE + "gpusPerNode", "can only have 4 of"),
+        (gke(machineType="a3-highgpu-1g"), GKE + "machineType", "only as spot"),
+        (
+            gke(driverVersion="DEFAULT") | {"image": "r/base:26.10-cuda13-py3.13"},
+            GKE + "driverVersion",
+            "R580",
+        ),
+        (gke(machineType="g2-standard-8") | {"gpu": "none"}, GKE + "machineType", "bills for GPUs"),
+        (gke(bucket="lake/raw"), GKE + "bucket", "no path"),
+        (gke(bucket="lake", deleteBucket=True), GKE + "deleteBucket", "own bucket"),
+        (gke(labels={"Team": "x"}), GKE + "labels", "small letters"),
+        (gke(zone="us-central1-a"), GKE + "zone", "gcp:zone"),
+    ],
+)
+def test_a_mistake_is_told_once_with_its_path_and_fix(raw, path, words):
+    (problem,) = parse_settings(raw)[1].problems
+    assert problem.path == path
+    assert words in str(problem)
+
+
+@pytest.mark.parametrize(
+    ("section", "machine", "count"),
+    [
+        ({}, "n1-highmem-4", 2),
+        ({"gpusPerNode": 4}, "n1-highmem-8", 4),
+        ({"gpuType": "L4"}, "g2-standard-8", 1),
+        ({"gpuType": "nvidia-l4", "gpusPerNode": 4}, "g2-standard-48", 4),
+        ({"machineType": "a2-highgpu-2g"}, "a2-highgpu-2g", 2),
+        ({"gpuType": "h100"}, "a3-highgpu-8g", 8),
+    ],
+)
+def test_machine_gpu_and_count_follow_from_each_other(section, machine, count):
+    settings = valid_settings(**gke(**section)).gke
+    assert (settings.machine(on_gpu=True).name, settings.workers_per_node(on_gpu=True)) == (machine, count)
+
+
+def test_what_is_pasted_from_a_pod_spec_is_read():
+    pasted = kube(
+        tolerations=[{"key": "a", "operator": "exists", "effect": "NO_EXECUTE", "toleration_seconds": 5}],
+        imagePullSecrets=[{"name": "one"}, "two"],
+        resources={"limits": {"nvidia.com/gpu": 1, "cpu": 0.5}},
+    )
+    section = valid_settings(**pasted).kubernetes
+    assert section.tolerations == (
+        {"key": "a", "operator": "Exists", "effect": "NoExecute", "tolerationSeconds": 5},
+    )
+    assert (section.image_pull_secrets, section.resources["limits"]) == (("one", "two"), {"cpu": "0.5"})
+
+
+words = st.sampled_from(["key", "limits", "requests", "cpu", "name", "operator"]) | st.text(max_size=5)
+values = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | words,
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(words, inner, max_size=2),
+    max_leaves=4,
+)
+
+
+@given(
+    *(
+        st.dictionaries(st.sampled_from(list(each.model_fields)), values)
+        for each in (KubernetesSettings, GkeSettings)
+    )
+)
+def test_any_config_gives_findings_and_never_an_exception(kubernetes, google):
+    _, findings = parse_settings({"target": "gke", "kubernetes": kubernetes, "gke": google})
+    assert all(problem.path.startswith("daskup:") and problem.fix for problem in findings.problems)
