@@ -15,6 +15,7 @@ from tests.testbeds.commands import ROOT
 from tests.testbeds.docker import tools as docker_tools
 from tests.testbeds.google import provider as google_provider
 from tests.testbeds.kubernetes import tools as kubernetes_tools
+from tests.testbeds.slurm import tools as slurm_tools
 
 FOLDER = ROOT / ".venv" / "testbeds"
 WHEELS = FOLDER / "wheels"
@@ -48,6 +49,7 @@ def find_other_python():
 def main():
     docker_tools.download()
     kubernetes_tools.download()
+    slurm_tools.download()
     terraform.download()
     google_provider.download()
     project = (ROOT / "pyproject.toml").read_text()
