@@ -6,29 +6,44 @@ from typing import TYPE_CHECKING
 from daskup.errors import ClusterError, DaskupError, SettingsError, UsageError, VersionMismatchError
 
 if TYPE_CHECKING:
+    from IPython.core.interactiveshell import InteractiveShell
+
     from daskup.client.cloudprovider import ec2_cluster
     from daskup.client.dask_client import connect
-    from daskup.client.scripts import RunResult, run
+    from daskup.client.locate import stack_outputs
+    from daskup.client.scripts import Job, RunResult, job, jobs, run, submit
 
 __all__ = [
     "ClusterError",
     "DaskupError",
+    "Job",
     "RunResult",
     "SettingsError",
     "UsageError",
     "VersionMismatchError",
     "connect",
     "ec2_cluster",
+    "job",
+    "jobs",
     "run",
+    "stack_outputs",
+    "submit",
 ]
 
 # Dask takes most of a second to import, and neither the command line nor Pulumi needs it.
 _LOADED_ON_USE = {
     "connect": "dask_client",
-    "run": "scripts",
-    "RunResult": "scripts",
+    "stack_outputs": "locate",
     "ec2_cluster": "cloudprovider",
+    **dict.fromkeys(("Job", "RunResult", "job", "jobs", "run", "submit"), "scripts"),
 }
+
+
+def load_ipython_extension(shell: "InteractiveShell") -> None:
+    """`%load_ext daskup` adds the `%%daskup` magic."""
+    from daskup.client.notebook.magic import register
+
+    register(shell)
 
 
 def __getattr__(name: str) -> object:

@@ -3,9 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-# Pulumi has one exit status for every failure. The program touches the file named here on bad settings.
-SETTINGS_MARKER_VARIABLE = "DASKUP_BAD_SETTINGS_MARKER"
-
 
 class DaskupError(Exception):
     """The base of them all."""

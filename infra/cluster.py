@@ -8,18 +8,23 @@ from typing import Any
 
 import pulumi
 
-from daskup.errors import SETTINGS_MARKER_VARIABLE, Problem, SettingsError
+from daskup.errors import Problem, SettingsError
 from daskup.infra.awaited import AwaitedValues
 from daskup.infra.config import StackConfig
 from daskup.infra.deployment import Blueprint, Request
 from daskup.infra.resources import Certificates, Ready
 from daskup.plan import client_config
+from daskup.program_variables import PRIVATE_STATE, SETTINGS_MARKER
 from daskup.record import Connection, Credentials
 from daskup.settings import Findings, Settings, parse_settings
 
 # Each has a `blueprint` function, which holds the settings against its target and creates nothing.
 # They are imported on use, as each may need an SDK of its own.
 _TARGETS = ("local", "aws", "gke", "kubernetes")
+_PRIVATE_STATE_WARNING = (
+    "This stack is kept in your private state, where CI and colleagues cannot see it or destroy it, and "
+    "where it is lost with this machine. Move it to a shared backend with `daskup move-state URL`."
+)
 
 
 class DaskCluster(pulumi.ComponentResource):
@@ -110,10 +115,12 @@ def _validate(
     elif "daskup:target" not in findings.unreadable:
         blueprint = _blueprint(settings, findings, opts)
     if findings.problems or blueprint is None:
-        if marker := os.environ.get(SETTINGS_MARKER_VARIABLE):
+        if marker := os.environ.get(SETTINGS_MARKER):
             Path(marker).touch()
         # Pulumi prints this without a traceback and fails. A program that ended well would delete everything.
         raise pulumi.RunError(str(SettingsError(findings.problems)))
+    if os.environ.get(PRIVATE_STATE) and settings.target not in ("local", "slurm"):
+        findings.warnings.append(_PRIVATE_STATE_WARNING)
     return settings, blueprint, findings.warnings
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from daskup.client.job import Job
+from daskup.client.job import HeadJob
 from daskup.client.session import Session
 from daskup.errors import ClusterError
 
@@ -44,7 +44,9 @@ def run_steps(
     expected = session.connection.expected
     try:
         arguments = [expected.engine, expected.bucket or "", *steps]
-        status = Job(session, read).run(files, "smoke.py", arguments, timeout=timeout)
+        job = HeadJob(session, read)
+        job.upload(files)
+        status = job.run("smoke.py", arguments, timeout=timeout)
         last_words = output["stderr"].decode(errors="replace").strip().splitlines()[-3:]
         reason = f"the script on the head exited with status {status}: {' '.join(last_words)}"
     except TimeoutError:

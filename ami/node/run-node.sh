@@ -24,7 +24,23 @@ retry() {
 }
 
 report() { timeout 60 aws s3 cp --only-show-errors "$FOLDER/$1" "s3://$BUCKET/nodes/$run/$node/$1"; }
-report_logs() { timeout 60 aws s3 cp --only-show-errors --recursive "$FOLDER/logs" "s3://$BUCKET/nodes/$run/$node/logs"; }
+
+# Uploads the logs, and the output of jobs, that changed since the last time.
+report_changes() {
+    local file key status=0
+    touch -d '-1 second' "$FOLDER/reporting"
+    for file in "$FOLDER"/logs/*.log "$FOLDER"/jobs/*/{stdout,stderr,job.json}; do
+        [[ -s $file && ! -L $file && $file -nt $FOLDER/reported ]] || continue
+        key=${file#"$FOLDER"/}
+        if [[ $key == logs/* ]]; then
+            key=$run/$node/$key
+        elif [[ ! -e ${file%/*}/job.json ]]; then
+            continue
+        fi
+        timeout 60 aws s3 cp --only-show-errors "$file" "s3://$BUCKET/nodes/$key" || status=1
+    done
+    ((status)) || mv "$FOLDER/reporting" "$FOLDER/reported"
+}
 
 finish() {
     local status=$? group
@@ -38,7 +54,7 @@ finish() {
         report failure.txt
     fi
     [[ ! -e $FOLDER/state.json ]] || report state.json
-    report_logs
+    report_changes
     attempts=60
     $shutting_down || for group in "$NODE_GROUP" "$HEAD_GROUP"; do
         retry aws autoscaling execute-policy --auto-scaling-group-name "$group" --policy-name "$group-stop"
@@ -90,7 +106,7 @@ for ((second = 1; ; second++)); do
     kill -0 "$agent" 2>/dev/null || break
     state=$(cat "$FOLDER/state.json" 2>/dev/null || true)
     if [[ $state != "$reported" ]] && report state.json; then reported=$state; fi
-    ((second % 60)) || report_logs || true
+    ((second % 10)) || report_changes
     # The agent takes up a plan whenever the file changes.
     if ! ((second % 10)) && timeout 30 aws s3 cp --only-show-errors "s3://$BUCKET/boot/$ROLE.json" "$FOLDER/plan.new"; then
         cmp -s "$FOLDER/plan.new" "$FOLDER/plan.json" || { chown "$owner" "$FOLDER/plan.new" && mv "$FOLDER/plan.new" "$FOLDER/plan.json"; }

@@ -29,6 +29,7 @@ _outputs = click.option(
     metavar="FILE",
     help="In place of a stack: the file from `pulumi stack output --json --show-secrets`.",
 )
+_json = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table.")
 _yes = click.option("--yes", "-y", is_flag=True, help="Go ahead with no preview and no question.")
 
 
@@ -57,11 +58,19 @@ def init(folder: Path, target: str) -> None:
 @click.option(
     "--refresh", is_flag=True, help="First look at what is really there, to repair what was changed."
 )
-def up(stack: str | None, yes: bool, refresh: bool) -> int:
+@click.option(
+    "--policy-pack",
+    "policy_packs",
+    metavar="DIR",
+    multiple=True,
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="Hold the stack to this Pulumi policy pack.",
+)
+def up(stack: str | None, yes: bool, refresh: bool, policy_packs: tuple[Path, ...]) -> int:
     """Start the cluster, or bring it in line with its settings."""
     from daskup.cli import deploy_commands
 
-    return deploy_commands.up(stack, yes, refresh)
+    return deploy_commands.up(stack, yes, refresh, policy_packs)
 
 
 @main.command(cls=_Command)
@@ -77,7 +86,7 @@ def down(stack: str | None, yes: bool) -> int:
 @main.command(cls=_Command)
 @_stack
 @_outputs
-@click.option("--json", "as_json", is_flag=True, help="Print one JSON object in place of the table.")
+@_json
 @click.option("--junit", type=click.Path(dir_okay=False, path_type=Path), help="Also write JUnit XML.")
 @click.option(
     "--timeout",
@@ -96,14 +105,163 @@ def smoke(stack: str | None, outputs: str | None, as_json: bool, junit: Path | N
 @main.command(cls=_Command, context_settings={"allow_interspersed_args": False})
 @_stack
 @_outputs
+@click.option("--folder", metavar="DIR", help="Send this folder too, for head and workers to import from.")
+@click.option(
+    "--fetch",
+    "patterns",
+    metavar="PATH",
+    multiple=True,
+    help="After a success, copy this file or folder here.",
+)
+@click.option("--detach", "-d", is_flag=True, help="Print the job's id, and return at once.")
 @click.argument("script")
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
-def run(stack: str | None, outputs: str | None, script: str, args: tuple[str, ...]) -> int:
+def run(
+    stack: str | None,
+    outputs: str | None,
+    folder: str | None,
+    patterns: tuple[str, ...],
+    detach: bool,
+    script: str,
+    args: tuple[str, ...],
+) -> int:
     """Run a Python script on the cluster's head.
 
     Its output and exit status are the script's, and everything after SCRIPT goes to it. There, a plain
     distributed.Client() reaches the cluster.
     """
-    from daskup.cli.run_command import run_script
+    from daskup.cli import job_commands
 
-    return run_script(stack, outputs, script, args)
+    return job_commands.run((stack, outputs), script, args, folder, patterns, detach)
+
+
+@main.command(cls=_Command)
+@_stack
+@_outputs
+@_json
+@click.option("--limit", "-n", type=click.IntRange(1), metavar="COUNT", default=20, help="Default: 20.")
+def jobs(stack: str | None, outputs: str | None, as_json: bool, limit: int) -> int:
+    """List the newest scripts, and all that run."""
+    from daskup.cli import job_commands
+
+    return job_commands.list_all((stack, outputs), limit, as_json)
+
+
+@main.command(cls=_Command)
+@_stack
+@_outputs
+@click.argument("job", required=False)
+def attach(stack: str | None, outputs: str | None, job: str | None) -> int:
+    """Show a script's output, and follow it to its end.
+
+    JOB is any part of an id that no other has; the default is the newest. The exit status is the script's.
+    Ctrl-C leaves it running.
+    """
+    from daskup.cli import job_commands
+
+    return job_commands.attach((stack, outputs), job)
+
+
+@main.command(cls=_Command)
+@_stack
+@_outputs
+@click.argument("job")
+def cancel(stack: str | None, outputs: str | None, job: str) -> int:
+    """Interrupt a script, and kill it if it lingers."""
+    from daskup.cli import job_commands
+
+    return job_commands.cancel((stack, outputs), job)
+
+
+@main.command(cls=_Command)
+@_stack
+@_outputs
+@click.option("--into", metavar="DIR", help="Default: this folder, or with no PATH one named after the job.")
+@click.argument("job")
+@click.argument("patterns", metavar="[PATH]...", nargs=-1)
+def fetch(
+    stack: str | None, outputs: str | None, into: str | None, job: str, patterns: tuple[str, ...]
+) -> int:
+    """Copy a script's files here.
+
+    Each PATH is a file, a folder or a pattern in the script's folder. With none, all that it wrote there.
+    """
+    from daskup.cli import job_commands
+
+    return job_commands.fetch((stack, outputs), job, patterns, into)
+
+
+@main.command(cls=_Command)
+@_stack
+@_outputs
+@_json
+def status(stack: str | None, outputs: str | None, as_json: bool) -> int:
+    """Show the state, workers, scripts, time left and cost."""
+    from daskup.cli import cluster_commands
+
+    return cluster_commands.status((stack, outputs), as_json)
+
+
+@main.command(cls=_Command)
+@_stack
+@_outputs
+@click.option("--follow", "-f", is_flag=True, help="Go on until Ctrl-C, or until the cluster stops.")
+@click.option("--lines", "-n", type=click.IntRange(0), metavar="COUNT", default=200, help="Default: 200.")
+@click.argument("node", default="head")
+def logs(stack: str | None, outputs: str | None, follow: bool, lines: int, node: str) -> int:
+    """Show the end of a node's logs; by default the head's."""
+    from daskup.cli import cluster_commands
+
+    return cluster_commands.logs((stack, outputs), node, lines, follow)
+
+
+@main.command(cls=_Command)
+@_stack
+@_outputs
+@click.option("--no-browser", is_flag=True, help="Only print the address.")
+def dashboard(stack: str | None, outputs: str | None, no_browser: bool) -> int:
+    """Open Dask's dashboard, through a tunnel if it needs one."""
+    from daskup.cli import cluster_commands
+
+    return cluster_commands.dashboard((stack, outputs), not no_browser)
+
+
+@main.command(cls=_Command)
+@_stack
+@_outputs
+def stop(stack: str | None, outputs: str | None) -> int:
+    """Free the GPUs now. The next `up` starts it again."""
+    from daskup.cli import cluster_commands
+
+    return cluster_commands.stop((stack, outputs))
+
+
+@main.command(cls=_Command)
+@_stack
+def drift(stack: str | None) -> int:
+    """Fail if what is deployed differs from the settings.
+
+    It changes nothing. A cluster that has stopped is no drift, unless it failed.
+    """
+    from daskup.cli import deploy_commands
+
+    return deploy_commands.drift(stack)
+
+
+@main.command("move-state", cls=_Command)
+@_stack
+@click.option(
+    "--secrets-provider",
+    metavar="PROVIDER",
+    help="A KMS key's URL. Default: Pulumi Cloud's own, or elsewhere your PULUMI_CONFIG_PASSPHRASE.",
+)
+@click.option("--organization", metavar="NAME", help="On Pulumi Cloud.")
+@click.argument("url")
+def move_state(stack: str | None, secrets_provider: str | None, organization: str | None, url: str) -> int:
+    """Move a stack from private state to a shared backend.
+
+    URL is like s3://BUCKET, gs://BUCKET or https://api.pulumi.com. The cluster goes on running.
+    """
+    from daskup.cli import state_commands
+
+    return state_commands.move_state(stack, url, secrets_provider, organization)

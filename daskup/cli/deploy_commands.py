@@ -1,4 +1,4 @@
-"""`daskup up` and `daskup down`: Pulumi's own, with the CLI, the backend and the stack seen to."""
+"""`daskup up`, `down` and `drift`: Pulumi's own, with the CLI, the backend and the stack seen to."""
 
 import json
 import re
@@ -8,7 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,17 +16,19 @@ import click
 
 from daskup.cli.install_pulumi import ensure_pulumi
 from daskup.client import private_state
-from daskup.client.project import find_project, read_yaml
+from daskup.client.project import Project, find_project, read_yaml
 from daskup.client.stack import find_stack
-from daskup.errors import SETTINGS_MARKER_VARIABLE, DaskupError, UsageError
+from daskup.errors import DaskupError, UsageError
+from daskup.program_variables import KEEP_STOPPED, PRIVATE_STATE, SETTINGS_MARKER
 
 
-def up(name: str | None, yes: bool, refresh: bool) -> int:
+def up(name: str | None, yes: bool, refresh: bool, policy_packs: Sequence[Path]) -> int:
+    options = [f"--policy-pack={pack.absolute()}" for pack in policy_packs] + ["--refresh"] * refresh
     with tempfile.TemporaryDirectory() as scratch:
         engine = _Engine(name, yes, Path(scratch))
         if not engine.stack_exists:
             engine.create_stack()
-        status = engine.deploy("up", *(["--refresh"] if refresh else []))
+        status = engine.deploy("up", *options)
     if status != UsageError.exit_status:
         engine.explain_private_state()
     return status
@@ -45,13 +47,30 @@ def down(name: str | None, yes: bool) -> int:
     return status
 
 
+def drift(name: str | None) -> int:
+    with tempfile.TemporaryDirectory() as scratch:
+        engine = _Engine(name, True, Path(scratch))
+        if not engine.stack_exists:
+            raise UsageError(f"Stack {engine.stack.name} is not deployed, so there is nothing to compare.")
+        status = engine.run_program(
+            ["preview", "--refresh", "--diff", "--expect-no-changes"], {KEEP_STOPPED: "1"}
+        )
+    if not status:
+        click.echo("No drift.")
+    return status
+
+
+def require_project() -> Project:
+    if project := find_project():
+        return project
+    raise UsageError("There is no Pulumi.yaml here or above. Write a project with `daskup init DIR`.")
+
+
 class _Engine:
     """Gives Pulumi a copy of the stack file: it would add a salt that locks out every other passphrase."""
 
     def __init__(self, name: str | None, yes: bool, scratch: Path) -> None:
-        project = find_project()
-        if project is None:
-            raise UsageError("There is no Pulumi.yaml here or above. Write a project with `daskup init DIR`.")
+        project = require_project()
         if not yes and not (sys.stdin.isatty() and sys.stdout.isatty()):
             raise UsageError("There is no terminal to ask on. Add --yes.")
         self.pulumi = ensure_pulumi()
@@ -72,7 +91,7 @@ class _Engine:
             )
 
         self._config = scratch / file.name
-        self._config.write_bytes(_with_salt_of(state or {}, file.read_bytes() if file.exists() else b""))
+        self._config.write_bytes(with_salt_of(state or {}, file.read_bytes() if file.exists() else b""))
 
     def explain_private_state(self) -> None:
         if not self.stack.private:
@@ -101,10 +120,13 @@ class _Engine:
     def deploy(self, *command: str) -> int:
         if self.stack.private:
             private_state.note_folder(*self.stack.private, self._project.folder)
+        return self.run_program([*command, *(["--yes", "--skip-preview"] if self._yes else [])], {})
+
+    def run_program(self, command: list[str], env: Mapping[str, str]) -> int:
         marker = self._scratch / "bad-settings"
+        env = {**env, SETTINGS_MARKER: str(marker), PRIVATE_STATE: "1" if self.stack.private else ""}
         arguments = [*command, "--stack", self.stack.name, "--config-file", str(self._config)]
-        arguments += ["--yes", "--skip-preview"] if self._yes else []
-        failed = self._run(arguments, self._project.folder, {SETTINGS_MARKER_VARIABLE: str(marker)})
+        failed = self._run(arguments, self._project.folder, env)
         return UsageError.exit_status if marker.exists() else int(bool(failed))
 
     def _run(self, arguments: list[str], folder: Path, env: Mapping[str, str]) -> int:
@@ -117,7 +139,7 @@ class _Engine:
             return process.wait()
 
 
-def _with_salt_of(state: dict[str, Any], stack_file: bytes) -> bytes:
+def with_salt_of(state: dict[str, Any], stack_file: bytes) -> bytes:
     """Someone else's salt would reject this passphrase, and with none Pulumi would ask for a new one."""
     if b"secure" in stack_file or stack_file.lstrip().startswith(
         b"{"

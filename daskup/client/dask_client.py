@@ -11,6 +11,7 @@ from daskup.client import versions
 from daskup.client.locate import Outputs, find_connection
 from daskup.client.session import Session
 from daskup.node.software import installed_versions
+from daskup.record import Connection
 
 _MISSING = object()
 
@@ -18,7 +19,8 @@ _MISSING = object()
 class ClusterClient(Client):
     """Closing it also closes its way to the cluster, and takes back the stack's Dask config."""
 
-    def __init__(self, cleanup: ExitStack, **options: Any) -> None:
+    def __init__(self, cleanup: ExitStack, connection: Connection, **options: Any) -> None:
+        self.daskup_connection = connection
         self._cleanup = cleanup
         super().__init__(**options)  # type: ignore[no-untyped-call]
 
@@ -59,7 +61,9 @@ def connect(
         # Only the scheduler's port is sure to be within reach.
         options = {"direct_to_workers": False, **client_options}
         owned_by_client = ExitStack()
-        client = ClusterClient(owned_by_client, address=session.address, security=security, **options)
+        client = ClusterClient(
+            owned_by_client, connection, address=session.address, security=security, **options
+        )
         owned_by_client.push(cleanup.pop_all())
         return client
 

@@ -1,74 +1,127 @@
 """One script running on the head."""
 
+import logging
 import os
 import secrets
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from typing import Any
 
-from daskup.client.session import Session
+from daskup.client.session import Session, UnreachableError
 from daskup.errors import ClusterError
+from daskup.node.job_folder import INTERNAL, STREAMS
+from daskup.node.jobs import CHUNK_BYTES
+
+log = logging.getLogger(__name__)
 
 # Takes "stdout" or "stderr", and what the script wrote there.
 Sink = Callable[[str, bytes], object]
 
-_UPLOAD_CHUNK = 2**20
 _GRACE_SECONDS = 5
+# For a lost network, and for a scheduler that a script has handed a large graph.
+PATIENCE_SECONDS = 600
 
 
-class Job:
-    def __init__(self, session: Session, sink: Sink) -> None:
-        self.id = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(4)}"
+class HeadJob:
+    def __init__(self, session: Session, sink: Sink, job_id: str | None = None, patience: float = 0) -> None:
+        self.id = job_id or f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}"
+        self.has_ended = False
+        # None after its end too, if the cluster stopped under it.
         self.returncode: int | None = None
         self._session = session
         self._sink = sink
-        self._offsets = {"stdout": 0, "stderr": 0}
+        self._patience = patience
+        self._offsets = dict.fromkeys(STREAMS, 0)
+
+    def call(self, handler: str, **arguments: Any) -> dict[str, Any]:
+        """Tries again while the cluster is out of reach but not known to have stopped."""
+        lost_at = None
+        while True:
+            try:
+                return self._session.call(handler, job=self.id, **arguments)
+            except UnreachableError as error:
+                if lost_at is None and self._patience:
+                    log.warning("daskup: %s Job %s goes on there; trying again.", error, self.id)
+                lost_at = lost_at or time.monotonic()
+                if not self._patience:
+                    raise
+                if time.monotonic() - lost_at > self._patience:
+                    raise UnreachableError(
+                        f"{error}\nGet back to it with `daskup attach {self.id}`."
+                    ) from None
+            time.sleep(min(5, 0.5 + (time.monotonic() - lost_at) / 4))
+
+    def upload(self, files: Mapping[str, bytes]) -> None:
+        for name, content in files.items():
+            for offset in range(0, len(content) or 1, CHUNK_BYTES):
+                self.call("upload", name=name, offset=offset, data=content[offset : offset + CHUNK_BYTES])
+
+    def start(self, script: str, arguments: Sequence[str], cwd: str | None, kind: str) -> None:
+        encoded = list(map(os.fsencode, arguments))
+        self.call("start", script=script, arguments=encoded, cwd=cwd and os.fsencode(cwd), kind=kind)
 
     def run(
         self,
-        files: Mapping[str, bytes],
         script: str,
         arguments: Sequence[str] = (),
         cwd: str | None = None,
         timeout: float | None = None,
+        kind: str = INTERNAL,
     ) -> int:
-        """Follow the script to its end. Ctrl-C, a TimeoutError and a failing sink all end it first."""
-        for name, content in files.items():
-            for offset in range(0, len(content) or 1, _UPLOAD_CHUNK):
-                data = content[offset : offset + _UPLOAD_CHUNK]
-                self._session.call("upload", job=self.id, name=name, offset=offset, data=data)
+        """Start the script and follow it. Ctrl-C, a TimeoutError and a failing sink end it first."""
         try:
-            encoded = list(map(os.fsencode, arguments))
-            self._session.call(
-                "start", job=self.id, script=script, arguments=encoded, cwd=cwd and os.fsencode(cwd)
-            )
-            return self._follow(timeout)
+            self.start(script, arguments, cwd, kind)
+            return self.follow(timeout)
         except ClusterError:
             raise
         except BaseException as error:
             if isinstance(error, BrokenPipeError):  # As with `| head`, whose user wants no last words.
                 self._sink = lambda *_: None
             with suppress(ClusterError):
-                self._end()
+                self.end()
             raise
 
-    def _follow(self, timeout: float | None) -> int:
+    def follow(self, timeout: float | None = None) -> int:
         deadline = None if timeout is None else time.monotonic() + timeout
-        while self.returncode is None:
+        while not self.has_ended:
             if deadline is not None and time.monotonic() > deadline:
                 raise TimeoutError(f"the script did not finish in {timeout:g} s")
-            reply = self._session.call("read", job=self.id, offsets=self._offsets, wait=0.5)
-            self.returncode = reply["returncode"]
-            for stream in self._offsets:
-                if reply[stream]:
-                    self._offsets[stream] += len(reply[stream])
-                    self._sink(stream, reply[stream])
-        return self.returncode
+            self.read(wait=0.5)
+        return status_of(self.id, self.returncode)
 
-    def _end(self) -> None:
+    def read(self, wait: float) -> bool:
+        """Hands the next output to the sink. Returns whether there was any."""
+        reply = self.call("read", offsets=self._offsets, wait=wait)
+        self.has_ended, self.returncode = reply["ended"], reply["returncode"]
+        for stream in STREAMS:
+            if reply[stream]:
+                self._offsets[stream] += len(reply[stream])
+                self._sink(stream, reply[stream])
+        return any(reply[stream] for stream in STREAMS)
+
+    def end(self) -> None:
         """Interrupt, so that the script can clean up. Kill if it lingers, or on a second Ctrl-C."""
+        self._patience = 0
         with suppress(OSError, KeyboardInterrupt):
-            self._session.call("signal", job=self.id, name="SIGINT")
-            self._follow(_GRACE_SECONDS)
-        if self.returncode is None:
-            self._session.call("signal", job=self.id, name="SIGKILL")
+            self.call("signal", name="SIGINT")
+            self.follow(_GRACE_SECONDS)
+        if not self.has_ended:
+            self.call("signal", name="SIGKILL")
+
+    def cancel(self) -> None:
+        """Like `end`, but it leaves the output unread."""
+        for name in ("SIGINT", "SIGKILL"):
+            self.call("signal", name=name)
+            deadline = time.monotonic() + _GRACE_SECONDS
+            while time.monotonic() < deadline:
+                if self.id not in self._session.call("status")["scripts"]:
+                    return
+                time.sleep(0.1)
+        raise ClusterError(f"Job {self.id} was killed, but has not ended yet.")
+
+
+def status_of(job_id: str, returncode: int | None) -> int:
+    if returncode is None:
+        raise ClusterError(f"Job {job_id} did not finish: the cluster stopped while it ran.")
+    return returncode

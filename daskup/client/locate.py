@@ -12,7 +12,22 @@ from daskup.errors import ClusterError, UsageError
 from daskup.record import Connection
 
 Outputs = str | os.PathLike[str] | Mapping[str, Any]
+# A stack's name and an outputs file, of which at most one is given.
+Place = tuple[str | None, str | None]
+_SECRET_OUTPUTS = ("connection", "kubeconfig", "ec2ClusterKwargs")
 _SAVE_COMMAND = "`pulumi stack output --json --show-secrets > out.json`"
+
+
+class StackOutputs(dict[str, Any]):
+    """Shown without its secrets, which a saved notebook would keep."""
+
+    def __repr__(self) -> str:
+        return repr({name: "[secret]" if name in _SECRET_OUTPUTS else value for name, value in self.items()})
+
+
+def stack_outputs(stack: str | None = None) -> dict[str, Any]:
+    """All of a stack's outputs, as `outputs=` takes them."""
+    return StackOutputs(find_stack(stack).outputs())
 
 
 def find_connection(stack: str | None, outputs: Outputs | None) -> Connection:

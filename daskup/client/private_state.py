@@ -3,6 +3,8 @@
 import json
 import os
 import secrets
+import shutil
+import time
 from pathlib import Path
 
 from daskup.errors import UsageError
@@ -61,6 +63,31 @@ def prepare_new_stack(project: str, stack: str) -> None:
     if not passphrase.exists() and not any(name in os.environ for name in _PASSPHRASE_VARIABLES):
         private_folder("passphrases", project)
         write_private(passphrase, secrets.token_urlsafe(32))
+
+
+def is_locked(project: str, stack: str) -> bool:
+    return any((state_folder() / ".pulumi/locks/organization" / project / stack).glob("*.json"))
+
+
+def retire(project: str, stack: str, url: str, stack_file: Path) -> Path:
+    """Sets a stack's state aside, and notes where it went. Returns the folder that holds it now."""
+    backup = private_folder("retired", project, f"{stack}-{time.strftime('%Y%m%d-%H%M%S')}")
+    write_private(private_folder("moved", project) / stack, url)
+    if stack_file.exists():
+        shutil.copy(stack_file, backup)
+    stored = state_folder() / ".pulumi/stacks" / project
+    for ending in ("json", "json.attrs", "json.bak", "json.bak.attrs"):
+        if (file := stored / f"{stack}.{ending}").exists():
+            file.rename(backup / file.name)
+    if (passphrase := _passphrase_file(project, stack)).exists():
+        passphrase.rename(backup / "passphrase")
+    return backup
+
+
+def moved_to(project: str | None, stack: str) -> tuple[str, str] | None:
+    """The project's name and the backend's URL."""
+    notes = [each for each in home().glob(f"moved/*/{stack}") if project in (None, each.parent.name)]
+    return (notes[0].parent.name, notes[0].read_text()) if len(notes) == 1 else None
 
 
 def _passphrase_file(project: str, stack: str) -> Path:

@@ -1,20 +1,23 @@
-"""`daskup.run`."""
+"""`daskup.run`, `submit`, `job` and `jobs`."""
 
 import codecs
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from daskup.client.job import Job, Sink
+from daskup.client.code_folder import pack_folder
+from daskup.client.fetch import check_patterns, fetch_files
+from daskup.client.job import PATIENCE_SECONDS, HeadJob, Sink
+from daskup.client.job_index import Listed, find_job, list_jobs, replay_kept
 from daskup.client.locate import Outputs, find_connection
 from daskup.client.session import Session
-from daskup.errors import UsageError
+from daskup.errors import ClusterError, UsageError
+from daskup.node.job_folder import ARCHIVE_NAME, SCRIPT
+from daskup.record import Connection
 
 StrPath = str | os.PathLike[str]
-# A script may pause the scheduler for a long time, by handing it a large graph.
-_PATIENCE_SECONDS = 600
 
 
 @dataclass(frozen=True)
@@ -26,20 +29,156 @@ class RunResult:
     stderr: str
 
 
+class Parcel:
+    """A script with its arguments, and its folder if that is sent too."""
+
+    def __init__(self, script: StrPath, args: Sequence[StrPath], folder: StrPath | None) -> None:
+        self.arguments = _strings(args, '`args` must be a list of strings, such as ["--rows", "10"].')
+        self._has_folder = folder is not None
+        path = Path(os.path.normpath(Path(script).expanduser().absolute()))
+        try:
+            source = path.read_bytes()
+        except OSError as error:
+            raise UsageError(f"Cannot read the script {script}: {error.strerror}.") from None
+        if folder is None:
+            self.script, self._files = path.name, {path.name: source}
+            return
+        root = Path(folder).expanduser().resolve()
+        within = next((each for each in path.parents if each.resolve() == root), None)
+        if within is None:
+            raise UsageError(
+                f"The script {script} is not inside the folder {folder}. Name one that holds it."
+            )
+        self.script = path.relative_to(within).as_posix()
+        self._files = {ARCHIVE_NAME: pack_folder(root, root / self.script)}
+
+    def send(self, session: Session, sink: Sink) -> tuple[HeadJob, str | None]:
+        """Returns the job, not yet started, and the folder for it to work in."""
+        session.call("status")  # A cluster that never answered is not waited for.
+        head_job = HeadJob(session, sink, patience=PATIENCE_SECONDS)
+        head_job.upload(self._files)
+        return head_job, str(Path.cwd()) if session.target.shares_files and not self._has_folder else None
+
+
+class Job:
+    """A script on the head, which runs whether or not anyone follows it."""
+
+    def __init__(self, connection: Connection, job_id: str) -> None:
+        self.id = job_id
+        self._connection = connection
+
+    def __repr__(self) -> str:
+        return f"<daskup.Job {self.id} on stack {self._connection.stack}>"
+
+    @property
+    def state(self) -> str:
+        """running, done, failed, interrupted (by the cluster's stop), or unknown (no scheduler answers)."""
+        with Session(self._connection) as session:
+            return find_job(session, self.id).state
+
+    def wait(self, *, echo: bool = True, timeout: float | None = None) -> RunResult:
+        """Follow it to its end, with all its output. Ctrl-C and `timeout` leave it running."""
+        with Session(self._connection) as session:
+            return _collected(lambda sink: attach(session, find_job(session, self.id), sink, timeout), echo)
+
+    def cancel(self) -> None:
+        with Session(self._connection) as session:
+            cancel(session, find_job(session, self.id))
+
+    def fetch(self, *paths: StrPath, into: StrPath | None = None) -> list[Path]:
+        """Copy files here, by default into the current folder. With no paths: all it wrote, into ./ID."""
+        with Session(self._connection) as session:
+            return fetch(session, find_job(session, self.id), [os.fspath(each) for each in paths], into)
+
+
 def run(
     script: StrPath,
     args: Sequence[StrPath] = (),
     stack: str | None = None,
     *,
     outputs: Outputs | None = None,
+    folder: StrPath | None = None,
+    fetch: Sequence[StrPath] = (),
     echo: bool = True,
     timeout: float | None = None,
 ) -> RunResult:
     """Run a Python script on the cluster's head, where a plain `distributed.Client()` reaches the cluster.
 
-    The caller needs no GPU and no matching versions. With `echo`, output is also printed as it comes.
-    Ctrl-C ends the script, and so does `timeout`, in seconds, which raises TimeoutError.
+    The caller needs no GPU and no matching versions. `folder` is sent along, for head and workers to import
+    from. After a success, the files in `fetch` are copied into the current folder. With `echo`, output is
+    also printed as it comes. Ctrl-C ends the script, and so does `timeout`, which raises TimeoutError.
     """
+    parcel = Parcel(script, args, folder)
+    patterns = _strings(fetch, '`fetch` must be a list of paths, such as ["result.parquet"].')
+    check_patterns(patterns)
+    with Session(find_connection(stack, outputs)) as session:
+        return _collected(lambda sink: run_and_fetch(session, parcel, patterns, sink, timeout), echo)
+
+
+def submit(
+    script: StrPath,
+    args: Sequence[StrPath] = (),
+    stack: str | None = None,
+    *,
+    outputs: Outputs | None = None,
+    folder: StrPath | None = None,
+) -> Job:
+    """Start a script as `run` does, and return at once."""
+    parcel = Parcel(script, args, folder)
+    with Session(find_connection(stack, outputs)) as session:
+        head_job, cwd = parcel.send(session, _discard)
+        head_job.start(parcel.script, parcel.arguments, cwd, SCRIPT)
+        return Job(session.connection, head_job.id)
+
+
+def job(job_id: str | None = None, stack: str | None = None, *, outputs: Outputs | None = None) -> Job:
+    """A job by any part of its id that no other has, or the newest."""
+    with Session(find_connection(stack, outputs)) as session:
+        return Job(session.connection, find_job(session, job_id).record.id)
+
+
+def jobs(stack: str | None = None, *, outputs: Outputs | None = None, limit: int = 20) -> list[Job]:
+    """The newest first."""
+    with Session(find_connection(stack, outputs)) as session:
+        return [Job(session.connection, each.record.id) for each in list_jobs(session, limit)]
+
+
+def run_and_fetch(
+    session: Session, parcel: Parcel, patterns: Sequence[str], sink: Sink, timeout: float | None = None
+) -> int:
+    head_job, cwd = parcel.send(session, sink)
+    returncode = head_job.run(parcel.script, parcel.arguments, cwd, timeout, SCRIPT)
+    if patterns and not returncode:
+        fetch_files(head_job, patterns, Path(), cwd)
+    return returncode
+
+
+def attach(session: Session, listed: Listed, sink: Sink, timeout: float | None = None) -> int:
+    if listed.record.kind != SCRIPT:
+        raise UsageError(f"Job {listed.record.id} runs a notebook's cells. Its output goes to that notebook.")
+    if not listed.is_on_head:
+        return replay_kept(session, listed, sink)
+    return HeadJob(session, sink, listed.record.id, PATIENCE_SECONDS).follow(timeout)
+
+
+def cancel(session: Session, listed: Listed) -> None:
+    if listed.state in ("running", "unknown"):
+        HeadJob(session, _discard, listed.record.id).cancel()
+
+
+def fetch(session: Session, listed: Listed, patterns: Sequence[str], into: StrPath | None) -> list[Path]:
+    check_patterns(patterns)
+    record = listed.record
+    if not listed.is_on_head:
+        session.call("status")  # Says so if the cluster has stopped.
+        raise ClusterError(f"The files of job {record.id} went with the head that ran it.")
+    if record.cwd and not patterns:
+        raise UsageError(f"Job {record.id} wrote straight into {record.cwd}. To copy files, name them.")
+    folder = Path(into or ("." if patterns else record.id)).expanduser()
+    return fetch_files(HeadJob(session, _discard, record.id, PATIENCE_SECONDS), patterns, folder, record.cwd)
+
+
+def _collected(follow: Callable[[Sink], int], echo: bool) -> RunResult:
     text = {"stdout": list[str](), "stderr": list[str]()}
     decoders = {stream: codecs.getincrementaldecoder("utf-8")("replace") for stream in text}
 
@@ -48,32 +187,19 @@ def run(
         if echo:
             print(text[stream][-1], end="", file=getattr(sys, stream), flush=True)
 
-    returncode = stream_script(script, args, stack, outputs, collect, timeout)
+    returncode = follow(collect)
     for stream in text:
         collect(stream, b"", final=True)
     return RunResult(returncode, "".join(text["stdout"]), "".join(text["stderr"]))
 
 
-def stream_script(
-    script: StrPath,
-    args: Sequence[StrPath],
-    stack: str | None,
-    outputs: Outputs | None,
-    sink: Sink,
-    timeout: float | None = None,
-) -> int:
-    if isinstance(args, str) or not all(isinstance(each, str | os.PathLike) for each in args):
-        raise UsageError('`args` must be a list of strings, such as ["--rows", "10"].')
-    path = Path(script).expanduser()
-    try:
-        source = path.read_bytes()
-    except OSError as error:
-        raise UsageError(f"Cannot read the script {path}: {error.strerror}.") from None
-    connection = find_connection(stack, outputs)
-    with Session(connection) as session:
-        session.call("status")
-        session.timeout = _PATIENCE_SECONDS
-        cwd = str(Path.cwd()) if session.target.shares_files else None
-        return Job(session, sink).run(
-            {path.name: source}, path.name, [os.fspath(each) for each in args], cwd, timeout
-        )
+def _strings(values: Sequence[StrPath], complaint: str) -> list[str]:
+    if isinstance(values, str | os.PathLike) or not all(
+        isinstance(each, str | os.PathLike) for each in values
+    ):
+        raise UsageError(complaint)
+    return [os.fspath(each) for each in values]
+
+
+def _discard(_stream: str, _data: bytes) -> None:
+    return None

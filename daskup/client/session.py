@@ -16,6 +16,18 @@ from daskup.record import Connection, Credentials
 from daskup.targets import target_of
 
 
+class StoppedError(ClusterError):
+    """The cluster has stopped."""
+
+
+class UnreachableError(ClusterError):
+    """The scheduler does not answer, and may again."""
+
+
+class RefusalError(ClusterError):
+    """The scheduler answered, and did not do what was asked."""
+
+
 class Session:
     def __init__(self, connection: Connection, timeout: float = 30) -> None:
         self.connection = connection
@@ -33,7 +45,7 @@ class Session:
             try:
                 self._address = self._route.enter_context(self.target.open())
             except ClusterError as error:
-                raise ClusterError(self._why_stopped(self.target.head_state()) or str(error)) from None
+                raise self._why_stopped(self.target.head_state()) or UnreachableError(error) from None
         return self._address
 
     def call(self, handler: str, **arguments: Any) -> dict[str, Any]:
@@ -44,7 +56,7 @@ class Session:
             self._channel.set_timeout(self.timeout)
             return self._channel.call(handler, **arguments)
         except RefusedError as error:
-            raise ClusterError(f"The cluster refused the request: {error}") from None
+            raise RefusalError(f"The cluster refused the request: {error}") from None
         except BaseException as error:
             self._drop_channel()  # After Ctrl-C too, since half a reply may still be in it.
             if not isinstance(error, OSError):
@@ -54,7 +66,7 @@ class Session:
                 return self.call(handler, **arguments)
             explanation = self._explain(error)
             self.close()
-            raise ClusterError(explanation) from None
+            raise explanation from None
 
     def close(self) -> None:
         self._drop_channel()
@@ -67,31 +79,38 @@ class Session:
     def __exit__(self, *_: object) -> None:
         self.close()
 
+    def require_running(self) -> None:
+        """By the target's word, so the scheduler may be dead."""
+        if stopped := self._why_stopped(self.target.head_state()):
+            raise stopped
+
     def _drop_channel(self) -> None:
         if self._channel:
             self._channel.close()
             self._channel = None
 
-    def _why_stopped(self, state: NodeState | None) -> str | None:
+    def _why_stopped(self, state: NodeState | None) -> StoppedError | None:
         if state is None or state.ending is None:
             return None
         start = f"`daskup up --stack {self.connection.stack}` or `pulumi up`"
-        return f"{describe_ending(state)}\nStart it again with {start}."
+        return StoppedError(f"{describe_ending(state)}\nStart it again with {start}.")
 
-    def _explain(self, error: OSError) -> str:
+    def _explain(self, error: OSError) -> ClusterError:
         stack = self.connection.stack
         state = self.target.head_state()
         if reason := self._why_stopped(state):
             return reason
         if isinstance(error, ssl.SSLCertVerificationError):
-            return (
+            return ClusterError(
                 f"The scheduler at {self.address} is not the one these outputs were made for "
                 f"({error.verify_message}). Read the outputs of stack {stack} again."
             )
         if isinstance(error, TimeoutError):
-            return f"The scheduler at {self.address} gave no answer in {self.timeout:g} s."
+            return UnreachableError(f"The scheduler at {self.address} gave no answer in {self.timeout:g} s.")
         advice = "It is still starting." if state and not state.ready else f"Is stack {stack} up?"
-        return f"The scheduler at {self.address} does not answer: {error.strerror or error}. {advice}"
+        return UnreachableError(
+            f"The scheduler at {self.address} does not answer: {error.strerror or error}. {advice}"
+        )
 
 
 def describe_ending(state: NodeState) -> str:

@@ -23,6 +23,8 @@ class Stack:
     project: Project | None
     # (project, stack) when the state is daskup's private one.
     private: tuple[str, str] | None
+    # Where it went from there, unless the project or the environment names a backend.
+    moved_to: str | None = None
 
     def env(self) -> dict[str, str]:
         env = dict(os.environ)
@@ -31,8 +33,8 @@ class Stack:
             if "PULUMI_CONFIG_PASSPHRASE_FILE" in variables:
                 env.pop("PULUMI_CONFIG_PASSPHRASE", None)
             return env | variables
-        if self.project and self.project.backend_url:
-            env.setdefault("PULUMI_BACKEND_URL", self.project.backend_url)
+        if url := self.moved_to or (self.project and self.project.backend_url):
+            env.setdefault("PULUMI_BACKEND_URL", url)
         return env
 
     def query(self, *arguments: str) -> subprocess.CompletedProcess[str]:
@@ -105,6 +107,10 @@ def find_stack(name: str | None) -> Stack:
             return Stack(_full_name(stored[0]), project, stored[0])
         private_state.require_same_folder(*stored[0], project.folder)
         return Stack(short_name, project, stored[0])
+    # Without this, the next `up` would start a second cluster in private state.
+    if not stored and (moved := private_state.moved_to(project_name or None, short_name)):
+        in_full = name if project or qualifiers else _full_name((moved[0], short_name))
+        return Stack(in_full, project, None, moved[1])
     if not project_name:
         known = "".join(f"\n  {_full_name(key)}" for key in stored or private_state.stored_stacks())
         raise UsageError(

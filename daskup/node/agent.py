@@ -168,7 +168,11 @@ class Agent:
         elif status:
             self._replace_missing_workers(status)
         self._idle.observe(status, time.monotonic())
-        return self._idle.ending(self._plan.limits, time.monotonic()) if self._is_head else None
+        if not self._is_head:
+            return None
+        now = time.monotonic()
+        self._watcher.clocks = {"idle_seconds_left": self._idle.seconds_left(self._plan.limits, now)}
+        return self._idle.ending(self._plan.limits, now)
 
     def _own_workers(self, names: list[str]) -> tuple[int, int]:
         """Joined, and wanted."""
@@ -208,7 +212,10 @@ class Agent:
         self._record(revision=self._plan.revision)
 
     def _record(self, **changes: Any) -> None:
-        self._state = replace(self._state, **changes)
+        lifetime = self._plan.limits.lifetime_seconds
+        self._state = replace(
+            self._state, expires_at=lifetime and self._state.started_at + lifetime, **changes
+        )
         self._folder.write_state(self._state)
 
     def _shut_down(self, ending: Ending) -> bool:

@@ -32,6 +32,9 @@ class IdleClock:
             self._last_active = now
         self._last_status = status
 
+    def seconds_left(self, limits: Limits, now: float) -> float | None:
+        return limits.idle_seconds and max(0, self._last_active + limits.idle_seconds - now)
+
     def ending(self, limits: Limits, now: float) -> Ending | None:
         if limits.idle_seconds is None or now - self._last_active < limits.idle_seconds:
             return None

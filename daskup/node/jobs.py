@@ -1,113 +1,235 @@
-"""Scripts on the head: their files, their processes and their spooled output."""
+"""Scripts on the head: their processes and their spooled output."""
 
 import asyncio
 import os
-import re
+import shutil
 import signal
 import subprocess
 import sys
 import time
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from pathlib import Path, PurePosixPath
-from typing import Any
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any, Protocol
 
+from .folder import write_private
+from .job_folder import (
+    INTERNAL,
+    NOTEBOOK,
+    SCRIPT,
+    STREAMS,
+    JobFolder,
+    JobRecord,
+    inside,
+    is_job_id,
+    matching_files,
+)
 from .processes import signal_group
 
-_CHUNK_BYTES = 2**20
-_STREAMS = ("stdout", "stderr")
+CHUNK_BYTES = 2**20
+Reply = dict[str, Any]
+
+
+class Importers(Protocol):
+    """The processes that must be able to import a job's modules."""
+
+    async def add(self, job: str, archive: bytes, roots: Sequence[str]) -> None: ...
+
+    def remove(self, job: str) -> None: ...
+
+
+@dataclass
+class _Running:
+    process: subprocess.Popen[bytes]
+    record: JobRecord
+    cells: int = 0
 
 
 class Jobs:
     """Callers choose the ids, so every request can be repeated after a lost reply."""
 
-    def __init__(self, root: Path, env: Mapping[str, str]) -> None:
+    def __init__(self, root: Path, env: Mapping[str, str], importers: Importers) -> None:
+        # Counts what began or ended, for the idle clock.
+        self.activity = 0
         self._root = root
         self._env = env
-        self._running: dict[str, subprocess.Popen[bytes]] = {}
-        self._returncodes: dict[str, int] = {}
+        self._importers = importers
+        self._starting: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._running: dict[str, _Running] = {}
+        self._ended: dict[str, JobRecord] = {}
+        self._is_closing = False
 
     @property
     def running(self) -> list[str]:
         return list(self._running)
 
     @property
-    def ended_count(self) -> int:
-        return len(self._returncodes)
+    def are_busy(self) -> bool:
+        """A notebook that waits for its next cell must not keep the cluster up."""
+        return any(
+            each.record.kind != NOTEBOOK or self._folder(job).cell.exists()
+            for job, each in self._running.items()
+        )
 
-    def upload(self, job: str, name: str, offset: int, data: bytes) -> dict[str, Any]:
-        path = self._file(job, name)
+    def upload(self, job: str, name: str, offset: int, data: bytes) -> Reply:
+        path = inside(self._folder(job).files, name)
         path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("r+b" if offset else "wb") as file:
             file.seek(offset)
             file.write(data)
+        self.activity += 1
         return {}
 
-    def start(self, job: str, script: str, arguments: Sequence[bytes], cwd: bytes | None) -> dict[str, Any]:
-        if job in self._running or job in self._returncodes:
-            return {}
-        path = self._file(job, script)
-        if not path.is_file():
-            raise ValueError(f"{script} was not uploaded")
+    async def start(
+        self, job: str, script: str, arguments: Sequence[bytes], cwd: bytes | None, kind: str = SCRIPT
+    ) -> Reply:
         folder = self._folder(job)
-        with (folder / "stdout").open("wb") as stdout, (folder / "stderr").open("wb") as stderr:
-            self._running[job] = subprocess.Popen(
-                [sys.executable, "-u", path, *arguments],
-                cwd=cwd or folder / "files",
-                env=self._env,
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                start_new_session=True,
-            )
+        async with self._starting[job]:
+            if job in self._running or job in self._ended:
+                return {}
+            path, env = inside(folder.files, script), dict(self._env)
+            if folder.archive.exists():
+                archive = await asyncio.to_thread(folder.unpack)
+                await self._importers.add(job, archive, [str(Path(script).parent), "."])
+                env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder.files), env.get("PYTHONPATH")]))
+            try:
+                if not path.is_file():
+                    raise ValueError(f"{script} was not uploaded")
+                await asyncio.to_thread(folder.note_what_was_sent)
+                shown = [each.decode(errors="replace") for each in arguments]
+                record = JobRecord(job, kind, script, shown, os.fsdecode(cwd) if cwd else None, time.time())
+                if kind != INTERNAL:
+                    folder.write_record(record)
+                self._running[job] = _Running(_launch(folder, record, [path, *arguments], env), record)
+            except BaseException:
+                self._importers.remove(job)
+                raise
         return {}
 
-    async def read(self, job: str, offsets: Mapping[str, int], wait: float) -> dict[str, Any]:
-        """Output from the offsets on, waiting for some. `returncode` comes once all of it has been read."""
-        self._require_started(job)
+    def send_cell(self, job: str, number: int, source: str) -> Reply:
+        running, folder = self._running.get(job), self._folder(job)
+        if running is None or running.process.stdin is None:
+            return {"alive": False}
+        if number > running.cells:
+            write_private(folder.cell, source)
+            with suppress(BrokenPipeError):  # The next `read` says how it ended.
+                running.process.stdin.write(b"%d\n" % number)
+            running.cells = number
+            self.activity += 1
+        return {"alive": True}
+
+    async def read(self, job: str, offsets: Mapping[str, int], wait: float) -> Reply:
+        """Output from the offsets on, waiting for some. `ended` comes once all of it has been read."""
+        folder = self._folder(job)
         deadline = time.monotonic() + wait
         while True:
             self.reap()
-            returncode = self._returncodes.get(job)
-            chunks = {stream: self._chunk(job, stream, offsets[stream]) for stream in _STREAMS}
-            if any(chunks.values()):
-                return {**chunks, "returncode": None}
-            if returncode is not None or time.monotonic() > deadline:
-                return {**chunks, "returncode": returncode}
+            record, ended = self._record(job), job not in self._running
+            chunks = dict.fromkeys(STREAMS, b"")
+            with suppress(FileNotFoundError):
+                chunks = {stream: _chunk(folder.path / stream, offsets[stream]) for stream in STREAMS}
+            if any(chunks.values()) or (not ended and time.monotonic() > deadline):
+                return {**chunks, "ended": False, "returncode": None}
+            if ended:
+                self._collect(record)
+                return {**chunks, "ended": True, "returncode": record.returncode}
             await asyncio.sleep(0.02)
 
-    def signal(self, job: str, name: str) -> dict[str, Any]:
+    def signal(self, job: str, name: str) -> Reply:
         """By name, since the numbers differ between systems."""
-        self._require_started(job)
-        if process := self._running.get(job):
-            signal_group(process.pid, signal.Signals[name])
+        self._record(job)
+        if running := self._running.get(job):
+            signal_group(running.process.pid, signal.Signals[name])
         return {}
 
+    async def list_jobs(self, containing: str, limit: int) -> Reply:
+        """The newest, and all that run. Those of an earlier scheduler are included."""
+        self.reap()
+        running = self.running
+
+        def read() -> list[Reply]:
+            names = [each.name for each in self._root.glob("*") if is_job_id(each.name)]
+            found: list[Reply] = []
+            for name in sorted((each for each in names if containing in each), reverse=True):
+                if (len(found) < limit or name in running) and (record := self._folder(name).read_record()):
+                    found.append(asdict(record))
+            return found
+
+        return {"jobs": await asyncio.to_thread(read), "running": running}
+
+    async def list_files(self, job: str, patterns: Sequence[str]) -> Reply:
+        """With no patterns, what the job wrote."""
+        if patterns:
+            return {"files": await asyncio.to_thread(matching_files, self._working_folder(job), patterns)}
+        self._record(job)
+        return {"files": await asyncio.to_thread(self._folder(job).results)}
+
+    async def read_file(self, job: str, name: str, offset: int) -> Reply:
+        self.activity += 1
+        return {"data": await asyncio.to_thread(_chunk, inside(self._working_folder(job), name), offset)}
+
     def reap(self) -> None:
-        for job, process in list(self._running.items()):
-            if (returncode := process.poll()) is not None:
-                signal_group(process.pid, signal.SIGKILL)  # Its children would hold the GPU unseen.
-                self._returncodes[job] = returncode
-                del self._running[job]
+        for job, running in list(self._running.items()):
+            if self._is_closing or (returncode := running.process.poll()) is None:
+                continue
+            signal_group(running.process.pid, signal.SIGKILL)  # Its children would hold the GPU unseen.
+            if running.process.stdin:
+                running.process.stdin.close()
+            del self._running[job]
+            self.activity += 1
+            self._importers.remove(job)
+            self._store(replace(running.record, ended_at=time.time(), returncode=returncode))
 
     def kill_all(self) -> None:
-        for process in self._running.values():
-            signal_group(process.pid, signal.SIGKILL)
+        """They get no status: whoever follows one is to hear why the cluster stopped."""
+        self._is_closing = True
+        for running in self._running.values():
+            signal_group(running.process.pid, signal.SIGKILL)
 
-    def _require_started(self, job: str) -> None:
-        if job not in self._running and job not in self._returncodes:
+    def _store(self, record: JobRecord) -> None:
+        self._ended[record.id] = record
+        if record.kind != INTERNAL:
+            with suppress(OSError):  # On a full disk, whoever follows the job still gets its status.
+                self._folder(record.id).write_record(record)
+
+    def _collect(self, record: JobRecord) -> None:
+        if record.kind == INTERNAL:
+            shutil.rmtree(self._folder(record.id).path, ignore_errors=True)
+        elif not record.collected:
+            self._store(replace(record, collected=True))
+
+    def _record(self, job: str) -> JobRecord:
+        running = self._running.get(job)
+        record = running.record if running else self._ended.get(job) or self._folder(job).read_record()
+        if record is None:
             raise ValueError(f"this scheduler has not run job {job}; the cluster may have restarted")
+        return record
 
-    def _chunk(self, job: str, stream: str, offset: int) -> bytes:
-        with (self._folder(job) / stream).open("rb") as file:
-            return os.pread(file.fileno(), _CHUNK_BYTES, offset)
+    def _working_folder(self, job: str) -> Path:
+        return Path(self._record(job).cwd or self._folder(job).files)
 
-    def _folder(self, job: str) -> Path:
-        if not re.fullmatch(r"[a-z0-9-]{1,64}", job):
-            raise ValueError(f"{job!r} is not a job id")
-        return self._root / job
+    def _folder(self, job: str) -> JobFolder:
+        return JobFolder(self._root, job)
 
-    def _file(self, job: str, name: str) -> Path:
-        relative = PurePosixPath(name)
-        if relative.is_absolute() or ".." in relative.parts:
-            raise ValueError(f"{name!r} lies outside the job's folder")
-        return self._folder(job) / "files" / relative
+
+def _launch(
+    folder: JobFolder, record: JobRecord, command: Sequence[Path | bytes], env: Mapping[str, str]
+) -> subprocess.Popen[bytes]:
+    with (folder.path / "stdout").open("wb") as stdout, (folder.path / "stderr").open("wb") as stderr:
+        return subprocess.Popen(
+            [sys.executable, "-u", *command],
+            cwd=record.cwd or folder.files,
+            env=env,
+            bufsize=0,
+            stdin=subprocess.PIPE if record.kind == NOTEBOOK else subprocess.DEVNULL,
+            stdout=stdout,
+            stderr=stderr,
+            start_new_session=True,
+        )
+
+
+def _chunk(path: Path, offset: int) -> bytes:
+    with path.open("rb") as file:
+        return os.pread(file.fileno(), CHUNK_BYTES, offset)

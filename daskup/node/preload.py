@@ -11,9 +11,11 @@ from typing import Any
 import dask.config
 from distributed import Scheduler
 from distributed.diagnostics.plugin import SchedulerPlugin
+from distributed.scheduler import WorkerState
 from tornado.ioloop import PeriodicCallback
 
 from .folder import NodeFolder
+from .job_modules import JobModules
 from .jobs import Jobs
 from .processes import AGENT_VARIABLE, NODE_VARIABLE
 from .software import DISTRIBUTIONS, installed_versions, versions_in_report
@@ -33,19 +35,27 @@ class Head(SchedulerPlugin):
         self._failure: Reply | None = None
         node = os.environ.get(NODE_VARIABLE)
         spool = NodeFolder(Path(node)).jobs if node else Path(tempfile.mkdtemp(prefix="daskup-jobs-"))
-        self.jobs = Jobs(spool, _script_env(scheduler))
+        self.jobs = Jobs(spool, _script_env(scheduler), JobModules(scheduler, spool))
+        self._idle_seconds_left: float | None = None
 
-    def status(self) -> Reply:
+    def status(self, clocks: Reply | None = None) -> Reply:
+        """The head's agent keeps the idle clock, and leaves its reading here."""
+        if clocks:
+            self._idle_seconds_left = clocks["idle_seconds_left"]
         workers = self._scheduler.workers.values()
         return {
             "workers": sorted(str(worker.name) for worker in workers),
             "scripts": self.jobs.running,
             # Unlike Dask's own idea of idle, a task that can never run does not count.
-            "busy": bool(self.jobs.running) or any(worker.processing for worker in workers),
-            "activity": self._scheduler.transition_counter + self.jobs.ended_count,
+            "busy": self.jobs.are_busy or any(worker.processing for worker in workers),
+            "activity": self._scheduler.transition_counter + self.jobs.activity,
             "ending": self._ending,
             "failure": self._failure,
         }
+
+    def usage(self) -> Reply:
+        workers = sorted(map(_usage_of, self._scheduler.workers.values()), key=lambda each: each["name"])
+        return {"workers": workers, "idle_seconds_left": self._idle_seconds_left}
 
     async def versions(self, wait: float) -> Reply:
         """A worker that does not answer in time has None. With no time, only the scheduler answers."""
@@ -81,6 +91,17 @@ class Head(SchedulerPlugin):
             return None
 
 
+def _usage_of(worker: WorkerState) -> Reply:
+    return {
+        "name": str(worker.name),
+        "tasks": len(worker.processing),
+        "memory_used": worker.metrics.get("memory"),
+        "memory_limit": worker.memory_limit or None,
+        "gpu_memory_used": worker.metrics.get("gpu_memory_used"),
+        "gpu_memory_total": worker.metrics.get("gpu-memory-total"),
+    }
+
+
 def _script_env(scheduler: Scheduler) -> dict[str, str]:
     """The scheduler's own environment, in which a plain `Client()` reaches it."""
     address = dask.config.get("scheduler-address", None) or scheduler.address
@@ -110,8 +131,9 @@ def _with_plain_errors(handler: Callable[..., Reply | Awaitable[Reply]]) -> Call
 def dask_setup(scheduler: Scheduler) -> None:
     head = Head(scheduler)
     scheduler.add_plugin(head)
-    handlers: list[Callable[..., Any]] = [head.status, head.versions, head.stop, head.report_failure]
-    handlers += [head.jobs.upload, head.jobs.start, head.jobs.read, head.jobs.signal]
+    handlers: list[Callable[..., Any]] = [head.status, head.usage, head.versions, head.stop]
+    handlers += [head.report_failure, head.jobs.upload, head.jobs.start, head.jobs.read, head.jobs.signal]
+    handlers += [head.jobs.send_cell, head.jobs.list_jobs, head.jobs.list_files, head.jobs.read_file]
     for handler in handlers:
         scheduler.handlers[HANDLER_PREFIX + handler.__name__] = _with_plain_errors(handler)
     scheduler.periodic_callbacks["daskup"] = ticker = PeriodicCallback(head.tick, 250)

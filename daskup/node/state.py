@@ -28,6 +28,8 @@ class NodeState:
     short: bool = False
     ending: Ending | None = None
     ended_at: float | None = None
+    # The end of the lifetime.
+    expires_at: float | None = None
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "NodeState":
@@ -39,4 +41,5 @@ class NodeState:
             short=data["short"],
             ending=data["ending"] and Ending(**data["ending"]),
             ended_at=data["ended_at"],
+            expires_at=data.get("expires_at"),
         )

@@ -18,6 +18,8 @@ class SchedulerWatcher:
 
     def __init__(self, folder: NodeFolder, address: str) -> None:
         self.interval = 0.1
+        # What the head leaves with the scheduler, for `daskup status`.
+        self.clocks: dict[str, float | None] | None = None
         self.last_error: str | None = "it was not tried yet"
         self._address = address
         self._context = tls_context(
@@ -45,7 +47,7 @@ class SchedulerWatcher:
             try:
                 with Channel(self._address, self._context, timeout=30) as channel:
                     while True:
-                        self._latest = (time.monotonic(), channel.call("status"))
+                        self._latest = (time.monotonic(), channel.call("status", clocks=self.clocks))
                         self.last_error = None
                         time.sleep(self.interval)
             except (OSError, RefusedError) as error:

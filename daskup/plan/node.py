@@ -51,6 +51,12 @@ def _plan_scheduler(settings: Settings, placement: Placement) -> Command:
     )
 
 
+def dashboard_port_in(plan: NodePlan) -> int:
+    assert plan.scheduler
+    (flag,) = (each for each in plan.scheduler.arguments if each.startswith("--dashboard-address="))
+    return int(flag.rpartition(":")[2])
+
+
 def _shared_env(settings: Settings, placement: Placement) -> dict[str, str]:
     return {
         "DASK_CONFIG": str(NodeFolder(Path(placement.folder)).dask_config),

@@ -8,12 +8,18 @@ from daskup.errors import UsageError
 from daskup.node.state import Ending, NodeState
 from daskup.record import Connection
 from daskup.targets.aws.target import AwsTarget
+from daskup.targets.billing import Billing
 from daskup.targets.kubernetes.target import KubernetesTarget
 from daskup.targets.local.target import LocalTarget
+from daskup.targets.logs import Logs
+from daskup.targets.shelf import Shelf
 
 
 class Target(Protocol):
     poll_seconds: float
+    # Whether an address from `open` or `open_dashboard` may stop working when its context ends.
+    needs_tunnels: bool
+    billing: Billing
 
     @property
     def shares_files(self) -> bool:
@@ -21,6 +27,15 @@ class Target(Protocol):
 
     def open(self) -> AbstractContextManager[str]:
         """An address that reaches the scheduler from here, for as long as the context lasts."""
+
+    def open_dashboard(self) -> AbstractContextManager[str]:
+        """Likewise for the dashboard, as http://HOST:PORT."""
+
+    def logs(self) -> Logs:
+        """Works with a dead scheduler."""
+
+    def kept_jobs(self) -> Shelf:
+        """What outlasts the head of its jobs: files named like ID/job.json and ID/stdout."""
 
     def head_state(self) -> NodeState | None:
         """Works with a dead scheduler. None where nothing is known."""

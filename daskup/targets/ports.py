@@ -1,4 +1,4 @@
-"""Whether a port is within reach."""
+"""Whether a port is within reach, and which is free."""
 
 import socket
 
@@ -9,3 +9,14 @@ def accepts(host: str, port: int, timeout: float) -> bool:
     except OSError:
         return False
     return True
+
+
+def free_port(preferred: int = 0) -> int:
+    """On loopback."""
+    try:
+        with socket.create_server(("127.0.0.1", preferred)) as reserved:
+            return int(reserved.getsockname()[1])
+    except OSError:
+        if not preferred:
+            raise
+        return free_port()

@@ -2,7 +2,7 @@
 #   kubectl apply --namespace data-team --filename roles.yaml
 #   kubectl create rolebinding NAME --namespace data-team --role daskup-connector --group GROUP
 
-# For `connect`, `run` and `smoke`, given the stack's outputs.
+# For `connect`, `run`, `smoke`, `status`, `logs` and `dashboard`, given the stack's outputs.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -13,8 +13,11 @@ rules:
     resources: [pods/portforward]
     verbs: [get, create]
   - apiGroups: [""]
-    resources: [pods]
+    resources: [events, pods]
     verbs: [list]
+  - apiGroups: [""]
+    resources: [pods/log]
+    verbs: [get]
   # To say why a cluster has stopped.
   - apiGroups: [apps]
     resources: [deployments]

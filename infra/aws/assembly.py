@@ -23,6 +23,7 @@ from daskup.infra.deployment import Deployment, Request, expectations
 from daskup.infra.resources import unique_name
 from daskup.plan import Endpoints, Placement, plan_node
 from daskup.settings import Settings
+from daskup.settings.values import NEVER
 from daskup.targets.aws.layout import DASHBOARD_PORT, SCHEDULER_PORT, UCX_PORT, Names
 
 
@@ -63,6 +64,7 @@ class AwsBlueprint:
             "identity": site.account.identity.shareable(),
             "directHost": host if aws.allowed_cidrs else None,
             "standingCosts": self._standing_costs(),
+            "hourlyPrice": site.hourly_price,
         }
         versions = {} if settings.image or settings.packages or aws.ami else release.default_image_versions()
         writable = (f"s3://{grant.name}" for grant in aws.buckets if grant.writable)
@@ -158,6 +160,8 @@ class AwsBlueprint:
             "fleet",
             after(*keys, head, others),
             nodes=site.nodes,
+            # For policies. The plans say the same, but are unknown in a first preview.
+            hasLifetime=self._settings.lifetime_seconds != NEVER,
             machines=hardware,
             tls=request.tls_files["ca.crt"].apply(lambda text: hashlib.sha256(text.encode()).hexdigest()),
             **plan("head"),

@@ -39,6 +39,8 @@ class Site:
     recipe: Recipe | None = None
     base: Ami | None = None
     builder: InstanceType | None = None
+    # Of all nodes, on demand.
+    hourly_price: float | None = None
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -208,7 +210,7 @@ def _preflight(settings: Settings, site: Site, findings: Findings) -> None:
         findings.add(subnets.route_problems(account, site.subnet, aws, bakes) if site.subnet else [])
     with _only_warn("the price", findings):
         if site.nodes and (price := costs.hourly_price(account, site.kind)):
-            hourly = price * site.nodes
+            site.hourly_price = hourly = price * site.nodes
             limit = settings.lifetime_seconds
             most = (
                 "with no maxLifetime" if limit == NEVER else f"or ${hourly * limit / 3600:.2f} by maxLifetime"

@@ -11,6 +11,7 @@ from daskup.infra.providers.base import (
     Provider,
     changed_keys,
     is_alive,
+    may_stay_stopped,
     plain_errors,
     target_module,
 )
@@ -78,13 +79,12 @@ class Fleet(Provider):
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
         # The stored credentials may have expired.
         fleet = _fleet(_olds | {"identity": _news["identity"]})
-        lives_on = is_alive(fleet.state(), _news["head-limits"])
+        state, changed = fleet.state(), changed_keys(_olds, _news, set(_news) - {"run"})
+        if may_stay_stopped(state) and not (changed or fleet.desired_nodes()):
+            return DiffResult(changes=False)
+        lives_on = is_alive(state, _news["head-limits"])
         replaces = changed_keys(_olds, _news, self._NEEDS_RESTART) if lives_on else ["run"]
-        changes = bool(
-            replaces
-            or fleet.desired_nodes() != _news["nodes"]
-            or changed_keys(_olds, _news, set(_news) - {"run"})
-        )
+        changes = bool(replaces or fleet.desired_nodes() != _news["nodes"] or changed)
         return DiffResult(changes=changes, replaces=replaces, delete_before_replace=True)
 
     @plain_errors

@@ -2,6 +2,7 @@
 
 import functools
 import json
+import os
 import sys
 import time
 from collections.abc import Callable, Iterable
@@ -14,6 +15,7 @@ from daskup.errors import DaskupError
 from daskup.node.clocks import lifetime_ending
 from daskup.node.spec import Limits
 from daskup.node.state import NodeState
+from daskup.program_variables import KEEP_STOPPED
 from daskup.settings.values import UNKNOWN
 
 Properties = dict[str, Any]
@@ -48,6 +50,11 @@ def is_alive(state: NodeState | None, new_limits: str) -> bool:
     return new_limits == UNKNOWN or not lifetime_ending(
         Limits(**json.loads(new_limits)), state.started_at, time.time()
     )
+
+
+def may_stay_stopped(state: NodeState | None) -> bool:
+    """For `daskup drift`, to which a cluster that stopped without failing is as it should be."""
+    return bool(os.environ.get(KEEP_STOPPED) and state and state.ending and not state.ending.failed)
 
 
 def target_module(module: str) -> Any:

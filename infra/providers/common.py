@@ -51,7 +51,7 @@ class Ready(Provider):
         if changed_keys(_olds, _news, ["run"]) or _news["connection"] == UNKNOWN:
             return DiffResult(changes=True)
         state = target_of(Connection.from_output(_news["connection"], "The stack")).head_state()
-        return DiffResult(changes=bool(state and state.short))
+        return DiffResult(changes=bool(state and state.short and not state.ending))
 
     @plain_errors
     def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:

@@ -12,6 +12,7 @@ from daskup.infra.providers.base import (
     Provider,
     changed_keys,
     is_alive,
+    may_stay_stopped,
     plain_errors,
     target_module,
 )
@@ -57,7 +58,9 @@ class Fleet(Provider):
         if changed_keys(_olds, _news, set(_news) - {"run"}):
             return DiffResult(changes=True)
         try:
-            return DiffResult(changes=not _deployments(_news).is_as_wanted(_limits(_news), _news["objects"]))
+            fleet = _deployments(_news)
+            workers = 0 if may_stay_stopped(fleet.state()) else _limits(_news).cluster_workers
+            return DiffResult(changes=not fleet.is_as_wanted(workers, _news["objects"]))
         except ClusterError as error:  # A preview goes on, and `up` fails with the same words.
             print(f"Could not see whether the cluster runs. {error}", flush=True)
             return DiffResult(changes=True)

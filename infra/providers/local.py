@@ -11,6 +11,7 @@ from daskup.infra.providers.base import (
     Provider,
     changed_keys,
     is_alive,
+    may_stay_stopped,
     plain_errors,
 )
 from daskup.node.folder import NodeFolder
@@ -29,6 +30,8 @@ class Claim(Provider):
         folder = Path(_olds["folder"])
         if not folder.is_dir():
             return DiffResult(changes=True, replaces=["folder"], delete_before_replace=True)
+        if may_stay_stopped(head.head_state(NodeFolder(folder))):
+            return DiffResult(changes=False)
         return DiffResult(changes=claim.ports_were_lost(folder, list(map(int, _olds["ports"]))))
 
     @plain_errors
@@ -51,7 +54,10 @@ class Head(Provider):
         return CreateResult(secrets.token_hex(4), props | {"run": secrets.token_hex(4)})
 
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
-        lives_on = is_alive(head.head_state(_folder(_olds)), _news["limits"])
+        state = head.head_state(_folder(_olds))
+        if may_stay_stopped(state) and not changed_keys(_olds, _news, set(_news) - {"run"}):
+            return DiffResult(changes=False)
+        lives_on = is_alive(state, _news["limits"])
         replaces = changed_keys(_olds, _news, self._NEEDS_RESTART) if lives_on else ["run"]
         changes = bool(replaces or changed_keys(_olds, _news, plan_properties.TAKEN_UP_WHILE_RUNNING))
         return DiffResult(changes=changes, replaces=replaces, delete_before_replace=True)

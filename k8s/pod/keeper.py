@@ -10,10 +10,17 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from daskup.k8s.pod.keepsakes import pack_keepsakes
 from daskup.k8s.pod.shared import PodFolder, Run
 from daskup.node.clocks import format_duration, lifetime_ending
 from daskup.node.state import Ending, NodeState
-from daskup.targets.kubernetes.layout import ENDING_ANNOTATION, RUN_ANNOTATION, STATE_ANNOTATION, Names
+from daskup.targets.kubernetes.layout import (
+    ENDING_ANNOTATION,
+    KEPT_ANNOTATION,
+    RUN_ANNOTATION,
+    STATE_ANNOTATION,
+    Names,
+)
 
 log = logging.getLogger(__name__)
 
@@ -73,6 +80,22 @@ class Keeper:
         self._reported: NodeState | None = None
 
     def run(self) -> int:
+        try:
+            return self._keep()
+        finally:
+            if self._is_head and self._folder.logs.exists():
+                self._leave_keepsakes()
+
+    def _leave_keepsakes(self) -> None:
+        path = self._names.deployment_path(self._names.workers)
+        try:
+            earlier = self._api.call(path)["metadata"].get("annotations", {}).get(KEPT_ANNOTATION)
+            kept = {KEPT_ANNOTATION: pack_keepsakes(self._folder, earlier)}
+            self._api.call(path, {"metadata": {"annotations": kept}})
+        except OSError as error:
+            log.error("Cannot keep the logs and the jobs' output: %s", error)
+
+    def _keep(self) -> int:
         while True:
             self._folder.beat("keeper")
             try:

@@ -23,6 +23,8 @@ def round_trips(cluster: Cluster) -> str:
     """A second write to one place needs the right to delete, and a partitioned one has lost credentials."""
     prefix = f"{cluster.bucket_url}/daskup-smoke/{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(4)}"
     store, path = fsspec.url_to_fs(prefix, use_listings_cache=False)
+    if not store.exists(cluster.bucket_url):  # Writing would make it.
+        raise CheckError(f"{cluster.bucket_url} does not exist, or the workers may not see it")
     partitions = min(max(2, len(cluster.workers)), 16)
     sales, rows = cluster.collection(_sales, partitions), partitions * _ROWS
     try:

@@ -6,7 +6,10 @@ import psutil
 import pytest
 
 import daskup
+from tests.testbeds import daily
+from tests.testbeds.aws.cloud import price_list
 from tests.testbeds.aws.machines import Machines
+from tests.testbeds.aws.policies import not_allowed_by
 from tests.testbeds.commands import ROOT, eventually
 from tests.testbeds.docker import image
 
@@ -70,6 +73,29 @@ def test_a_head_and_a_second_node_pass_smoke_and_stop_themselves(stack, cloud, m
         ("ssm", "GetParameter"),
         ("autoscaling", "ExecutePolicy"),
     }
+
+
+@pytest.mark.timeout(900)
+def test_a_day_with_a_stack(stack, cloud, machines):
+    cloud.answer(GetServiceQuota={"Quota": {"Value": 64}}, GetProducts=price_list(36))
+    stack.configure(workers=2, preflight=True)
+    stack.up()
+    cloud.calls()
+    running = daily.status(stack)
+    hours = (12 * 3600 - running["lifetimeSecondsLeft"]) / 3600
+    assert (running["hourlyPrice"], running["costSoFar"]) == (72, pytest.approx(72 * hours, abs=0.05))
+    (other,) = {each["name"].partition(".")[0] for each in running["workers"]} - {"head"}
+    eventually(lambda: "Registered to" in stack.daskup("logs", other[-8:], expect=None).stdout)
+    asked = [call for call in cloud.calls() if call["key"] == "ambient-key"]
+    assert not_allowed_by("connector", asked) == set()
+
+    unread = daily.use_and_stop(stack, workers=2)
+    assert cloud.capacities() == {"head": 0, "nodes": 0}
+    assert daily.status(stack)["costSoFar"] == daily.status(stack)["costSoFar"] > running["costSoFar"]
+    stack.configure(workers=1)
+    stack.up()
+    assert stack.daskup("attach", unread).stdout == "written\n"
+    assert "went with the head" in stack.daskup("fetch", unread, expect=1).stderr
 
 
 @pytest.mark.timeout(900)

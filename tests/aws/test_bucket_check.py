@@ -18,4 +18,5 @@ def test_workers_write_under_a_prefix_of_their_own_and_leave_the_rest(cloud, mak
     assert [each["Key"] for each in cloud.s3.list_objects_v2(Bucket="results")["Contents"]] == [
         "daskup-smoke/mine.txt"
     ]
-    assert check("s3://absent").status == "fail"
+    assert "s3://absent does not exist" in check("s3://absent").detail
+    assert [each["Name"] for each in cloud.s3.list_buckets()["Buckets"]] == ["results"]

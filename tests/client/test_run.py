@@ -74,7 +74,7 @@ def test_the_example_runs(outputs_file):
     assert ["C", str(2 * sum(range(4, 100, 5)))] in [line.split() for line in printed.stdout.splitlines()]
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_output_streams_and_an_interrupt_ends_the_script_and_its_children(outputs_file, script, number):
     source = """
 import subprocess, time

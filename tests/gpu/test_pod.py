@@ -31,6 +31,7 @@ def test_the_pods_plan_runs_and_cudf_writes_partitioned_parquet(make_cluster, re
     node = Node(cluster.settings, Site(1, ANY_GPU, "1", "12Gi"), Names("team", "127.0.0.1"), "head")
     folder = PodFolder(cluster.root / "head")
     folder.path.mkdir()
+    (tmp_path / "bucket").mkdir()
     for name, text in node.files(files_for_node(cluster.tls, is_head=True), {}).items():
         (tmp_path / name).write_text(text.replace(NODE_FOLDER, str(folder.path)))
     (tmp_path / "agent.zip").write_bytes(build_archive())

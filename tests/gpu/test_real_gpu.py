@@ -8,6 +8,7 @@ import pytest
 import daskup
 from daskup.node.processes import node_processes
 from daskup.smoke.checks import run_smoke
+from tests.testbeds import daily, notebooks
 from tests.testbeds.commands import ROOT, execute
 
 
@@ -33,6 +34,20 @@ def test_up_smoke_run_destroy(project, real_gpu_env):
     project.pulumi("destroy", "--yes")
     assert not node_processes(folder)
     assert not folder.exists()
+
+
+def test_a_notebook_that_cannot_see_the_gpu_shows_a_dask_cudf_table(project, real_gpu_env, real_gpu):
+    project.configure(gpu="required", workers=1)
+    project.up(env=real_gpu_env)
+    blind = project.env | {"CUDA_VISIBLE_DEVICES": ""}
+    shown = notebooks.execute_example("cells_on_the_head.ipynb", project.folder, blind)
+    print(*(each["text/plain"] for each in shown), project.daskup("status").stdout, sep="\n")
+    assert shown[0]["text/plain"] == "1,000,000 rows in cudf, on 1 workers\n"
+    assert "cudf" in shown[1]["text/plain"]
+    notebooks.assert_shows_totals(shown, 1_000_000)
+    assert "image/png" in shown[-1]
+    (worker,) = daily.status(project)["workers"]
+    assert 0 < worker["gpuMemoryUsed"] < worker["gpuMemoryTotal"] == real_gpu.model.memory
 
 
 def test_a_pool_with_spilling_off(project, real_gpu_env):

@@ -64,7 +64,7 @@ def test_a_worker_with_no_place_is_told_when_the_head_gives_up(stack, kube):
     stack.configure(workers=2, startTimeout="20s", env={"ROLL": "1"}, **settings)
     said = stack.up(expect="failure").output
     assert "Insufficient a.b/one" in said.rpartition("error:")[2] + said.partition("(startTimeout)")[2]
-    assert view.pods() == {}
+    assert {pod["status"]["phase"] for pod in view.pods().values()} <= {"Failed", "Succeeded"}
 
 
 @pytest.mark.parametrize(

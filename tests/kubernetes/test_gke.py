@@ -8,7 +8,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-from tests.testbeds import downloads
+from tests.testbeds import downloads, policy
 from tests.testbeds.docker.image import TAG
 from tests.testbeds.google.cloud import PROJECT
 from tests.testbeds.google.storage import Storage
@@ -78,6 +78,7 @@ def test_the_default_stack_from_preview_to_destroy(gke_stack, google, kube):
     assert installer["spec"]["initContainers"][0]["command"][-1] == "latest"
 
     assert stack.preview() == {}
+    stack.pulumi("preview", "--policy-pack", policy.copy_pack(stack.home.parent))
     stack.configure(workers=7)
     assert stack.preview() == {"cluster-pool-workers": "update", "cluster-fleet": "update"}
 

@@ -1,4 +1,4 @@
-"""Fetches, before the network is cut off, what the tests install: wheels, and a second Python."""
+"""Fetches, before the network is cut off, what the tests install: wheels, tools and a second Python."""
 
 import hashlib
 import os
@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 
 from tests.testbeds.aws import terraform
-from tests.testbeds.commands import ROOT
+from tests.testbeds.commands import ROOT, execute
 from tests.testbeds.docker import tools as docker_tools
 from tests.testbeds.google import provider as google_provider
 from tests.testbeds.kubernetes import tools as kubernetes_tools
@@ -21,7 +21,10 @@ FOLDER = ROOT / ".venv" / "testbeds"
 WHEELS = FOLDER / "wheels"
 OTHER_PYTHON = FOLDER / "other-python" / "bin" / "python"
 OFFLINE_PIP = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": WHEELS, "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
-_CLIENT_ONLY = ("click", "distributed", "nvidia-ml-py", "pydantic", "rich")
+POLICY_REQUIREMENTS = ROOT / "examples/policy/requirements.txt"
+POLICY_ENVIRONMENT = FOLDER / "policy"
+ACTIONLINT = FOLDER / "actionlint" / "bin" / "actionlint"
+_CLIENT_ONLY = ("click", "distributed", "nvidia-ml-py", "pathspec", "pydantic", "rich")
 
 
 def pip(python, *arguments):
@@ -53,7 +56,9 @@ def main():
     terraform.download()
     google_provider.download()
     project = (ROOT / "pyproject.toml").read_text()
-    wanted = project + (ROOT / "constraints.txt").read_text() + Path(__file__).read_text()
+    wanted = project + "".join(
+        map(Path.read_text, (ROOT / "constraints.txt", POLICY_REQUIREMENTS, Path(__file__)))
+    )
     stamp = FOLDER / hashlib.sha256(wanted.encode()).hexdigest()
     if stamp.exists():
         return
@@ -62,6 +67,14 @@ def main():
     builders = ("editables", "hatchling", "pip", "setuptools", "wheel")
     dependencies = tomllib.loads(project)["project"]["dependencies"]
     pip(sys.executable, "download", "--dest", WHEELS, *builders, *dependencies, "gcsfs")
+    # The policy pack's versions conflict with the project's.
+    policy = ("--quiet", "--disable-pip-version-check", "--requirement", POLICY_REQUIREMENTS)
+    execute(sys.executable, "-m", "pip", "download", "--dest", WHEELS, *policy)
+    execute(sys.executable, "-m", "venv", POLICY_ENVIRONMENT)
+    execute(POLICY_ENVIRONMENT / "bin/pip", "install", *policy, env=OFFLINE_PIP)
+    if shutil.which("micromamba"):
+        place = ("-p", ACTIONLINT.parents[1])
+        execute("micromamba", "create", "-qy", "--no-deps", "-c", "conda-forge", *place, "actionlint")
     if other := find_other_python():
         subprocess.run([other, "-m", "venv", OTHER_PYTHON.parents[1]], check=True)
         pip(OTHER_PYTHON, "install", *_CLIENT_ONLY)

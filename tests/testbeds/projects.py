@@ -50,6 +50,7 @@ class Project:
 
     def without_backend(self):
         self.env |= {"PULUMI_BACKEND_URL": None, "PULUMI_CONFIG_PASSPHRASE": None}
+        self._salt = ""
         return self
 
     def configure(self, **settings):

@@ -34,15 +34,15 @@ class Fleet:
         self.account = account
         self._names = layout.Names(cluster)
         self._both = (self._names.head_group, self._names.node_group)
-        self._store = Store(account, self._names.bucket)
+        self.store = Store(account, self._names.bucket)
 
     def start(self, head: NodePlan, node: NodePlan, nodes: int) -> None:
         """Returns once AWS has been asked; whether the cluster works is asked later."""
         self.stop()  # The old head must let go of its network interface.
-        started_at = max(int(time.time()), (self._store.started_at() or 0) + 1)
-        self._store.put(layout.AGENT_KEY, build_archive())
-        self._store.put_plans(head, node)
-        self._store.put(layout.RUN_KEY, str(started_at).encode())
+        started_at = max(int(time.time()), (self.store.started_at() or 0) + 1)
+        self.store.put(layout.AGENT_KEY, build_archive())
+        self.store.put_plans(head, node)
+        self.store.put(layout.RUN_KEY, str(started_at).encode())
         for group in self._both:  # A node's only way to act on its groups.
             policy = {"AutoScalingGroupName": group, "PolicyName": f"{group}-stop"}
             to_zero: dict[str, Any] = {"AdjustmentType": "ExactCapacity", "ScalingAdjustment": 0}
@@ -52,18 +52,18 @@ class Fleet:
 
     def change(self, head: NodePlan, node: NodePlan, nodes: int) -> bool:
         """Returns once no node runs an old plan, and whether the count changed."""
-        run = self._store.started_at()
+        run = self.store.started_at()
         before = self.desired_nodes()
         if run is None or self.state().ending:
             raise ClusterError("The cluster stopped while it was being changed. Run `up` again.")
-        self._store.put_plans(head, node)
+        self.store.put_plans(head, node)
         self._schedule_end(run, head.limits.lifetime_seconds)
         self._resize(nodes)
 
         def taken_up() -> bool:
             others = _instances(self._groups().get(self._names.node_group))
             plans = {"head": head} | dict.fromkeys(others, node)
-            states = {name: self._store.node_state(run, name) for name in plans}
+            states = {name: self.store.node_state(run, name) for name in plans}
             return all(
                 not state or state.ending or state.revision == plans[name].revision
                 for name, state in states.items()
@@ -79,9 +79,10 @@ class Fleet:
 
     def stop(self, ending: Ending | None = None) -> None:
         """Returns once every instance has gone."""
-        self._set_capacities({name: 0 for name, group in self._groups().items() if group["DesiredCapacity"]})
-        if ending and (run := self._store.started_at()):
-            self._store.record_verdict(run, ending)
+        running = [name for name, group in self._groups().items() if group["DesiredCapacity"]]
+        self._set_capacities(dict.fromkeys(running, 0))
+        if ending and (running or ending.failed) and (run := self.store.started_at()):
+            self.store.record_verdict(run, ending)
         _wait(lambda: not self._instance_count(), _TERMINATION_SECONDS, "The instances did not terminate")
 
     def desired_nodes(self) -> int:
@@ -90,8 +91,8 @@ class Fleet:
 
     def state(self) -> NodeState:
         head = self._groups().get(self._names.head_group)
-        run = self._store.started_at()
-        state = (self._store.cluster_state(run) if run else None) or NodeState(0, run or 0, "")
+        run = self.store.started_at()
+        state = (self.store.cluster_state(run) if run else None) or NodeState(0, run or 0, "")
         if state.ending or (run and head and head["DesiredCapacity"]):
             return state
         return replace(state, ready=False, ending=_SET_TO_ZERO if head and run else _DELETED)
@@ -101,7 +102,7 @@ class Fleet:
 
     def start_phase(self) -> str:
         groups = self._groups()
-        run = self._store.started_at() or 0
+        run = self.store.started_at() or 0
         waiting = [
             name
             for name, group in groups.items()
@@ -112,7 +113,7 @@ class Fleet:
         wanted = sum(group["DesiredCapacity"] for group in groups.values())
         if self._names.head_group in waiting:
             return f"launching instances: {running} of {wanted} running{setbacks}"
-        return "waiting for the scheduler" if self._store.node_state(run, "head") else "booting the head"
+        return "waiting for the scheduler" if self.store.node_state(run, "head") else "booting the head"
 
     def _launch_setback(self, group: str, since: int) -> str:
         """Describes a failed launch that will pass, and raises on any other."""

@@ -10,6 +10,7 @@ SCHEDULER_PORT, DASHBOARD_PORT, UCX_PORT = 8786, 8787, 8788
 AGENT_KEY = "boot/agent.zip"
 RUN_KEY = "boot/run"
 NODES_PREFIX = "nodes/"
+JOBS_PREFIX = f"{NODES_PREFIX}jobs/"
 
 
 def plan_key(role: str) -> str:

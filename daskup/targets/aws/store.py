@@ -1,6 +1,7 @@
 """The stack's bucket: what nodes boot from, and what they report."""
 
 import json
+import re
 from dataclasses import asdict, replace
 
 from daskup.node.spec import NodePlan
@@ -48,20 +49,29 @@ class Store:
         state = self.node_state(run, "head")
         if state and state.ending and state.ending.cause != "requested":
             return state
-        ending = self._failure_elsewhere(run)
-        return replace(state or NodeState(0, run, ""), ready=False, ending=ending) if ending else state
+        if not (found := self._ending_elsewhere(run)):
+            return state
+        return replace(state or NodeState(0, run, ""), ready=False, ending=found[0], ended_at=found[1])
 
-    def _failure_elsewhere(self, run: int) -> Ending | None:
+    def logs(self) -> "BucketShelf":
+        """Those of the latest start."""
+        return BucketShelf(self._account, self._bucket, _prefix(self.started_at() or 0), r"([^/]+/)logs/(.+)")
+
+    def jobs(self) -> "BucketShelf":
+        return BucketShelf(self._account, self._bucket, layout.JOBS_PREFIX, r"(.+)")
+
+    def _ending_elsewhere(self, run: int) -> tuple[Ending, float] | None:
         listed = self._account.items(
             "s3", "list_objects_v2", "Contents", Bucket=self._bucket, Prefix=_prefix(run)
         )
         for entry in sorted(listed, key=lambda each: each["LastModified"]):
             node, _, name = entry["Key"].removeprefix(_prefix(run)).partition("/")
+            when = entry["LastModified"].timestamp()
             if node == _VERDICT:
-                return Ending(**json.loads(self.get(entry["Key"]) or b""))
+                return Ending(**json.loads(self.get(entry["Key"]) or b"")), when
             if name == "failure.txt":
                 log = (self.get(entry["Key"]) or b"").decode(errors="replace")
-                return Ending("failed", f"node {node} could not run its agent", log)
+                return Ending("failed", f"node {node} could not run its agent", log), when
             if (
                 name == "state.json"
                 and node != "head"
@@ -69,8 +79,30 @@ class Store:
                 and state.ending
                 and state.ending.failed
             ):
-                return state.ending
+                return state.ending, when
         return None
+
+
+class BucketShelf:
+    """The keys under a prefix whose rest matches a pattern. Its groups make up a file's name."""
+
+    def __init__(self, account: Account, bucket: str, prefix: str, pattern: str) -> None:
+        self._account, self._bucket, self._prefix, self._pattern = account, bucket, prefix, pattern
+        self._keys: dict[str, str] = {}
+
+    def sizes(self) -> dict[str, int]:
+        sizes = {}
+        where = {"Bucket": self._bucket, "Prefix": self._prefix}
+        for entry in self._account.items("s3", "list_objects_v2", "Contents", **where):
+            if match := re.fullmatch(self._pattern, entry["Key"].removeprefix(self._prefix)):
+                name = "".join(match.groups())
+                sizes[name], self._keys[name] = entry["Size"], entry["Key"]
+        return sizes
+
+    def read(self, name: str, offset: int, length: int) -> bytes:
+        part = f"bytes={offset}-{offset + length - 1}"
+        reply = self._account.call("s3", "get_object", Bucket=self._bucket, Key=self._keys[name], Range=part)
+        return bytes(reply["Body"].read())
 
 
 def _prefix(run: int) -> str:

@@ -8,8 +8,11 @@ from daskup.errors import ClusterError
 from daskup.node.state import Ending, NodeState
 from daskup.record import Connection
 from daskup.targets.aws.identity import Identity
-from daskup.targets.aws.layout import NODES_PREFIX, Names
+from daskup.targets.aws.layout import DASHBOARD_PORT, NODES_PREFIX, SCHEDULER_PORT, Names
 from daskup.targets.aws.route import open_route
+from daskup.targets.billing import Billing
+from daskup.targets.logs import Logs, ShelvedLogs
+from daskup.targets.shelf import Shelf
 
 if TYPE_CHECKING:
     from daskup.targets.aws.account import Account
@@ -19,10 +22,12 @@ if TYPE_CHECKING:
 class AwsTarget:
     poll_seconds = 2.0
     shares_files = False
+    needs_tunnels = True
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._locator = connection.locator
+        self.billing = Billing(self._locator.get("hourlyPrice"), self._locator["standingCosts"])
 
     @cached_property
     def fleet(self) -> "Fleet":
@@ -37,7 +42,16 @@ class AwsTarget:
     def open(self) -> AbstractContextManager[str]:
         if self._connection.address is None:
             raise ClusterError(f"Stack {self._connection.stack} runs no scheduler, as daskup:workers is 0.")
-        return open_route(self._locator.get("directHost"), self._find_head)
+        return open_route("tls", SCHEDULER_PORT, self._locator.get("directHost"), self._find_head)
+
+    def open_dashboard(self) -> AbstractContextManager[str]:
+        return open_route("http", DASHBOARD_PORT, self._locator.get("directHost"), self._find_head)
+
+    def logs(self) -> Logs:
+        return ShelvedLogs(self.fleet.store.logs())
+
+    def kept_jobs(self) -> Shelf:
+        return self.fleet.store.jobs()
 
     def head_state(self) -> NodeState | None:
         try:
@@ -56,9 +70,7 @@ class AwsTarget:
 
     def describe_remains(self) -> str:
         logs = f"s3://{Names(self._locator['cluster']).bucket}/{NODES_PREFIX}"
-        return (
-            f"No instance runs. Still billing until `destroy`: {self._locator['standingCosts']}. Logs: {logs}"
-        )
+        return f"No instance runs. Still billing until `destroy`: {self.billing.standing}. Logs: {logs}"
 
     def _find_head(self) -> "tuple[Account, str]":
         if instance := self.fleet.head_instance():

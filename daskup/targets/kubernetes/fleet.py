@@ -10,7 +10,14 @@ from daskup.errors import ClusterError
 from daskup.node.spec import Limits
 from daskup.node.state import Ending, NodeState
 from daskup.targets.kubernetes.api import Api, Object
-from daskup.targets.kubernetes.layout import ENDING_ANNOTATION, RUN_ANNOTATION, STATE_ANNOTATION, Names
+from daskup.targets.kubernetes.layout import (
+    ENDING_ANNOTATION,
+    KEPT_ANNOTATION,
+    RUN_ANNOTATION,
+    STATE_ANNOTATION,
+    Names,
+    unpack_files,
+)
 
 _TERMINATION_SECONDS = 180
 # Past its grace period by this much, a pod is on a node that no longer answers.
@@ -77,6 +84,15 @@ class Fleet:
             return state
         return replace(state, ready=False, ending=_SET_TO_ZERO)
 
+    def kept_files(self, folder: str) -> dict[str, bytes]:
+        """What the head's last pods left behind."""
+        workers = self.api.find(self.names.deployment_path(self.names.workers))
+        annotations = (workers["metadata"].get("annotations") if workers else None) or {}
+        files = unpack_files(annotations.get(KEPT_ANNOTATION)).items()
+        return {
+            name.removeprefix(f"{folder}/"): data for name, data in files if name.startswith(f"{folder}/")
+        }
+
     def pods(self) -> list[Object]:
         found = self.api.items(self.names.path("pods"), labelSelector=self.names.selector("head", "worker"))
         return [pod for pod in found if _holds_a_place(pod)]
@@ -87,10 +103,10 @@ class Fleet:
                 return self.names.path(f"pods/{pod['metadata']['name']}")
         raise ClusterError("The head's pod is not running.")
 
-    def is_as_wanted(self, limits: Limits, objects: list[str]) -> bool:
+    def is_as_wanted(self, workers: int, objects: list[str]) -> bool:
         runs = not self.state().ending
-        has_count = sum(self.counts().values()) == limits.cluster_workers
-        return has_count and runs == bool(limits.cluster_workers) and not self._missing(objects)
+        has_count = sum(self.counts().values()) == workers
+        return has_count and runs == bool(workers) and not self._missing(objects)
 
     def require(self, objects: list[str]) -> None:
         """Plain `up` does not look whether what Pulumi made is still there."""

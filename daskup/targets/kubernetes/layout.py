@@ -1,5 +1,8 @@
 """Names, labels, annotations and ports. A stored format. Pods import it too, so it needs only Python."""
 
+import base64
+import io
+import zipfile
 from dataclasses import dataclass
 
 SCHEDULER_PORT = 8786
@@ -15,6 +18,24 @@ ADDON_NAMESPACE = "kube-system"
 RUN_ANNOTATION = "daskup/run"  # When the cluster was started, and its limits.
 STATE_ANNOTATION = "daskup/state"  # The head's NodeState.
 ENDING_ANNOTATION = "daskup/ending"  # The NodeState of whoever stopped the cluster.
+# On the workers' Deployment, which is read less often: files like logs/head/agent.log and jobs/ID/stdout.
+KEPT_ANNOTATION = "daskup/kept"
+
+
+def pack_files(files: dict[str, bytes]) -> str:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in files.items():
+            archive.writestr(name, content)
+    return base64.b64encode(buffer.getvalue()).decode()
+
+
+def unpack_files(text: str | None) -> dict[str, bytes]:
+    try:
+        with zipfile.ZipFile(io.BytesIO(base64.b64decode(text or ""))) as archive:
+            return {name: archive.read(name) for name in archive.namelist()}
+    except (ValueError, zipfile.BadZipFile):
+        return {}
 
 
 @dataclass(frozen=True)

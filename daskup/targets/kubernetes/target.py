@@ -10,9 +10,12 @@ from urllib.parse import urlsplit
 from daskup.errors import ClusterError
 from daskup.node.state import Ending, NodeState
 from daskup.record import Connection
+from daskup.targets.billing import Billing
 from daskup.targets.kubernetes.access import Access
-from daskup.targets.kubernetes.layout import SCHEDULER_PORT, Names
-from daskup.targets.ports import accepts
+from daskup.targets.kubernetes.layout import DASHBOARD_PORT, SCHEDULER_PORT, Names
+from daskup.targets.logs import Logs, ShelvedLogs
+from daskup.targets.ports import accepts, free_port
+from daskup.targets.shelf import MemoryShelf, Shelf
 
 if TYPE_CHECKING:
     from daskup.targets.kubernetes.diagnosis import Diagnostician
@@ -31,12 +34,14 @@ def fleet_of(access: Access, names: Names) -> "Fleet":
 class KubernetesTarget:
     poll_seconds = 0.5
     shares_files = False
+    needs_tunnels = True
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._locator = connection.locator
         self._names = Names(self._locator["namespace"], self._locator["cluster"])
         self._obstacles = ""
+        self.billing = Billing(standing=self._locator["standingCosts"])
 
     @cached_property
     def fleet(self) -> "Fleet":
@@ -57,6 +62,24 @@ class KubernetesTarget:
 
         with tunnel(fleet.api, fleet.head_pod_path, SCHEDULER_PORT) as port:
             yield f"tls://127.0.0.1:{port}"
+
+    @contextmanager
+    def open_dashboard(self) -> Iterator[str]:
+        fleet = self.fleet
+        from daskup.targets.kubernetes.tunnel import tunnel
+
+        with tunnel(fleet.api, fleet.head_pod_path, DASHBOARD_PORT, free_port(DASHBOARD_PORT)) as port:
+            yield f"http://127.0.0.1:{port}"
+
+    def logs(self) -> Logs:
+        fleet = self.fleet
+        from daskup.targets.kubernetes.pod_logs import PodLogs
+
+        is_gone = fleet.state().ending and not fleet.pods()
+        return ShelvedLogs(MemoryShelf(fleet.kept_files("logs"))) if is_gone else PodLogs(fleet)
+
+    def kept_jobs(self) -> Shelf:
+        return MemoryShelf(self.fleet.kept_files("jobs"))
 
     def head_state(self) -> NodeState | None:
         try:
@@ -80,7 +103,7 @@ class KubernetesTarget:
         self.fleet.stop(ending)
 
     def describe_remains(self) -> str:
-        costs = self._locator["standingCosts"]
+        costs = self.billing.standing
         return "No pod runs." + (f" Still billing until `destroy`: {costs}." if costs else "")
 
     @cached_property

@@ -1,21 +1,30 @@
 """Reaches a local cluster from its connection record."""
 
+import os
 import time
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
+from daskup.errors import ClusterError
 from daskup.node.folder import NodeFolder
+from daskup.node.job_folder import RECORD_FILE, STREAMS
 from daskup.node.spec import PlanError
 from daskup.node.state import Ending, NodeState
+from daskup.plan.node import dashboard_port_in
 from daskup.record import Connection
+from daskup.targets.billing import Billing
 from daskup.targets.local.head import head_state, is_running, stop_head
+from daskup.targets.logs import Logs, ShelvedLogs
+from daskup.targets.shelf import DiskShelf, Shelf
 
 
 class LocalTarget:
     """The folder may be out of reach: another user's, or on the far side of a forwarded port."""
 
     poll_seconds = 0.1
+    needs_tunnels = False
+    billing = Billing()
 
     def __init__(self, connection: Connection) -> None:
         self._address = connection.address or ""
@@ -31,6 +40,19 @@ class LocalTarget:
         except (OSError, PlanError):
             return nullcontext(self._address)
 
+    def open_dashboard(self) -> AbstractContextManager[str]:
+        self._require_folder()
+        port = dashboard_port_in(self._folder.read_plan())
+        return nullcontext(f"http://127.0.0.1:{port}")
+
+    def logs(self) -> Logs:
+        self._require_folder()
+        return ShelvedLogs(DiskShelf(self._folder.logs, "*.log", group="head"))
+
+    def kept_jobs(self) -> Shelf:
+        self._require_folder()
+        return DiskShelf(self._folder.jobs, *(f"*/{name}" for name in (RECORD_FILE, *STREAMS)))
+
     def head_state(self) -> NodeState | None:
         try:
             return head_state(self._folder)
@@ -44,6 +66,7 @@ class LocalTarget:
         return ""
 
     def stop(self, ending: Ending) -> None:
+        self._require_folder()
         was_running = is_running(self._folder)
         stop_head(self._folder)
         if was_running and (state := self._folder.read_state()):
@@ -51,3 +74,10 @@ class LocalTarget:
 
     def describe_remains(self) -> str:
         return f"Nothing bills on the local target. Logs: {self._folder.logs}"
+
+    def _require_folder(self) -> None:
+        if not os.access(self._folder.plan, os.R_OK):
+            raise ClusterError(
+                f"Cannot read the cluster's folder {self._folder.path}. It was destroyed, or it belongs to "
+                "another user or machine."
+            )

@@ -16,7 +16,7 @@ OTHER_TAG = "localhost/dask:other"
 BANNER = "This image stands in for RAPIDS."
 UID = 1001
 _HOME = "home/rapids"
-_PACKAGES = ("dask[dataframe]", "distributed", "pip")
+_PACKAGES = ("dask[dataframe]", "distributed", "ipython", "pip")
 _ENTRYPOINT = f"""#!/bin/sh
 echo "{BANNER}" >&2
 export THROUGH_ENTRYPOINT=1

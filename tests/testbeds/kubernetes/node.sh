@@ -80,7 +80,7 @@ END
         --advertise-address="$API_ADDRESS" --service-cluster-ip-range=$services \
         --token-auth-file=tokens.csv --authorization-mode=RBAC --kubelet-preferred-address-types=InternalIP \
         --service-account-issuer=testbed --service-account-key-file=accounts.key \
-        --service-account-signing-key-file=accounts.key
+        --service-account-signing-key-file=accounts.key --allow-privileged  # As GKE does, for its driver.
     retry test -s /run/shared/apiserver.key
     retry kubectl get --raw /readyz
     # The long grace period keeps fake nodes, which send no heartbeat, Ready.

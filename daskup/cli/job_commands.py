@@ -1,0 +1,96 @@
+"""`daskup run`, `jobs`, `attach`, `cancel` and `fetch`."""
+
+import json
+import signal
+import sys
+from collections.abc import Sequence
+from contextlib import suppress
+
+import click
+
+from daskup.cli import reports
+from daskup.client import scripts
+from daskup.client.fetch import check_patterns
+from daskup.client.job_index import find_job, list_jobs
+from daskup.client.locate import Place, find_connection
+from daskup.client.session import Session
+from daskup.errors import UsageError
+
+
+def run(
+    place: Place, script: str, args: Sequence[str], folder: str | None, patterns: Sequence[str], detach: bool
+) -> int:
+    if args and args[0] == "--":
+        args = args[1:]
+    elif not any(place):
+        # Passing it on in silence would run the script on a cluster that was not meant.
+        for option in {"--stack", "--outputs"} & {each.partition("=")[0] for each in args}:
+            raise UsageError(
+                f"{option} comes after the script. Put it before the script to choose the cluster, or put "
+                "`--` right after the script to hand it on."
+            )
+    if detach and patterns:
+        raise UsageError("--fetch waits for the script, and --detach does not. Use `daskup fetch` later.")
+    if detach:
+        job = scripts.submit(script, args, place[0], outputs=place[1], folder=folder)
+        click.echo(job.id)
+        click.echo(f"Follow it with `daskup attach {job.id}`.", err=True)
+        return 0
+    check_patterns(patterns)
+    parcel = scripts.Parcel(script, args, folder)
+    # A cancelled CI step ends the script as Ctrl-C does. A lost terminal (SIGHUP) ends only this command.
+    if signal.getsignal(signal.SIGTERM) != signal.SIG_IGN:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with Session(find_connection(*place)) as session:
+        return _as_shell_status(scripts.run_and_fetch(session, parcel, patterns, _pass_through))
+
+
+def list_all(place: Place, limit: int, as_json: bool) -> int:
+    with Session(find_connection(*place)) as session:
+        listed = list_jobs(session, limit)
+    click.echo(
+        json.dumps(list(map(reports.job_as_data, listed))) if as_json else reports.jobs_as_text(listed)
+    )
+    return 0
+
+
+def attach(place: Place, part: str | None) -> int:
+    with Session(find_connection(*place)) as session:
+        listed = find_job(session, part)
+        with suppress(KeyboardInterrupt):
+            return _as_shell_status(scripts.attach(session, listed, _pass_through))
+    click.echo(f"\nThe job goes on. End it with `daskup cancel {listed.record.id}`.", err=True)
+    return _as_shell_status(-signal.SIGINT)
+
+
+def cancel(place: Place, part: str) -> int:
+    if not part:
+        raise UsageError("Name the job to cancel. `daskup jobs` lists them.")
+    with Session(find_connection(*place)) as session:
+        listed = find_job(session, part)
+        scripts.cancel(session, listed)
+    click.echo(f"Job {listed.record.id} {'is cancelled' if listed.state == 'running' else 'had ended'}.")
+    return 0
+
+
+def fetch(place: Place, part: str, patterns: Sequence[str], into: str | None) -> int:
+    with Session(find_connection(*place)) as session:
+        listed = find_job(session, part)
+        fetched = scripts.fetch(session, listed, patterns, into)
+    for path in fetched:
+        click.echo(path)
+    if listed.state == "running":
+        click.echo("The job still runs, so these may not be whole.", err=True)
+    elif not fetched:
+        click.echo("The job wrote no files in its folder.", err=True)
+    return 0
+
+
+def _as_shell_status(returncode: int) -> int:
+    return returncode if returncode >= 0 else 128 - returncode
+
+
+def _pass_through(stream: str, data: bytes) -> None:
+    output = getattr(sys, stream).buffer
+    output.write(data)
+    output.flush()

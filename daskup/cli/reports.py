@@ -1,0 +1,132 @@
+"""A cluster's status and its jobs, as text and as the data of `--json`."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic.alias_generators import to_camel
+
+from daskup.client.job_index import Listed
+from daskup.client.status import Status, WorkerUsage
+from daskup.node.clocks import format_duration
+from daskup.node.job_folder import SCRIPT
+
+
+def job_as_data(job: Listed) -> dict[str, Any]:
+    record = job.record
+    return {
+        "id": record.id,
+        "kind": record.kind,
+        "state": job.state,
+        "script": record.script if record.kind == SCRIPT else None,
+        "arguments": record.arguments if record.kind == SCRIPT else [],
+        "startedAt": _iso(record.started_at),
+        "endedAt": _iso(record.ended_at),
+        "returncode": record.returncode,
+    }
+
+
+def jobs_as_text(jobs: Sequence[Listed]) -> str:
+    def row(job: Listed) -> list[str]:
+        record = job.record
+        until = time.time() if job.state == "running" else record.ended_at
+        state = f"failed ({record.returncode})" if job.state == "failed" else job.state
+        took = format_duration(max(0, until - record.started_at)) if until else ""
+        return [record.id, state, _local(record.started_at), took, job.title]
+
+    return _table([["JOB", "STATE", "STARTED", "TIME", "SCRIPT"], *map(row, jobs)]) if jobs else "No jobs."
+
+
+def status_as_data(status: Status) -> dict[str, Any]:
+    return {
+        "stack": status.stack,
+        "target": status.target,
+        "state": status.state,
+        "reason": status.reason,
+        "cause": status.cause,
+        "log": status.log,
+        "problem": status.problem,
+        "startedAt": _iso(status.started_at),
+        "endedAt": _iso(status.ended_at),
+        "expectedWorkers": status.expected_workers,
+        "workers": [{to_camel(key): value for key, value in asdict(each).items()} for each in status.workers],
+        "scripts": list(map(job_as_data, status.scripts)),
+        "busy": status.is_busy,
+        "idleSecondsLeft": _rounded(status.idle_seconds_left, None),
+        "lifetimeSecondsLeft": _rounded(status.lifetime_seconds_left, None),
+        "hourlyPrice": _rounded(status.hourly_price, 4),
+        "costSoFar": _rounded(status.cost, 4),
+        "stillBilling": status.still_billing or None,
+    }
+
+
+def status_as_text(status: Status) -> str:
+    has_ended = status.state in ("stopped", "failed")
+    reason = status.reason and (f" because {status.reason}" if has_ended else f": {status.reason}")
+    when = f" at {_local(status.ended_at)}" if status.ended_at else ""
+    lines = [f"Stack {status.stack} ({status.target}): {status.state}{when}{reason or ''}"]
+    lines += [f"  | {line}" for line in (status.log or "").splitlines()]
+    lines += [status.problem] if status.problem else []
+    parts = ["\n".join(lines), _table([list(fact) for fact in _facts(status, has_ended).items() if fact[1]])]
+    if status.workers:
+        on_gpu = any(each.gpu_memory_used is not None for each in status.workers)
+        header = ["WORKER", "TASKS", "MEMORY", *(["GPU MEMORY"] if on_gpu else [])]
+        parts.append(_table([header, *(_worker_row(each)[: len(header)] for each in status.workers)]))
+    if status.scripts:
+        parts.append(jobs_as_text(status.scripts))
+    if has_ended and status.expected_workers:
+        parts.append(f"Start it again with `daskup up --stack {status.stack}` or `pulumi up`.")
+    return "\n\n".join(filter(None, parts))
+
+
+def _facts(status: Status, has_ended: bool) -> dict[str, str]:
+    facts = {"Started": _local(status.started_at)}
+    if not has_ended and not status.problem:
+        facts["Workers"] = f"{len(status.workers)} of {status.expected_workers}"
+    if (idle := status.idle_seconds_left) is not None:
+        facts["Idle stop"] = (
+            f"{format_duration(idle)} after the work ends"
+            if status.is_busy
+            else f"in {format_duration(idle)}"
+        )
+    elif status.state == "running" and not status.problem:
+        facts["Idle stop"] = "never"
+    if status.lifetime_seconds_left is not None:
+        facts["Lifetime"] = f"ends in {format_duration(status.lifetime_seconds_left)}"
+    elif status.state == "running":
+        facts["Lifetime"] = "unlimited" if status.started_at else ""
+    if status.cost is not None:
+        facts["Cost"] = (
+            f"about ${status.cost:.2f} for this start, at ${status.hourly_price:.2f} an hour on demand"
+        )
+    facts["Still billing" if has_ended else "Bills once stopped"] = status.still_billing or "nothing"
+    return facts
+
+
+def _worker_row(worker: WorkerUsage) -> list[str]:
+    on_gpu = _share(worker.gpu_memory_used, worker.gpu_memory_total)
+    memory = _share(worker.memory_used, worker.memory_limit)
+    return [worker.name, str(worker.tasks), memory, on_gpu]
+
+
+def _share(used: int | None, total: int | None) -> str:
+    return "" if used is None else f"{used / 2**30:.1f}{f' of {total / 2**30:.1f}' if total else ''} GiB"
+
+
+def _table(rows: Sequence[Sequence[str]]) -> str:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in rows)
+
+
+def _local(moment: float | None) -> str:
+    return f"{datetime.fromtimestamp(moment).astimezone():%F %T %Z}" if moment else ""
+
+
+def _iso(moment: float | None) -> str | None:
+    return datetime.fromtimestamp(moment, UTC).isoformat(timespec="seconds") if moment else None
+
+
+def _rounded(value: float | None, digits: int | None) -> float | None:
+    return None if value is None else round(value, digits)

@@ -1,0 +1,1 @@
+"""The `%%daskup` magic, whose cells run on the head."""

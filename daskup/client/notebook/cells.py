@@ -1,0 +1,154 @@
+"""The notebook's end of a shell on the head."""
+
+import codecs
+import json
+import secrets
+import sys
+from collections import deque
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from IPython.display import clear_output, publish_display_data
+
+from daskup.client.job import PATIENCE_SECONDS, HeadJob
+from daskup.client.session import RefusalError, Session, StoppedError
+from daskup.errors import ClusterError
+from daskup.node.job_folder import NOTEBOOK, STREAMS
+from daskup.node.processes import describe_exit
+from daskup.record import Connection
+
+_LOST = "The variables of earlier %%daskup cells are gone, and the next cell starts afresh."
+_NO_IPYTHON = (
+    "%%daskup needs IPython on the cluster. Add `ipython` to daskup:packages, or to its environment."
+)
+
+
+class ShellGoneError(ClusterError):
+    """The shell on the head has ended."""
+
+
+class CellError(Exception):
+    """An exception on the head. IPython shows the traceback from there in place of its own."""
+
+    traceback: list[str]
+
+    def _render_traceback_(self) -> list[str]:
+        return self.traceback
+
+
+class CellResult:
+    """How the value of a cell's last line looks. The value itself stays on the head."""
+
+    def __init__(self, data: dict[str, Any], metadata: dict[str, Any] | None) -> None:
+        self._data = data
+        self._metadata = metadata or {}
+
+    def __repr__(self) -> str:
+        return str(self._data.get("text/plain", ""))
+
+    def _repr_mimebundle_(self, **_: Any) -> tuple[dict[str, Any], dict[str, Any]]:
+        return self._data, self._metadata
+
+
+class HeadShell:
+    def __init__(self, connection: Connection) -> None:
+        self._session = Session(connection)
+        self._job = HeadJob(self._session, self._take, patience=PATIENCE_SECONDS)
+        self._marker = f"\x1e{secrets.token_hex(8)}".encode()
+        self._unparsed = b""
+        self._decoders = {stream: codecs.getincrementaldecoder("utf-8")("replace") for stream in STREAMS}
+        self._last_errors: deque[str] = deque(maxlen=5)
+        self._last_number = self._sent = self._done = 0
+        self._result: CellResult | None = None
+        self._traceback: list[str] = []
+        self._error: CellError | None = None
+        self._session.call("status")  # A cluster that never answered is not waited for.
+        self._job.upload({"head_shell.py": Path(__file__).with_name("head_shell.py").read_bytes()})
+        cwd = str(Path.cwd()) if self._session.target.shares_files else None
+        self._job.start("head_shell.py", [self._marker.decode()], cwd, NOTEBOOK)
+
+    def run(self, source: str) -> CellResult | None:
+        try:
+            self._wait_for_cell()  # One that a second interrupt left running.
+            self._result, self._error, self._traceback = None, None, []
+            self._send(source)
+            self._wait_for_cell()
+        except (StoppedError, RefusalError) as error:
+            raise ShellGoneError(f"{error}\n{_LOST}") from None
+        if self._error:
+            raise self._error
+        return self._result
+
+    def close(self) -> None:
+        with suppress(ClusterError):
+            self._session.timeout = 5
+            self._session.call("signal", job=self._job.id, name="SIGKILL")
+        self._session.close()
+
+    def _send(self, source: str) -> None:
+        self._last_number += 1
+        if not self._job.call("send_cell", number=self._last_number, source=source)["alive"]:
+            raise self._gone()
+        self._sent = self._last_number
+
+    def _wait_for_cell(self) -> None:
+        """The first interrupt goes to the cell. A second one only ends the wait."""
+        try:
+            self._read_until_done()
+        except KeyboardInterrupt:
+            self._job.call("signal", name="SIGINT")
+            self._read_until_done()
+
+    def _read_until_done(self) -> None:
+        while self._done < self._sent:
+            self._job.read(wait=0.5)
+            if self._job.has_ended:
+                raise self._gone()
+
+    def _gone(self) -> ShellGoneError:
+        with suppress(ClusterError):
+            self._job.follow(timeout=5)
+        if "No module named 'IPython'" in "".join(self._last_errors):
+            return ShellGoneError(_NO_IPYTHON)
+        status = self._job.returncode
+        how = "went with an earlier start of the cluster" if status is None else describe_exit(status)
+        return ShellGoneError(f"The notebook's process on the head {how}. {_LOST}")
+
+    def _take(self, stream: str, data: bytes) -> None:
+        if stream == "stderr":
+            self._last_errors.append(self._write(stream, data))
+            return
+        self._unparsed += data
+        while True:
+            text, marker, rest = self._unparsed.partition(self._marker)
+            if not marker:  # Its end may be the start of a marker.
+                begun = (size for size in range(1, len(self._marker)) if text.endswith(self._marker[:size]))
+                text = text[: len(text) - max(begun, default=0)]
+            self._unparsed = self._unparsed[len(text) :]
+            self._write(stream, text)
+            line, newline, after = rest.partition(b"\n")
+            if not newline:
+                return
+            self._unparsed = after
+            self._handle(**json.loads(line))
+
+    def _write(self, stream: str, data: bytes) -> str:
+        if text := self._decoders[stream].decode(data):
+            print(text, end="", file=getattr(sys, stream))
+        return text
+
+    def _handle(self, kind: str, **content: Any) -> None:
+        if kind == "result":
+            self._result = CellResult(**content)
+        elif kind == "display":
+            publish_display_data(**content)
+        elif kind == "clear":
+            clear_output(**content)
+        elif kind == "error":
+            self._traceback += content["traceback"]
+        elif kind == "failed":
+            self._error = type(content["name"], (CellError,), {})(content["message"])
+            self._error.traceback = self._traceback
+        elif kind == "done":
+            self._done = content["number"]

@@ -1,0 +1,95 @@
+"""`%%daskup` and `%daskup`."""
+
+import atexit
+import shlex
+import sys
+from argparse import Namespace
+
+from IPython.core.interactiveshell import InteractiveShell
+from IPython.core.magic_arguments import MagicArgumentParser
+
+from daskup.client.locate import Place, find_connection
+from daskup.client.notebook.cells import CellResult, HeadShell, ShellGoneError
+from daskup.errors import DaskupError
+from daskup.record import Connection
+
+_PARSER = MagicArgumentParser(prog="%%daskup")
+_PARSER.add_argument("--stack", "-s", metavar="NAME")
+_PARSER.add_argument("--outputs", metavar="FILE")
+_PARSER.add_argument("--restart", action="store_true")
+
+
+class Notebook:
+    """Has a shell on the head of each cluster that its cells name."""
+
+    def __init__(self) -> None:
+        self._connections: dict[Place, Connection] = {}
+        self._named: Place | None = None
+        self._connected: Connection | None = None
+        self._shells: dict[str, HeadShell] = {}
+
+    def daskup(self, line: str, cell: str | None = None) -> CellResult | None:
+        """Run this cell on the head of a daskup cluster, where its variables stay for later cells.
+
+        %%daskup [--stack NAME | --outputs FILE] [--restart]
+
+        Later cells go to the same cluster. `%daskup` with these options only chooses it.
+        --restart forgets the variables, and frees their memory.
+        """
+        try:
+            return self._run(_PARSER.parse_args(shlex.split(line)), cell)
+        except DaskupError as error:
+            # The message stands on its own, and daskup's frames would bury it.
+            said = f"{type(error).__name__}: {error}"
+            vars(error)["_render_traceback_"] = lambda: [said]
+            raise
+
+    def close(self) -> None:
+        while self._shells:
+            self._shells.popitem()[1].close()
+
+    def _run(self, options: Namespace, cell: str | None) -> CellResult | None:
+        connection = self._choose(options)
+        key = connection.credentials.authority
+        if options.restart and key in self._shells:
+            self._shells.pop(key).close()
+        if cell is None:
+            return None
+        try:
+            if key not in self._shells:
+                self._shells[key] = HeadShell(connection)
+            return self._shells[key].run(cell)
+        except DaskupError as error:
+            if isinstance(error, ShellGoneError):
+                self._shells.pop(key).close()
+            # The stack may have been made anew.
+            self._connections.clear()
+            raise
+
+    def _choose(self, options: Namespace) -> Connection:
+        if options.stack or options.outputs:
+            self._named = options.stack, options.outputs
+        elif self._named is None:
+            self._connected = _of_open_client() or self._connected
+            if self._connected:
+                return self._connected
+        named = self._named or (None, None)
+        if options.restart or named not in self._connections:
+            self._connections[named] = find_connection(*named)
+        return self._connections[named]
+
+
+def _of_open_client() -> Connection | None:
+    """A notebook that called `daskup.connect` means that cluster."""
+    if "distributed" not in sys.modules:
+        return None
+    try:
+        return getattr(sys.modules["distributed"].default_client(), "daskup_connection", None)
+    except ValueError:
+        return None
+
+
+def register(shell: InteractiveShell) -> None:
+    notebook = Notebook()
+    shell.register_magic_function(notebook.daskup, "line_cell", "daskup")
+    atexit.register(notebook.close)

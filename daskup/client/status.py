@@ -1,0 +1,115 @@
+"""How a cluster is doing. It asks the target first, so it works with a dead scheduler."""
+
+import time
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from daskup.client.job_index import Listed, jobs_on_head
+from daskup.client.session import Session
+from daskup.errors import ClusterError
+from daskup.node.state import NodeState
+from daskup.record import Connection
+
+_ANSWER_SECONDS = 5
+_NO_GPU = {"gpu_memory_used": None, "gpu_memory_total": None}
+
+
+@dataclass(frozen=True)
+class WorkerUsage:
+    """Memory is in bytes. A GPU's is that of the whole device, pools and other processes included."""
+
+    name: str
+    tasks: int
+    memory_used: int | None
+    memory_limit: int | None
+    gpu_memory_used: int | None
+    gpu_memory_total: int | None
+
+
+@dataclass
+class Status:
+    stack: str
+    target: str
+    expected_workers: int
+    still_billing: str
+    hourly_price: float | None
+    # queued, starting, running, stopped or failed; unknown where neither target nor scheduler answers
+    state: str = "unknown"
+    # Why it stopped, or what it waits for.
+    reason: str | None = None
+    cause: str | None = None
+    log: str | None = None
+    # What is wrong with a cluster that has not stopped.
+    problem: str | None = None
+    started_at: float | None = None
+    ended_at: float | None = None
+    workers: list[WorkerUsage] = field(default_factory=list)
+    scripts: list[Listed] = field(default_factory=list)
+    is_busy: bool = False
+    idle_seconds_left: float | None = None
+    lifetime_seconds_left: float | None = None
+    cost: float | None = None
+
+    @property
+    def is_good(self) -> bool:
+        return self.state != "failed" and not self.problem
+
+
+def read_status(connection: Connection) -> Status:
+    with Session(connection, _ANSWER_SECONDS) as session:
+        billing = session.target.billing
+        status = Status(
+            connection.stack, connection.target, connection.expected.workers, billing.standing, billing.hourly
+        )
+        state = session.target.head_state()
+        if not connection.address and not connection.expected.workers:
+            status.state, status.reason = "stopped", "it runs no scheduler, as daskup:workers is 0"
+            return status
+        if not (state and state.ending):
+            try:
+                _ask_scheduler(session, status, state)
+            except ClusterError as error:
+                state = session.target.head_state()  # It may have stopped just now.
+                if state and not state.ready:
+                    _describe_start(session, status)
+                else:
+                    status.state, status.problem = "running" if state else "unknown", str(error)
+        if state:
+            _add_times_and_ending(status, state)
+        return status
+
+
+def _ask_scheduler(session: Session, status: Status, state: NodeState | None) -> None:
+    usage = session.call("usage")
+    # Dask also reports the machine's GPU for workers that do not use it.
+    unused = {} if session.connection.expected.engine == "cudf" else _NO_GPU
+    status.workers = [WorkerUsage(**each | unused) for each in usage["workers"]]
+    status.idle_seconds_left = usage["idle_seconds_left"]
+    status.is_busy = session.call("status")["busy"]
+    status.scripts = [each for each in jobs_on_head(session, limit=0) if each.state == "running"]
+    status.state = "running"
+    if state and not state.ready and len(status.workers) < status.expected_workers:
+        _describe_start(session, status, "waiting for workers")
+
+
+def _describe_start(session: Session, status: Status, phase: str | None = None) -> None:
+    with suppress(ClusterError):  # The obstacles say more, and a connector may lack the right to look.
+        seen = session.target.start_phase()
+        phase = phase or seen
+    status.state = "queued" if phase and phase.startswith("queued") else "starting"
+    status.reason = phase and phase.removeprefix("queued: ")
+    status.log = session.target.start_obstacles() or None
+
+
+def _add_times_and_ending(status: Status, state: NodeState) -> None:
+    status.started_at = state.started_at or None
+    until: float | None = time.time()
+    if ending := state.ending:
+        status.state = "failed" if ending.failed else "stopped"
+        status.reason, status.cause, status.log = ending.reason, ending.cause, ending.log or None
+        status.ended_at = until = state.ended_at
+        status.problem = None
+    elif state.expires_at:
+        status.lifetime_seconds_left = max(0, state.expires_at - time.time())
+    if status.hourly_price and status.started_at and until:
+        status.cost = status.hourly_price * max(0, until - status.started_at) / 3600

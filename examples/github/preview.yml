@@ -1,0 +1,50 @@
+# Shows what a pull request would change in the stack `team`, and holds it to the policy pack.
+name: Preview
+
+on: pull_request
+
+permissions:
+  contents: read
+  id-token: write  # For OIDC. No cloud key is stored.
+
+env:
+  PULUMI_STACK: team
+
+jobs:
+  preview:
+    # A fork gets no OIDC token.
+    if: github.event.pull_request.head.repo.full_name == github.repository
+    runs-on: ubuntu-latest
+    environment: daskup
+    timeout-minutes: 20
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.13"
+      # With no command, it only installs the CLI.
+      - uses: pulumi/actions@v6
+      - name: Install
+        run: |
+          python -m venv .venv
+          .venv/bin/pip install --quiet --requirement requirements.txt
+          python -m venv policy/.venv
+          policy/.venv/bin/pip install --quiet --requirement policy/requirements.txt
+      - uses: aws-actions/configure-aws-credentials@v5
+        if: vars.AWS_ROLE
+        with:
+          role-to-assume: ${{ vars.AWS_ROLE }}
+          aws-region: ${{ vars.AWS_REGION }}
+      - uses: google-github-actions/auth@v3
+        if: vars.GOOGLE_IDENTITY_PROVIDER
+        with:
+          workload_identity_provider: ${{ vars.GOOGLE_IDENTITY_PROVIDER }}
+          service_account: ${{ vars.GOOGLE_SERVICE_ACCOUNT }}
+      - uses: google-github-actions/setup-gcloud@v3
+        if: vars.GOOGLE_IDENTITY_PROVIDER
+        with:
+          install_components: gke-gcloud-auth-plugin
+      - name: Preview
+        run: pulumi preview --stack "$PULUMI_STACK" --diff --non-interactive --policy-pack policy

@@ -1,0 +1,200 @@
+"""Folders of code, detached scripts and their files."""
+
+import hashlib
+import io
+import json
+import signal
+import subprocess
+import threading
+import time
+import zipfile
+from contextlib import closing
+
+import psutil
+import pytest
+
+import daskup
+from daskup.client.code_folder import pack_folder
+from tests.testbeds.commands import DASKUP, eventually, execute
+from tests.testbeds.kubernetes.relay import Relay
+
+WAITING = """
+import os, sys, time
+print("one")
+while not os.path.exists(sys.argv[1]):
+    time.sleep(0.05)
+print("two")
+"""
+
+
+@pytest.fixture(autouse=True)
+def write(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+    def files(texts):
+        for name, text in texts.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text)
+
+    return files
+
+
+def command(outputs_file, name, *arguments, **options):
+    return execute(*DASKUP, name, "--outputs", outputs_file, *arguments, **options)
+
+
+def test_workers_and_scheduler_import_the_folder_and_get_each_edit(cluster, write):
+    source = """
+import dask.bag
+from distributed import Client
+from beside import NAME
+from shop.prices import price
+
+client = Client()
+print(NAME, dask.bag.range(4, 2).map(price).compute(), open("shop/rate.txt").read())
+"""
+    write({"code/jobs/job.py": source, "code/jobs/beside.py": "NAME = 'near'", "code/shop/rate.txt": "7"})
+    for factor in (2, 3):
+        write({"code/shop/prices.py": f"def price(n):\n    return n * {factor}\n"})
+        result = daskup.run("code/jobs/job.py", folder="code", outputs=cluster.outputs)
+        assert result.stdout == f"near {[n * factor for n in range(4)]} 7\n", result.stderr
+    with daskup.connect(outputs=cluster.outputs) as client:
+        find = "__import__('importlib.util').util.find_spec('shop')"
+        eventually(lambda: not any(client.run(eval, find).values()))
+
+
+def test_a_folder_leaves_out_what_git_and_its_user_ignore(write, tmp_path):
+    ignored = [".env", "a.csv", "sub/b.tmp", ".git/config", "env/pyvenv.cfg", "__pycache__/a.pyc", "data/x"]
+    sent = [".daskupignore", "job.csv", "keep.csv", "sub/.gitignore", "sub/it's é.py", "x.tmp"]
+    write({f"repo/code/{name}": "" for name in ignored + sent if name != ".git/config"})
+    write({"repo/.git/config": "", "repo/.gitignore": ".env\n*.csv", "repo/code/sub/.gitignore": "*.tmp"})
+    write({"repo/code/.daskupignore": "data/\n!keep.csv"})
+    code = tmp_path / "repo/code"
+    (code / "sub/loop").symlink_to(code)
+    assert zipfile.ZipFile(io.BytesIO(pack_folder(code, code / "job.csv"))).namelist() == sent
+    assert not [
+        name
+        for name in zipfile.ZipFile(io.BytesIO(pack_folder(code.parent, code / "job.csv"))).namelist()
+        if ".git/" in name
+    ]
+
+
+def test_mistakes_are_refused_before_anything_runs(write, outputs_file, tmp_path):
+    write({"code/job.py": "", "other.py": ""})
+    with (tmp_path / "code/big.bin").open("wb") as big:
+        big.truncate(60 * 10**6)
+    before = command(outputs_file, "jobs").stdout
+    for arguments, words in [
+        (["run", "--folder=code", "other.py"], "is not inside the folder code"),
+        (["run", "--folder=code", "code/job.py"], "big.bin (60 MB)"),
+        (["run", "--fetch=../x", "other.py"], "Cannot fetch ../x"),
+        (["run", "--fetch=x", "--detach", "other.py"], "Use `daskup fetch` later"),
+        (["attach", "nothing"], "has no job nothing"),
+        (["cancel", ""], "Name the job"),
+    ]:
+        assert words in command(outputs_file, *arguments, expect=2).stderr
+    assert command(outputs_file, "jobs").stdout == before
+
+
+def test_a_detached_script_is_listed_attached_and_left_running(write, outputs_file, tmp_path):
+    write({"job.py": WAITING + "sys.exit(3)"})
+    job = command(outputs_file, "run", "--detach", "job.py", "go on").stdout.strip()
+    (listed,) = json.loads(command(outputs_file, "jobs", "--json", "-n1").stdout)
+    assert (listed["id"], listed["state"], listed["arguments"]) == (job, "running", ["go on"])
+    with subprocess.Popen([*DASKUP, "attach", "--outputs", outputs_file], stdout=subprocess.PIPE) as attached:
+        assert attached.stdout.readline() == b"one\n"
+        attached.send_signal(signal.SIGINT)
+        assert attached.wait(30) == 130
+    (tmp_path / "go on").touch()
+    for _ in range(2):
+        assert command(outputs_file, "attach", job[-6:], expect=3).stdout == "one\ntwo\n"
+    assert "failed (3)" in command(outputs_file, "jobs").stdout
+    assert "had ended" in command(outputs_file, "cancel", job).stdout
+    assert "wrote straight into" in command(outputs_file, "fetch", job, expect=2).stderr
+
+
+def test_cancel_kills_a_script_that_ignores_the_interrupt(cluster, write):
+    write({"job.py": "import signal\nsignal.signal(2, signal.SIG_IGN)\n" + WAITING})
+    job = daskup.submit("job.py", ["never"], outputs=cluster.outputs)
+    with pytest.raises(TimeoutError):
+        job.wait(timeout=1)
+    assert daskup.job(outputs=cluster.outputs).state == "running"
+    job.cancel()
+    assert job.wait() == daskup.RunResult(-signal.SIGKILL, "one\n", "")
+    assert daskup.jobs(outputs=cluster.outputs)[0].id == job.id
+
+
+@pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGKILL])
+def test_a_lost_terminal_loses_neither_script_nor_output(write, outputs_file, tmp_path, number):
+    write({"job.py": WAITING})
+    with subprocess.Popen(
+        [*DASKUP, "run", "--outputs", outputs_file, "job.py", "go"], stdout=subprocess.PIPE
+    ) as run:
+        run.stdout.readline()
+        run.send_signal(number)
+    (tmp_path / "go").touch()
+    assert command(outputs_file, "attach").stdout == "one\ntwo\n"
+
+
+def test_a_run_outlasts_a_dropped_connection(cluster, write, tmp_path, caplog):
+    write({"job.py": WAITING})
+    with closing(Relay(("127.0.0.1", 0), ("127.0.0.1", cluster.endpoints.scheduler_port))) as relay:
+
+        def outage():
+            eventually(lambda: cluster.call("status")["scripts"])
+            relay.is_down = True
+            relay.cut()
+            (tmp_path / "go").touch()
+            time.sleep(3)
+            relay.is_down = False
+
+        threading.Thread(target=outage).start()
+        far = cluster.outputs["connection"] | {"address": f"tls://127.0.0.1:{relay.port}", "locator": {}}
+        assert daskup.run("job.py", [tmp_path / "go"], outputs=far) == daskup.RunResult(0, "one\ntwo\n", "")
+    assert "goes on there; trying again" in caplog.text
+
+
+def test_results_are_fetched_whole_and_not_held_by_the_scheduler(cluster, write, tmp_path):
+    source = """
+import hashlib, os, pathlib
+data = os.urandom(100 * 10**6)
+pathlib.Path("out").mkdir()
+pathlib.Path("out/big.bin").write_bytes(data)
+pathlib.Path("out/it's empty").touch()
+pathlib.Path("changed.txt").write_text("new")
+print(hashlib.sha256(data).hexdigest())
+"""
+    write({"code/job.py": source, "code/changed.txt": "old", "code/same.txt": "same"})
+    job = daskup.submit("code/job.py", folder="code", outputs=cluster.outputs)
+    digest = job.wait().stdout.strip()
+    scheduler = psutil.Process(*cluster.nodes[0].pids("dask_scheduler"))
+    samples, done = [scheduler.memory_info().rss], threading.Event()
+
+    def watch():
+        while not done.wait(0.005):
+            samples.append(scheduler.memory_info().rss)
+
+    threading.Thread(target=watch).start()
+    try:
+        fetched = job.fetch()
+    finally:
+        done.set()
+    assert [str(each.relative_to(job.id)) for each in fetched] == [
+        "changed.txt",
+        "out/big.bin",
+        "out/it's empty",
+    ]
+    assert hashlib.sha256(fetched[1].read_bytes()).hexdigest() == digest
+    assert max(samples) - samples[0] < 30 * 10**6
+    assert job.fetch("*.txt", into="here") == [
+        tmp_path.joinpath("here", name).relative_to(tmp_path) for name in ("changed.txt", "same.txt")
+    ]
+    with pytest.raises(daskup.ClusterError, match=r"has no file absent\.csv"):
+        job.fetch("absent.csv")
+
+
+def test_smoke_leaves_no_job_behind(cluster, outputs_file):
+    jobs = cluster.nodes[0].folder.jobs
+    before = set(jobs.glob("*"))
+    command(outputs_file, "smoke")
+    assert set(jobs.glob("*")) == before

@@ -1,0 +1,96 @@
+"""A day's use of a deployed stack, which is the same on every target."""
+
+import json
+import os
+import signal
+import subprocess
+import urllib.request
+from contextlib import closing, contextmanager
+
+from tests.testbeds.commands import DASKUP, environment, eventually
+from tests.testbeds.notebooks import Kernel
+
+JOB = """
+import pathlib
+from distributed import Client
+from sums import total
+
+pathlib.Path("out").mkdir()
+pathlib.Path("out/total.txt").write_text(str(Client().submit(total, 5).result()))
+print("written")
+"""
+
+
+def status(stack, **options):
+    return json.loads(stack.daskup("status", "--json", **options).stdout)
+
+
+@contextmanager
+def in_background(stack, *arguments):
+    command = [*getattr(stack, "command_prefix", []), *DASKUP, *arguments]
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with subprocess.Popen(command, cwd=stack.folder, env=environment(stack.env), **options) as process:
+        try:
+            yield process
+        finally:
+            process.kill()
+
+
+def check_dashboard(stack):
+    with in_background(stack, "dashboard") as command:
+        url = command.stdout.readline().strip()
+        assert url.startswith("http://127.0.0.1:"), command.stderr.read()
+        health = url.replace("/status", "/json/counts.json")
+        counts = json.load(
+            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(health, timeout=30)
+        )
+        command.send_signal(signal.SIGINT)
+        assert command.wait(30) in (0, 130, -signal.SIGINT)
+    return counts["workers"]
+
+
+def use_and_stop(stack, workers):
+    """Leaves the cluster stopped. Returns the id of a job that ended unread."""
+    code = stack.folder / "code"
+    code.mkdir()
+    (code / "job.py").write_text(JOB)
+    (code / "sums.py").write_text("def total(n):\n    return sum(range(n))\n")
+    (code / "slow.py").write_text("import time\nprint('begun')\ntime.sleep(600)\n")
+    assert stack.daskup("run", "--folder=code", "--fetch=out", "code/job.py").stdout == "written\n"
+    assert (stack.folder / "out/total.txt").read_text() == "10"
+
+    unread = stack.daskup("run", "--detach", "--folder=code", "code/job.py").stdout.strip()
+    cancelled = stack.daskup("run", "--detach", "code/slow.py").stdout.strip()
+    eventually(lambda: [each["id"] for each in status(stack)["scripts"]] == [cancelled])
+    running = status(stack)
+    assert (running["state"], len(running["workers"]), running["busy"]) == ("running", workers, True)
+    stack.daskup("cancel", cancelled)
+    assert stack.daskup("attach", expect=130).stdout == "begun\n"
+    assert stack.daskup("fetch", unread).stdout == f"{unread}/out/total.txt\n"
+
+    eventually(lambda: "Register worker" in stack.daskup("logs", "--lines=5000").stdout)
+    assert check_dashboard(stack) == workers
+    with closing(Kernel(stack.folder, stack.env)) as kernel:
+        assert kernel.run("%%daskup\nimport os\nkept = os.getpid()") == {}
+        assert int(kernel.run("%%daskup\nkept")["result"]["text/plain"]) != os.getpid()
+
+        cut_off = stack.daskup("run", "--detach", "code/slow.py").stdout.strip()
+        with in_background(stack, "logs", "--follow", "--lines=1") as following:
+            assert following.stdout.readline()
+            assert "The cluster is stopped" in stack.daskup("stop").stdout
+            following.communicate(timeout=60)
+            assert following.returncode == 0
+        said = kernel.run("%%daskup\nkept")["error"][1]
+        assert "ran `daskup stop`" in said
+        assert "variables of earlier %%daskup cells are gone" in said
+
+    stopped = status(stack)
+    assert (stopped["state"], stopped["cause"], stopped["workers"]) == ("stopped", "requested", [])
+    assert stopped["endedAt"] >= stopped["startedAt"]
+    assert "ran `daskup stop`" in stack.daskup("stop").stdout
+    assert "Start it again" in stack.daskup("dashboard", expect=1).stderr
+    eventually(lambda: "| " in stack.daskup("logs").stdout)
+    eventually(lambda: stack.daskup("attach", unread, expect=None).stdout == "written\n")
+    eventually(lambda: stack.daskup("attach", cut_off, expect=None).stdout == "begun\n")
+    assert "the cluster stopped while it ran" in stack.daskup("attach", cut_off, expect=1).stderr
+    return unread
