@@ -18,9 +18,6 @@ from daskup.program_variables import PRIVATE_STATE, SETTINGS_MARKER
 from daskup.record import Connection, Credentials
 from daskup.settings import Findings, Settings, parse_settings
 
-# Each has a `blueprint` function, which holds the settings against its target and creates nothing.
-# They are imported on use, as each may need an SDK of its own.
-_TARGETS = ("local", "aws", "gke", "kubernetes")
 _PRIVATE_STATE_WARNING = (
     "This stack is kept in your private state, where CI and colleagues cannot see it or destroy it, and "
     "where it is lost with this machine. Move it to a shared backend with `daskup move-state URL`."
@@ -109,10 +106,7 @@ def _validate(
     settings, findings = parse_settings(raw)
     findings.problems[:0] = problems
     blueprint = None
-    if settings.target not in _TARGETS:
-        what = f"{settings.target} is not available in this version of daskup"
-        findings.add([Problem("daskup:target", what, f"write one of: {', '.join(_TARGETS)}")])
-    elif "daskup:target" not in findings.unreadable:
+    if "daskup:target" not in findings.unreadable:
         blueprint = _blueprint(settings, findings, opts)
     if findings.problems or blueprint is None:
         if marker := os.environ.get(SETTINGS_MARKER):
@@ -127,6 +121,7 @@ def _validate(
 def _blueprint(
     settings: Settings, findings: Findings, opts: pulumi.ResourceOptions | None
 ) -> Blueprint | None:
+    """Each target's `blueprint` checks the settings and creates nothing. Each may need an SDK of its own."""
     try:
         module = import_module(f"daskup.infra.{settings.target}")
     except ModuleNotFoundError as error:

@@ -17,6 +17,7 @@ _HEAD_START_FOR_AGENTS = 20
 # A tunnel's far end may register a little after the cluster is up.
 _ROUTE_SECONDS = 120
 _REMINDER_SECONDS = 30
+_LONGEST_QUEUE_PAUSE = 20
 _HINTS = {
     "NoPermission": f"NVML was refused the GPU. If it is split with MIG, {MIG_ADVICE}.",
     "out_of_memory": "The GPU has too little free memory. See what uses it with `nvidia-smi`, or lower "
@@ -71,6 +72,7 @@ def wait_until_proven(
     """A cluster that was running before, and has only lost workers, is left running whatever comes."""
     progress = _Progress(say)
     with Session(connection, timeout=5) as session:
+        _wait_in_queue(session, timeout, progress)
         try:
             _wait_for_workers(session, timeout, progress)
             if connection.expected.workers:
@@ -94,11 +96,30 @@ def _stop(session: Session, ending: Ending) -> str:
     return f"The cluster is stopped. {session.target.describe_remains()}"
 
 
+def _wait_in_queue(session: Session, timeout: float, progress: _Progress) -> None:
+    """Queueing is no failure, so the job keeps its place."""
+    while True:
+        try:
+            waiting = session.target.queue_reason()
+        except ClusterError as error:
+            waiting = f"nothing is known for now. {error}"
+        if not waiting:
+            return
+        progress.update(f"queued: {waiting}")
+        if progress.elapsed > timeout:
+            raise ClusterError(
+                f"The cluster is still queued after {format_duration(timeout)} (startTimeout): {waiting}.\n"
+                "It stays in the queue. The next `up` goes on waiting; `daskup stop` cancels it."
+            )
+        time.sleep(min(_LONGEST_QUEUE_PAUSE, session.target.poll_seconds + progress.elapsed / 10))
+
+
 def _wait_for_workers(session: Session, timeout: float, progress: _Progress) -> None:
     wanted = session.connection.expected.workers
     last_error = ""
     reachable_by = math.inf
-    while progress.elapsed < timeout + _HEAD_START_FOR_AGENTS:
+    deadline = progress.elapsed + timeout + _HEAD_START_FOR_AGENTS
+    while progress.elapsed < deadline:
         state = session.target.head_state()
         if state and state.ending:
             raise ClusterError(describe_ending(state))

@@ -6,17 +6,16 @@ import sys
 import time
 import webbrowser
 from contextlib import suppress
-from urllib.parse import urlsplit
 
 import click
 
 from daskup.cli import reports
+from daskup.client.dashboard import dashboard_tunnel
 from daskup.client.locate import Place, find_connection
-from daskup.client.session import Session
+from daskup.client.session import Session, UnreachableError
 from daskup.client.status import read_status
 from daskup.client.stopping import stop_cluster
 from daskup.errors import ClusterError, UsageError
-from daskup.targets.ports import accepts
 
 _WATCH_SECONDS = 5
 
@@ -59,23 +58,22 @@ def logs(place: Place, node: str, backlog: int, follow: bool) -> int:
 
 
 def dashboard(place: Place, open_browser: bool) -> int:
+    def show(address: str) -> None:
+        click.echo(f"{address}/status")
+        if open_browser and sys.stdout.isatty():
+            webbrowser.open(f"{address}/status")
+
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Session(find_connection(*place)) as session, suppress(KeyboardInterrupt):
-        session.require_running()
-        while True:
-            with session.target.open_dashboard() as address:
-                host, port = str(urlsplit(address).hostname), urlsplit(address).port or 80
-                if not accepts(host, port, timeout=5):
-                    raise ClusterError(f"The dashboard at {address} does not answer. See `daskup status`.")
-                click.echo(f"{address}/status")
-                if open_browser and sys.stdout.isatty():
-                    open_browser = False
-                    webbrowser.open(f"{address}/status")
-                if not session.target.needs_tunnels or host != "127.0.0.1":
-                    return 0
-                click.echo("The tunnel stays open until Ctrl-C.", err=True)
-                while accepts(host, port, timeout=5):
-                    time.sleep(_WATCH_SECONDS)
-                    session.require_running()
-            click.echo("The tunnel closed. Opening it again.", err=True)
+    with Session(find_connection(*place)) as session:
+        session.call("status")
+        if address := session.target.direct_dashboard():
+            show(address)
+            return 0
+        with dashboard_tunnel(session) as port, suppress(KeyboardInterrupt):
+            show(f"http://127.0.0.1:{port}")
+            click.echo("The tunnel stays open until Ctrl-C.", err=True)
+            while True:
+                time.sleep(_WATCH_SECONDS)
+                with suppress(UnreachableError):  # It mends a broken way, and ends with the cluster.
+                    session.call("status")
     return 0

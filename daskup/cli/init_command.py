@@ -27,13 +27,10 @@ def write_project(folder: Path, target: str) -> None:
     except BadValueError as error:
         raise UsageError(f"--target: {error.what}; {error.fix}.") from None
     stack_file = _TEMPLATES / f"{target}.yaml"
-    if not stack_file.exists():
-        available = ", ".join(name for name in TARGETS if (_TEMPLATES / f"{name}.yaml").exists())
-        raise UsageError(f"--target: {target} is not available in this version of daskup; write {available}.")
 
     folder = folder.expanduser()
     name = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.resolve().name).strip("-.")[:100] or "cluster"
-    requirement, vendored = requirement_for_this_daskup("" if target == "local" else f"[{target}]")
+    requirement, vendored = requirement_for_this_daskup("" if target in ("local", "slurm") else f"[{target}]")
     files = {
         "Pulumi.yaml": _fill("project.yaml", name=json.dumps(name)),
         "Pulumi.dev.yaml": stack_file.read_bytes(),

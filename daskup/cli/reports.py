@@ -83,7 +83,7 @@ def status_as_text(status: Status) -> str:
 
 def _facts(status: Status, has_ended: bool) -> dict[str, str]:
     facts = {"Started": _local(status.started_at)}
-    if not has_ended and not status.problem:
+    if status.state in ("starting", "running") and not status.problem:
         facts["Workers"] = f"{len(status.workers)} of {status.expected_workers}"
     if (idle := status.idle_seconds_left) is not None:
         facts["Idle stop"] = (

@@ -19,7 +19,6 @@ except ImportError:
 from distributed.comm.core import connect
 
 from daskup.targets.aws.account import Account, aws_errors
-from daskup.targets.aws.layout import SCHEDULER_PORT
 from daskup.targets.aws.route import open_route
 from daskup.targets.aws.target import AwsTarget
 
@@ -95,10 +94,7 @@ class _Scheduler(_Instance, EC2Scheduler):
         while True:
             with ExitStack() as attempt:
                 route = open_route(
-                    "tls",
-                    SCHEDULER_PORT,
-                    self.outer_ip if cluster.may_dial else None,
-                    lambda: (cluster.account, instance),
+                    self.outer_ip if cluster.may_dial else None, lambda: (cluster.account, instance)
                 )
                 try:
                     address = await asyncio.to_thread(attempt.enter_context, route)

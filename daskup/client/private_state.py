@@ -30,7 +30,9 @@ def is_deployed(project: str, stack: str) -> bool:
         return False
     except (OSError, ValueError):
         return True  # Pulumi will say what is wrong with it.
-    resources = (stored["checkpoint"].get("latest") or {}).get("resources") or []
+    # `stack import` writes the key with a capital.
+    latest = stored["checkpoint"].get("latest") or stored["checkpoint"].get("Latest") or {}
+    resources = latest.get("resources") or []
     return any(resource["type"] != "pulumi:pulumi:Stack" for resource in resources)
 
 

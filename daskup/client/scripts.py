@@ -149,7 +149,7 @@ def run_and_fetch(
     head_job, cwd = parcel.send(session, sink)
     returncode = head_job.run(parcel.script, parcel.arguments, cwd, timeout, SCRIPT)
     if patterns and not returncode:
-        fetch_files(head_job, patterns, Path(), cwd)
+        fetch_files(head_job, patterns, Path(), find_job(session, head_job.id).record.cwd)
     return returncode
 
 

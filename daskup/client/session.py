@@ -52,7 +52,7 @@ class Session:
         """Every handler can be repeated, so a connection that broke while it lay idle gets a second try."""
         had_channel = self._channel is not None
         try:
-            self._channel = self._channel or Channel(self.address, self._context, self.timeout)
+            self._channel = self._channel or self.new_channel()
             self._channel.set_timeout(self.timeout)
             return self._channel.call(handler, **arguments)
         except RefusedError as error:
@@ -67,6 +67,9 @@ class Session:
             explanation = self._explain(error)
             self.close()
             raise explanation from None
+
+    def new_channel(self) -> Channel:
+        return Channel(self.address, self._context, self.timeout)
 
     def close(self) -> None:
         self._drop_channel()

@@ -93,11 +93,17 @@ def _ask_scheduler(session: Session, status: Status, state: NodeState | None) ->
 
 
 def _describe_start(session: Session, status: Status, phase: str | None = None) -> None:
+    try:
+        if waiting := session.target.queue_reason():
+            status.state, status.reason = "queued", waiting
+            return
+    except ClusterError as error:
+        status.problem = str(error)
+        return
     with suppress(ClusterError):  # The obstacles say more, and a connector may lack the right to look.
         seen = session.target.start_phase()
         phase = phase or seen
-    status.state = "queued" if phase and phase.startswith("queued") else "starting"
-    status.reason = phase and phase.removeprefix("queued: ")
+    status.state, status.reason = "starting", phase
     status.log = session.target.start_obstacles() or None
 
 

@@ -2,6 +2,7 @@
 
 import io
 import zipfile
+from collections.abc import Sequence
 from pathlib import Path
 
 from .spec import PACKAGE_IN_ZIP
@@ -11,10 +12,21 @@ def build_archive() -> bytes:
     """The same sources give the same bytes."""
     package = Path(__file__).parent
     files = {f"{PACKAGE_IN_ZIP}/{path.name}": path.read_bytes() for path in sorted(package.glob("*.py"))}
-    return zip_of(files, PACKAGE_IN_ZIP)
+    return _zip_of(files, PACKAGE_IN_ZIP)
 
 
-def zip_of(files: dict[str, bytes], main_module: str) -> bytes:
+def build_program(patterns: Sequence[str], main_module: str) -> bytes:
+    """Some of daskup's modules under their own names. Their packages are empty, so nothing else is needed."""
+    root = Path(__file__).parents[1]
+    sources = {path.relative_to(root.parent): path for each in patterns for path in sorted(root.glob(each))}
+    packages = sorted({package for name in sources for package in name.parents[:-1]})
+    files = {(package / "__init__.py").as_posix(): b"" for package in packages}
+    return _zip_of(
+        files | {name.as_posix(): path.read_bytes() for name, path in sources.items()}, main_module
+    )
+
+
+def _zip_of(files: dict[str, bytes], main_module: str) -> bytes:
     launcher = f"import runpy\n\nrunpy.run_module({main_module!r}, run_name='__main__')\n"
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:

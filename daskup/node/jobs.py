@@ -99,7 +99,9 @@ class Jobs:
                     raise ValueError(f"{script} was not uploaded")
                 await asyncio.to_thread(folder.note_what_was_sent)
                 shown = [each.decode(errors="replace") for each in arguments]
-                record = JobRecord(job, kind, script, shown, os.fsdecode(cwd) if cwd else None, time.time())
+                # A login node has folders that the compute nodes lack.
+                shared = os.fsdecode(cwd) if cwd and os.access(cwd, os.X_OK) else None
+                record = JobRecord(job, kind, script, shown, shared, time.time())
                 if kind != INTERNAL:
                     folder.write_record(record)
                 self._running[job] = _Running(_launch(folder, record, [path, *arguments], env), record)

@@ -14,6 +14,7 @@ from distributed.diagnostics.plugin import SchedulerPlugin
 from distributed.scheduler import WorkerState
 from tornado.ioloop import PeriodicCallback
 
+from .dashboard_relay import relay_dashboard
 from .folder import NodeFolder
 from .job_modules import JobModules
 from .jobs import Jobs
@@ -136,5 +137,6 @@ def dask_setup(scheduler: Scheduler) -> None:
     handlers += [head.jobs.send_cell, head.jobs.list_jobs, head.jobs.list_files, head.jobs.read_file]
     for handler in handlers:
         scheduler.handlers[HANDLER_PREFIX + handler.__name__] = _with_plain_errors(handler)
+    scheduler.handlers[HANDLER_PREFIX + "dashboard"] = lambda comm: relay_dashboard(scheduler, comm)
     scheduler.periodic_callbacks["daskup"] = ticker = PeriodicCallback(head.tick, 250)
     ticker.start()

@@ -41,7 +41,7 @@ class Channel:
         parts = urlsplit(address)
         plain = socket.create_connection((parts.hostname, parts.port or 0), timeout)
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self._socket = context.wrap_socket(plain)
+        self.socket = context.wrap_socket(plain)
         try:
             self._exchange(_HANDSHAKE)
         except BaseException:
@@ -57,10 +57,10 @@ class Channel:
         return reply
 
     def set_timeout(self, seconds: float) -> None:
-        self._socket.settimeout(seconds)
+        self.socket.settimeout(seconds)
 
     def close(self) -> None:
-        self._socket.close()
+        self.socket.close()
 
     def __enter__(self) -> Self:
         return self
@@ -71,7 +71,7 @@ class Channel:
     def _exchange(self, message: dict[str, Any]) -> Any:
         frame = msgpack.packb(message)
         body = _LENGTH.pack(1) + _LENGTH.pack(len(frame)) + frame
-        self._socket.sendall(_LENGTH.pack(len(body)) + body)
+        self.socket.sendall(_LENGTH.pack(len(body)) + body)
         (size,) = _LENGTH.unpack(self._receive(_LENGTH.size))
         if size > _LARGEST_MESSAGE:
             raise ConnectionError("what answered is not a Dask scheduler")
@@ -83,7 +83,7 @@ class Channel:
     def _receive(self, size: int) -> bytearray:
         received = bytearray()
         while len(received) < size:
-            chunk = self._socket.recv(size - len(received))
+            chunk = self.socket.recv(size - len(received))
             if not chunk:
                 raise ConnectionError("the scheduler closed the connection")
             received += chunk

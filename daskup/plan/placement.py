@@ -10,9 +10,10 @@ class Endpoints:
     """Where the head listens, as the cluster's own nodes see it."""
 
     host: str
-    scheduler_port: int
-    dashboard_port: int
-    ucx_port: int
+    # Text is a blank, for the node to fill in.
+    scheduler_port: int | str
+    dashboard_port: int | str
+    ucx_port: int | str
 
     @property
     def scheduler_address(self) -> str:
@@ -29,8 +30,9 @@ class Placement:
     head: Endpoints
     workers: int
     cluster_workers: int
-    cores: int
-    host_memory: int
+    # None leaves a blank.
+    cores: int | None
+    host_memory: int | None
     # The smallest of the node's GPUs, or None for CPU workers.
     gpu: GpuModel | None = None
     # CUDA_VISIBLE_DEVICES for the workers and for the head's other processes. None keeps the node's own.

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from daskup.node.blanks import blank
 from daskup.node.folder import NodeFolder
 from daskup.node.spec import WorkersCommand
 from daskup.plan.config import preload_flags
@@ -25,6 +26,10 @@ def plan_workers(settings: Settings, placement: Placement) -> WorkersCommand | N
         return None
     options = settings.worker_options
     kept = _HEAD_HOST_SHARE if placement.is_head else _SYSTEM_HOST_SHARE
+    memory, cores, count = placement.host_memory, placement.cores, placement.workers
+    memory_limit = (
+        _whole_mebibytes(memory * (1 - kept) / count) if memory else blank("memory", (1 - kept) / count)
+    )
     flags: dict[str, object] = {
         "protocol": settings.transport,
         "host": None if options.interface else placement.bind_host,
@@ -33,7 +38,7 @@ def plan_workers(settings: Settings, placement: Placement) -> WorkersCommand | N
         "no_dashboard": True,
         "dashboard_address": "127.0.0.1:0",
         "local_directory": NodeFolder(Path(placement.folder)).scratch,
-        "memory_limit": _whole_mebibytes(placement.host_memory * (1 - kept) / placement.workers),
+        "memory_limit": memory_limit,
     }
     env = {}
     if placement.gpu:
@@ -43,7 +48,10 @@ def plan_workers(settings: Settings, placement: Placement) -> WorkersCommand | N
             env["CUDA_VISIBLE_DEVICES"] = placement.worker_devices
     else:
         program, kind = ["-m", "distributed.cli.dask_worker"], "cpu"
-        flags |= {"nworkers": placement.workers, "nthreads": max(1, placement.cores // placement.workers)}
+        flags |= {
+            "nworkers": count,
+            "nthreads": max(1, cores // count) if cores else blank("cpus", 1 / count),
+        }
     flags |= options.model_dump(include=set(CPU_OPTIONS), exclude_none=True)
     address = placement.head.inner_address(settings.transport)
     return WorkersCommand(

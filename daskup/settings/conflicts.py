@@ -10,6 +10,7 @@ from daskup.settings.kubernetes import kubernetes_conflicts
 from daskup.settings.model import KUBERNETES_TARGETS, TARGETS_OF_SETTING, Settings
 from daskup.settings.passthrough import dask_problems, env_problems
 from daskup.settings.section import config_path, option_path
+from daskup.settings.slurm import slurm_conflicts
 from daskup.settings.values import NEVER
 from daskup.settings.worker_options import UCX_SWITCHES, WorkerOptions
 
@@ -26,6 +27,11 @@ def conflicts(settings: Settings) -> Iterator[Problem]:
         yield from aws_conflicts(settings.aws, has_packages=bool(settings.packages))
     if settings.target in KUBERNETES_TARGETS:
         yield from _kubernetes_conflicts(settings)
+    if settings.target == "slurm":
+        yield from slurm_conflicts(settings.slurm, settings.workers, settings.gpu_mode != "none")
+        if "CUDA_VISIBLE_DEVICES" in settings.env:
+            fix = "remove it, and use daskup:slurm.gpusPerNode"
+            yield Problem("daskup:env.CUDA_VISIBLE_DEVICES", "is Slurm's to set", fix)
     yield from env_problems(settings.env)
     yield from dask_problems(settings.dask)
     if settings.start_seconds == NEVER:

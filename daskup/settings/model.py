@@ -9,6 +9,7 @@ from daskup.settings.gke import GkeSettings
 from daskup.settings.kubernetes import KubernetesSettings
 from daskup.settings.passthrough import env_text, parse_dask_config, parse_map
 from daskup.settings.section import Section
+from daskup.settings.slurm import SlurmSettings
 from daskup.settings.values import NEVER, Count, Duration, Flag, Image, Packages, one_of
 from daskup.settings.worker_options import WorkerOptions
 
@@ -49,7 +50,7 @@ class Settings(Section):
     aws: AwsSettings = AwsSettings()
     gke: GkeSettings = GkeSettings()
     kubernetes: KubernetesSettings = KubernetesSettings()
-    slurm: Map | None = None
+    slurm: SlurmSettings = SlurmSettings()
     gateway: Map | None = None
     jupyterhub: Map | None = None
 

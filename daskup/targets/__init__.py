@@ -13,12 +13,11 @@ from daskup.targets.kubernetes.target import KubernetesTarget
 from daskup.targets.local.target import LocalTarget
 from daskup.targets.logs import Logs
 from daskup.targets.shelf import Shelf
+from daskup.targets.slurm.target import SlurmTarget
 
 
 class Target(Protocol):
     poll_seconds: float
-    # Whether an address from `open` or `open_dashboard` may stop working when its context ends.
-    needs_tunnels: bool
     billing: Billing
 
     @property
@@ -28,8 +27,8 @@ class Target(Protocol):
     def open(self) -> AbstractContextManager[str]:
         """An address that reaches the scheduler from here, for as long as the context lasts."""
 
-    def open_dashboard(self) -> AbstractContextManager[str]:
-        """Likewise for the dashboard, as http://HOST:PORT."""
+    def direct_dashboard(self) -> str | None:
+        """As http://HOST:PORT, if it is within reach with no tunnel."""
 
     def logs(self) -> Logs:
         """Works with a dead scheduler."""
@@ -39,6 +38,9 @@ class Target(Protocol):
 
     def head_state(self) -> NodeState | None:
         """Works with a dead scheduler. None where nothing is known."""
+
+    def queue_reason(self) -> str | None:
+        """Why a batch system has not started the cluster yet. None once it has, or where there is none."""
 
     def start_phase(self) -> str:
         """What a start is waiting for while no scheduler answers. Raises ClusterError if it cannot go on."""
@@ -59,6 +61,7 @@ def target_of(connection: Connection) -> Target:
         "aws": AwsTarget,
         "gke": KubernetesTarget,
         "kubernetes": KubernetesTarget,
+        "slurm": SlurmTarget,
     }
     if connection.target not in targets:
         raise UsageError(f"This daskup cannot reach a cluster on target {connection.target}. Upgrade daskup.")

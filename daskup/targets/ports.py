@@ -1,6 +1,9 @@
-"""Whether a port is within reach, and which is free."""
+"""Whether a port is within reach, and a port of our own on loopback."""
 
 import socket
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 
 
 def accepts(host: str, port: int, timeout: float) -> bool:
@@ -11,12 +14,36 @@ def accepts(host: str, port: int, timeout: float) -> bool:
     return True
 
 
-def free_port(preferred: int = 0) -> int:
-    """On loopback."""
+@contextmanager
+def listening(handle: Callable[[socket.socket], object], preferred_port: int = 0) -> Iterator[int]:
+    """Each connection is handled in a thread of its own, and cut when the context ends."""
     try:
-        with socket.create_server(("127.0.0.1", preferred)) as reserved:
-            return int(reserved.getsockname()[1])
+        server = socket.create_server(("127.0.0.1", preferred_port))
     except OSError:
-        if not preferred:
-            raise
-        return free_port()
+        server = socket.create_server(("127.0.0.1", 0))
+    port: int = server.getsockname()[1]
+    connections: set[socket.socket] = set()
+    closing = threading.Event()
+
+    def serve(connection: socket.socket) -> None:
+        with connection, suppress(OSError):
+            connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            handle(connection)
+        connections.discard(connection)
+
+    def accept() -> None:
+        with server:
+            while (connection := server.accept()[0]) and not closing.is_set():
+                connections.add(connection)
+                threading.Thread(target=serve, args=[connection], daemon=True).start()
+            connection.close()
+
+    threading.Thread(target=accept, daemon=True).start()
+    try:
+        yield port
+    finally:
+        closing.set()
+        accepts("127.0.0.1", port, timeout=1)  # Closing a socket does not wake `accept` everywhere.
+        for connection in list(connections):
+            with suppress(OSError):
+                connection.shutdown(socket.SHUT_RDWR)

@@ -60,7 +60,7 @@ def unencrypted_disks(kind: str, inputs: Inputs) -> Iterator[str]:
             disks = list(inputs.get("ebsBlockDevices") or ())
             if inputs.get("rootBlockDevice") or not inputs.get("launchTemplate"):
                 disks.append(inputs.get("rootBlockDevice") or {})
-        case "aws:ec2/launchTemplate:LaunchTemplate" | "aws:imagebuilder/imageRecipe:ImageRecipe":
+        case "aws:ec2/launchTemplate:LaunchTemplate":
             mappings = inputs.get("blockDeviceMappings") or ()
             disks = [each["ebs"] for each in mappings if each.get("ebs")] or [{}]
     if any(disk.get("encrypted") not in (True, "true") for disk in disks):

@@ -4,7 +4,7 @@ Pulumi's state records this module's name and each class's, and `destroy` import
 change. The classes hold no state, and their properties carry a `format`.
 """
 
-from daskup.infra.providers import aws, common, kubernetes, local
+from daskup.infra.providers import aws, common, kubernetes, local, slurm
 
 
 class TokenProvider(common.Token): ...
@@ -38,3 +38,9 @@ class KubernetesFleetProvider(kubernetes.Fleet): ...
 
 
 class KeptBucketProvider(kubernetes.KeptBucket): ...
+
+
+class SlurmClaimProvider(slurm.Claim): ...
+
+
+class SlurmJobProvider(slurm.Job): ...

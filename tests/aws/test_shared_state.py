@@ -1,6 +1,5 @@
 """A stack on AWS moves from private state to S3 and KMS, on moto."""
 
-import json
 
 import pytest
 import yaml
@@ -28,10 +27,12 @@ def test_a_cloud_stack_is_warned_of_moved_and_checked_for_drift(stack, cloud, tm
     url, provider = f"s3://team-state?{reach}&s3ForcePathStyle=true", f"awskms://{key}?{reach}"
     stack.daskup("move-state", url, "--secrets-provider", provider)
     assert yaml.safe_load(stack.stack_file.read_text())["secretsprovider"] == provider
-    stored = json.load(
-        cloud.s3.get_object(Bucket="team-state", Key=".pulumi/stacks/analytics/dev.json")["Body"]
+    stored = cloud.s3.get_object(Bucket="team-state", Key=".pulumi/stacks/analytics/dev.json")["Body"].read()
+    assert (b'"type": "cloud"' in stored, b"ciphertext" in stored, b"PRIVATE KEY" in stored) == (
+        True,
+        True,
+        False,
     )
-    assert stored["checkpoint"]["latest"]["secrets_providers"]["type"] == "cloud"
 
     stack.env["DASKUP_HOME"] = tmp_path / "colleague"
     assert daily.status(stack)["state"] == "starting"

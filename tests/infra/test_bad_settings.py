@@ -51,7 +51,7 @@ config:
         ("Config:\n  daskup:workers: 3\n", "write `config:`"),
         ("config:\n  daskup:\n    workers: 3\n", "is a nested map"),
         ("config:\n  daskup:target: ec2\n", "local, aws, gke, kubernetes, slurm"),
-        ("config:\n  daskup:target: slurm\n", "not available in this version"),
+        ("config:\n  daskup:target: slurm\n", "From a laptop, set daskup:slurm.host"),
         ("config:\n  daskup:workers:2\n", "with the space"),
         ("config:\n  daskup:gpu: none\n  daskup:gpu: auto\n", "daskup:gpu is given twice"),
         ("config:\n  daskup:workers: [\n", "cannot be read as YAML"),

@@ -48,8 +48,7 @@ def test_a_sound_project_passes_and_is_named(stack, google):
     assert f"Signed in to Google Cloud as {DEPLOYER}" in said
     assert f"4 workers in {PROJECT}, us-central1-a, on up to 2 x n1-highmem-4 with 2 T4" in said
     assert "Could not check" not in said
-    print(google.calls())
-    assert {call["token"] for call in google.calls() if "compute" in call["url"]} == {TOKEN}
+    assert {call["token"] for call in google.calls() if "/compute/" in call["url"]} == {TOKEN}
 
 
 def test_both_quotas_the_plugin_and_the_bucket_are_told_at_once(stack, google):

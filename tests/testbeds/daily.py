@@ -21,13 +21,13 @@ print("written")
 """
 
 
-def status(stack, **options):
-    return json.loads(stack.daskup("status", "--json", **options).stdout)
+def status(stack, *arguments, **options):
+    return json.loads(stack.daskup("status", "--json", *arguments, **options).stdout)
 
 
 @contextmanager
 def in_background(stack, *arguments):
-    command = [*getattr(stack, "command_prefix", []), *DASKUP, *arguments]
+    command = [*stack.command_prefix, *DASKUP, *arguments]
     options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, cwd=stack.folder, env=environment(stack.env), **options) as process:
         try:
@@ -80,7 +80,8 @@ def use_and_stop(stack, workers):
             assert "The cluster is stopped" in stack.daskup("stop").stdout
             following.communicate(timeout=60)
             assert following.returncode == 0
-        said = kernel.run("%%daskup\nkept")["error"][1]
+        # moto ends an instance at once, a little before the testbed does.
+        said = eventually(lambda: kernel.run("%%daskup\nkept").get("error"))[1]
         assert "ran `daskup stop`" in said
         assert "variables of earlier %%daskup cells are gone" in said
 

@@ -17,6 +17,9 @@ from tests.testbeds.commands import DASKUP, ROOT, environment, execute
 
 
 class Project:
+    # Goes before every command.
+    command_prefix = ()
+
     def __init__(self, root):
         self.folder = root / "project"
         self.home = root / "home"
@@ -61,7 +64,9 @@ class Project:
         self.stack_file.write_text(text + self._salt)
 
     def execute(self, *command, env=None, **options):
-        return execute(*command, **{"cwd": self.folder, **options}, env=self.env | (env or {}))
+        return execute(
+            *self.command_prefix, *command, **{"cwd": self.folder, **options}, env=self.env | (env or {})
+        )
 
     def pulumi(self, *arguments, **options):
         return self.execute("pulumi", *arguments, "--non-interactive", **options)
@@ -74,7 +79,7 @@ class Project:
 
     def kill_up_while_it_waits(self):
         """Not at any moment: a kill in the middle of a write can spoil Pulumi's own state file."""
-        command = ["pulumi", "up", "--yes", "--skip-preview", "--non-interactive"]
+        command = [*self.command_prefix, "pulumi", "up", "--yes", "--skip-preview", "--non-interactive"]
         with subprocess.Popen(
             command, cwd=self.folder, env=environment(self.env), stdout=subprocess.PIPE
         ) as up:

@@ -1,8 +1,9 @@
-"""The way from here to a port of the head: straight where the stack allows it, else through SSM."""
+"""The way from here to a scheduler's port: straight where the stack allows it, else through SSM."""
 
 import json
 import os
 import shutil
+import socket
 import subprocess
 import tempfile
 import time
@@ -11,8 +12,8 @@ from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from daskup.errors import ClusterError
-from daskup.targets.aws.layout import DASHBOARD_PORT
-from daskup.targets.ports import accepts, free_port
+from daskup.targets.aws.layout import SCHEDULER_PORT
+from daskup.targets.ports import accepts
 
 if TYPE_CHECKING:
     from daskup.targets.aws.account import Account
@@ -25,23 +26,26 @@ _TUNNEL_SECONDS = 30
 
 
 @contextmanager
-def open_route(
-    scheme: str, port: int, direct_host: str | None, find_instance: "Callable[[], tuple[Account, str]]"
-) -> Iterator[str]:
+def open_route(direct_host: str | None, find_instance: "Callable[[], tuple[Account, str]]") -> Iterator[str]:
     """A caller outside the allowed ranges, such as CI, falls back on the tunnel."""
-    if direct_host and accepts(direct_host, port, timeout=3):
-        yield f"{scheme}://{direct_host}:{port}"
+    if direct_host and accepts(direct_host, SCHEDULER_PORT, timeout=3):
+        yield f"tls://{direct_host}:{SCHEDULER_PORT}"
         return
     if not shutil.which(PLUGIN):
-        problem = f"{direct_host}:{port} does not answer" if direct_host else "The cluster has no open port"
+        problem = (
+            f"{direct_host}:{SCHEDULER_PORT} does not answer"
+            if direct_host
+            else "The cluster has no open port"
+        )
         raise ClusterError(f"{problem}, and there is no tunnel: {PLUGIN_ADVICE}.")
-    # The stack's dashboardUrl names this port.
-    with tunnel(*find_instance(), port, free_port(port if port == DASHBOARD_PORT else 0)) as near:
-        yield f"{scheme}://127.0.0.1:{near}"
+    with tunnel(*find_instance(), SCHEDULER_PORT) as port:
+        yield f"tls://127.0.0.1:{port}"
 
 
 @contextmanager
-def tunnel(account: "Account", instance: str, remote_port: int, port: int) -> Iterator[int]:
+def tunnel(account: "Account", instance: str, remote_port: int) -> Iterator[int]:
+    with socket.create_server(("127.0.0.1", 0)) as reserved:
+        port: int = reserved.getsockname()[1]
     request: dict[str, Any] = {
         "Target": instance,
         "DocumentName": "AWS-StartPortForwardingSession",

@@ -8,10 +8,11 @@ from daskup.errors import ClusterError
 from daskup.node.state import Ending, NodeState
 from daskup.record import Connection
 from daskup.targets.aws.identity import Identity
-from daskup.targets.aws.layout import DASHBOARD_PORT, NODES_PREFIX, SCHEDULER_PORT, Names
+from daskup.targets.aws.layout import DASHBOARD_PORT, NODES_PREFIX, Names
 from daskup.targets.aws.route import open_route
 from daskup.targets.billing import Billing
 from daskup.targets.logs import Logs, ShelvedLogs
+from daskup.targets.ports import accepts
 from daskup.targets.shelf import Shelf
 
 if TYPE_CHECKING:
@@ -22,7 +23,6 @@ if TYPE_CHECKING:
 class AwsTarget:
     poll_seconds = 2.0
     shares_files = False
-    needs_tunnels = True
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -42,10 +42,13 @@ class AwsTarget:
     def open(self) -> AbstractContextManager[str]:
         if self._connection.address is None:
             raise ClusterError(f"Stack {self._connection.stack} runs no scheduler, as daskup:workers is 0.")
-        return open_route("tls", SCHEDULER_PORT, self._locator.get("directHost"), self._find_head)
+        return open_route(self._locator.get("directHost"), self._find_head)
 
-    def open_dashboard(self) -> AbstractContextManager[str]:
-        return open_route("http", DASHBOARD_PORT, self._locator.get("directHost"), self._find_head)
+    def direct_dashboard(self) -> str | None:
+        host = self._locator.get("directHost")
+        return (
+            f"http://{host}:{DASHBOARD_PORT}" if host and accepts(host, DASHBOARD_PORT, timeout=3) else None
+        )
 
     def logs(self) -> Logs:
         return ShelvedLogs(self.fleet.store.logs())
@@ -58,6 +61,9 @@ class AwsTarget:
             return self.fleet.state() if self._connection.address else None
         except ClusterError:
             return None
+
+    def queue_reason(self) -> str | None:
+        return None
 
     def start_phase(self) -> str:
         return self.fleet.start_phase()

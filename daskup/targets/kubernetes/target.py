@@ -12,9 +12,9 @@ from daskup.node.state import Ending, NodeState
 from daskup.record import Connection
 from daskup.targets.billing import Billing
 from daskup.targets.kubernetes.access import Access
-from daskup.targets.kubernetes.layout import DASHBOARD_PORT, SCHEDULER_PORT, Names
+from daskup.targets.kubernetes.layout import SCHEDULER_PORT, Names
 from daskup.targets.logs import Logs, ShelvedLogs
-from daskup.targets.ports import accepts, free_port
+from daskup.targets.ports import accepts
 from daskup.targets.shelf import MemoryShelf, Shelf
 
 if TYPE_CHECKING:
@@ -34,7 +34,6 @@ def fleet_of(access: Access, names: Names) -> "Fleet":
 class KubernetesTarget:
     poll_seconds = 0.5
     shares_files = False
-    needs_tunnels = True
 
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
@@ -63,13 +62,8 @@ class KubernetesTarget:
         with tunnel(fleet.api, fleet.head_pod_path, SCHEDULER_PORT) as port:
             yield f"tls://127.0.0.1:{port}"
 
-    @contextmanager
-    def open_dashboard(self) -> Iterator[str]:
-        fleet = self.fleet
-        from daskup.targets.kubernetes.tunnel import tunnel
-
-        with tunnel(fleet.api, fleet.head_pod_path, DASHBOARD_PORT, free_port(DASHBOARD_PORT)) as port:
-            yield f"http://127.0.0.1:{port}"
+    def direct_dashboard(self) -> str | None:
+        return None
 
     def logs(self) -> Logs:
         fleet = self.fleet
@@ -86,6 +80,9 @@ class KubernetesTarget:
             return self.fleet.state() if self._connection.address else None
         except ClusterError:
             return None
+
+    def queue_reason(self) -> str | None:
+        return None
 
     def start_phase(self) -> str:
         diagnosis = self._diagnostician.examine()

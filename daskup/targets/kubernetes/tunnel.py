@@ -25,11 +25,11 @@ Stream = aiohttp.ClientWebSocketResponse
 
 
 @contextmanager
-def tunnel(api: Api, find_pod: Callable[[], str], remote_port: int, local_port: int = 0) -> Iterator[int]:
+def tunnel(api: Api, find_pod: Callable[[], str], remote_port: int) -> Iterator[int]:
     """Gives a port on loopback. `find_pod` gives the pod's path in the API."""
     forwarder = _Forwarder(api, find_pod, remote_port)
     thread = threading.Thread(
-        target=lambda: asyncio.run(forwarder.serve(local_port)), daemon=True, name="daskup-tunnel"
+        target=lambda: asyncio.run(forwarder.serve()), daemon=True, name="daskup-tunnel"
     )
     thread.start()
     port = forwarder.port.result()
@@ -52,7 +52,7 @@ class _Forwarder:
     def close(self) -> None:
         self._loop.call_soon_threadsafe(self._closing.set)
 
-    async def serve(self, local_port: int) -> None:
+    async def serve(self) -> None:
         self._loop = asyncio.get_running_loop()
         timeout = aiohttp.ClientTimeout(total=15)  # For the handshake alone.
         async with aiohttp.ClientSession(timeout=timeout, connector=aiohttp.TCPConnector(limit=0)) as http:
@@ -60,9 +60,7 @@ class _Forwarder:
             try:
                 # Opened now, so that a refusal reaches the caller as an error.
                 self._spare: Stream | None = await self._open()
-                server = await asyncio.start_server(
-                    self._accept, "127.0.0.1", local_port, family=socket.AF_INET
-                )
+                server = await asyncio.start_server(self._accept, "127.0.0.1", 0, family=socket.AF_INET)
             except Exception as error:
                 self.port.set_exception(error)
                 return

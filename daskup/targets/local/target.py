@@ -23,7 +23,6 @@ class LocalTarget:
     """The folder may be out of reach: another user's, or on the far side of a forwarded port."""
 
     poll_seconds = 0.1
-    needs_tunnels = False
     billing = Billing()
 
     def __init__(self, connection: Connection) -> None:
@@ -40,10 +39,11 @@ class LocalTarget:
         except (OSError, PlanError):
             return nullcontext(self._address)
 
-    def open_dashboard(self) -> AbstractContextManager[str]:
-        self._require_folder()
-        port = dashboard_port_in(self._folder.read_plan())
-        return nullcontext(f"http://127.0.0.1:{port}")
+    def direct_dashboard(self) -> str | None:
+        try:
+            return f"http://127.0.0.1:{dashboard_port_in(self._folder.read_plan())}"
+        except (OSError, PlanError):
+            return None
 
     def logs(self) -> Logs:
         self._require_folder()
@@ -58,6 +58,9 @@ class LocalTarget:
             return head_state(self._folder)
         except OSError:
             return None
+
+    def queue_reason(self) -> str | None:
+        return None
 
     def start_phase(self) -> str:
         return "waiting for the scheduler"

@@ -1,0 +1,212 @@
+"""Submits, changes and cancels a cluster's job. It is found by its name, which no other job has."""
+
+import base64
+import hashlib
+import json
+import secrets
+import shlex
+import time
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import yaml
+
+from daskup.errors import ClusterError
+from daskup.node.archive import build_archive, build_program
+from daskup.node.blanks import fill_in
+from daskup.node.spec import NodePlan
+from daskup.node.state import Ending, NodeState
+from daskup.targets.slurm import layout, queue
+from daskup.targets.slurm.endings import HEAD_STATE, find_ending
+from daskup.targets.slurm.login import CommandError, Login
+from daskup.targets.slurm.queue import ControllerError, QueuedJob
+from daskup.targets.slurm.request import JobRequest
+
+_JOB_SOURCES = Path(__file__).parent / "job"
+_LAUNCHER_SOURCES = ("node/*.py", "targets/slurm/layout.py", "targets/slurm/job/*.py")
+# Controllers are shared, and their admins count the calls.
+_QUEUE_CACHE_SECONDS = 2
+_END_SECONDS = 300
+_PLAN_SECONDS = 180
+
+
+@dataclass(frozen=True)
+class Sighting:
+    state: NodeState
+    job: QueuedJob | None
+    # Why Slurm could not be asked. The state then rests on the files alone.
+    doubt: ControllerError | None
+
+
+class Batch:
+    def __init__(self, login: Login, folder: str) -> None:
+        self.login = login
+        self.folder = folder
+        self.current = f"{folder}/{layout.CURRENT}"
+        self._name = folder.rpartition("/")[2]
+        self._asked: tuple[float, list[QueuedJob]] | None = None
+
+    def start(self, request: JobRequest, plans: Mapping[str, NodePlan], tls: Mapping[str, str]) -> str:
+        """Returns the job's id once it is in the queue. One that an interrupted `up` left is adopted."""
+        wanted = [request.model_dump(), {role: plan.to_dict() for role, plan in plans.items()}, tls]
+        digest = hashlib.sha256(json.dumps(wanted, sort_keys=True).encode()).hexdigest()
+        seen = self.look_for_certain()
+        if seen.job and not seen.state.ending and self.files(layout.DIGEST).get(layout.DIGEST) == digest:
+            return seen.job.id
+        self.stop()
+        run = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}"
+        place = f"{self.folder}/runs/{run}"
+        options = [*self._fair_share(request), *request.options, f"--job-name={self._name}"]
+        options += [f"--chdir={place}", f"--output={place}/{layout.OUTPUT}"]
+        arguments = [place, request.gres, request.interface or "", request.python_folder or ""]
+        command = ["sbatch", "--parsable", *options, f"{place}/job.sh", *arguments]
+        self.login.call("make_folder", self.folder)
+        self._write(
+            place,
+            _run_files(place, request, plans, tls)
+            | {layout.DIGEST: digest, "command": shlex.join(command) + "\n"},
+        )
+        self.login.call("make_current", self.folder, run)
+        self._asked = None
+        try:
+            job = self.login.call("slurm", *command).decode().split()[-1].partition(";")[0]
+        except CommandError as error:
+            raise ClusterError(f"Slurm refused the job: {error}") from None
+        self._write(place, {layout.JOB_ID: job})
+        return job
+
+    def change(self, plans: Mapping[str, NodePlan]) -> None:
+        """Returns once no node runs an old plan."""
+        texts = _plan_files(plans)
+        self._write(self.current, texts)
+        wanted = {hashlib.sha256(text.encode()).hexdigest() for text in texts.values()}
+
+        def taken_up() -> bool:
+            if self.look().state.ending:
+                raise ClusterError("The cluster stopped while it was being changed. Run `up` again.")
+            return set(self.files(f"nodes/*/{layout.PLAN_IN_USE}").values()) <= wanted
+
+        _wait(taken_up, _PLAN_SECONDS, "The nodes did not take up the new settings")
+
+    def stop(self, ending: Ending | None = None) -> None:
+        """Returns once the job has left the queue."""
+        if not (jobs := self._placed_jobs()):
+            return
+        if ending and not (state := self.look().state).ending:
+            verdict = replace(state, ready=False, ending=ending, ended_at=time.time())
+            with suppress(CommandError):  # A full disk must not keep the job running.
+                self._write(self.current, {layout.VERDICT: json.dumps(asdict(verdict))})
+        try:
+            self.login.call("slurm", "scancel", *jobs)
+        except CommandError as error:
+            if self._placed_jobs():
+                raise ClusterError(f"Slurm did not cancel job {', '.join(jobs)}: {error}") from None
+        _wait(lambda: not self._placed_jobs(), _END_SECONDS, f"Job {', '.join(jobs)} did not end")
+
+    def release(self) -> None:
+        self.stop()
+        self.login.call("remove_folder", self.folder)
+
+    def look(self) -> Sighting:
+        doubt, job = None, None
+        try:  # Asked first: a job that has left has written all that it will.
+            job = max(self._jobs(), key=lambda each: each.run, default=None)
+        except ControllerError as error:
+            doubt = error
+        names = (layout.JOB_ID, layout.VERDICT, layout.OUTPUT)
+        files = self.files(*names, HEAD_STATE)
+        if job and not job.holds_a_place and files.get(layout.JOB_ID, "").strip() != job.id:
+            job = None  # An earlier run's.
+        has_left = not doubt and not (job and job.holds_a_place)
+        if find_ending(files, job, has_left):
+            files = self.files(*names, f"nodes/*/{layout.STATE}")
+        state = (
+            NodeState.from_dict(json.loads(files[HEAD_STATE])) if HEAD_STATE in files else NodeState(0, 0, "")
+        )
+        if not files and has_left:
+            state = replace(state, ending=Ending("requested", "no Slurm job was submitted for it"))
+        elif ending := find_ending(files, job, has_left):
+            ended_at = state.ended_at or (job.ends_at if job and has_left else None)
+            state = replace(state, ready=False, ending=ending, ended_at=ended_at)
+        return Sighting(state, job, doubt)
+
+    def look_for_certain(self) -> Sighting:
+        self._asked = None
+        seen = self.look()
+        if seen.doubt:
+            raise ControllerError(
+                f"{seen.doubt}\nThe job may well be running, and was left alone. Try again later."
+            )
+        return seen
+
+    def files(self, *patterns: str, folder: str | None = None, what: str = "ends") -> dict[str, str]:
+        parts = (
+            self.login.call("each_file", what, folder or self.current, *patterns)
+            .decode(errors="replace")
+            .split("\0")
+        )
+        return dict(zip(parts[::2], parts[1::2], strict=False))
+
+    def _jobs(self) -> list[QueuedJob]:
+        if not self._asked or time.monotonic() - self._asked[0] > _QUEUE_CACHE_SECONDS:
+            jobs = queue.jobs_named(self.login, self._name)
+            self._asked = time.monotonic(), jobs
+        return self._asked[1]
+
+    def _placed_jobs(self) -> list[str]:
+        self._asked = None
+        return [job.id for job in self._jobs() if job.holds_a_place]
+
+    def _fair_share(self, request: JobRequest) -> list[str]:
+        """A site with rules of its own about CPUs and memory gets its own defaults."""
+        options = request.fair_share(queue.partitions(self.login))
+        is_refused = options and refusal(self.login, [*options, *request.options])
+        return [] if is_refused and not refusal(self.login, request.options) else options
+
+    def _write(self, folder: str, files: Mapping[str, str | bytes]) -> None:
+        arguments = []
+        for name, content in files.items():
+            data = content.encode() if isinstance(content, str) else content
+            arguments += [f"{folder}/{name}", base64.b64encode(data).decode()]
+        self.login.call("write", *arguments)
+
+
+def refusal(login: Login, options: list[str]) -> str | None:
+    """What Slurm has against such a job. Nothing is submitted."""
+    try:
+        login.call("slurm", "sbatch", "--test-only", *options, "--wrap=true")
+    except CommandError as error:
+        return " ".join(str(error).replace("sbatch: error: ", "").split())
+    return None
+
+
+def _run_files(
+    place: str, request: JobRequest, plans: Mapping[str, NodePlan], tls: Mapping[str, str]
+) -> dict[str, str | bytes]:
+    for_clients = fill_in(plans["node"].dask, {"folder": place})
+    del for_clients["scheduler-address"]
+    return {
+        "job.sh": (_JOB_SOURCES / "job.sh").read_bytes(),
+        "setup.sh": "".join(f"{line}\n" for line in request.setup),
+        layout.AGENT: build_archive(),
+        layout.LAUNCHER: build_program(_LAUNCHER_SOURCES, "daskup.targets.slurm.job"),
+        layout.CLIENT_CONFIG: yaml.safe_dump(for_clients),
+        **_plan_files(plans),
+        **{f"tls/{name}": content for name, content in tls.items()},
+    }
+
+
+def _plan_files(plans: Mapping[str, NodePlan]) -> dict[str, str]:
+    return {
+        layout.plan_file(role): json.dumps(plan.to_dict(), sort_keys=True) for role, plan in plans.items()
+    }
+
+
+def _wait(condition: Callable[[], bool], seconds: float, complaint: str) -> None:
+    began = time.monotonic()
+    while not condition():
+        if (waited := time.monotonic() - began) > seconds:
+            raise ClusterError(f"{complaint} within {seconds:g} s.")
+        time.sleep(min(5, 0.3 + waited / 5))

@@ -1,0 +1,54 @@
+#!/bin/bash
+# The batch script: runs the user's setup, then one launcher on each node.
+# usage: job.sh RUN_FOLDER GRES INTERFACE PYTHON_FOLDER    (the last three may be empty)
+readonly daskup_run=$1 daskup_gres=$2 daskup_interface=$3 daskup_python_folder=$4
+set --
+daskup_started=$(date +%s)
+daskup_srun=$(command -v srun)
+daskup_peer=$(scontrol show hostnames | sed -n 2p)
+
+# NFS may show the folder a little before its files.
+for _ in {1..90}; do
+    [[ -e $daskup_run/command ]] && break
+    ls "$daskup_run" >/dev/null
+    sleep 1
+done
+
+daskup_failed() {
+    # Files that the setup reads in turn may fail without meaning it.
+    [[ $3 == "$daskup_run/setup.sh" ]] || return 0
+    echo "Line $2 of daskup:slurm.setup failed with status $1 on $SLURMD_NODENAME: $(sed -n "$2p" "$3")" >&2
+    exit 1
+}
+
+if [[ -s $daskup_run/setup.sh ]]; then
+    # shellcheck source=/dev/null
+    type module &>/dev/null || ! grep -qw -e module -e ml "$daskup_run/setup.sh" || source /etc/profile
+    # `conda activate` needs a shell function, which a batch script does not inherit.
+    # shellcheck disable=SC2317,SC2329
+    conda() {
+        local hook
+        unset -f conda
+        hook=$("${CONDA_EXE:-conda}" shell.bash hook) && eval "$hook" && conda "$@"
+    }
+fi
+PATH=${daskup_python_folder:+$daskup_python_folder:}$PATH
+bash -n "$daskup_run/setup.sh" || exit
+trap 'daskup_failed $? $LINENO "${BASH_SOURCE[0]}"' ERR
+# shellcheck source=/dev/null
+source "$daskup_run/setup.sh"
+trap - ERR
+set +eu
+
+if ! python3 -I -S -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
+    echo "The job needs Python 3.11 or later as python3, and has '$(command -v python3)'." \
+        "Activate an environment with Dask in daskup:slurm.setup." >&2
+    exit 1
+fi
+
+# A node that fails ends the job. Since Slurm 22.05, srun does not inherit the CPUs by itself.
+exec "$daskup_srun" --export=ALL --mpi=none --cpu-bind=none --kill-on-bad-exit=1 --wait=30 \
+    --nodes="$SLURM_JOB_NUM_NODES" --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 \
+    ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} ${daskup_gres:+"--gres=$daskup_gres"} \
+    "$(command -v python3)" "$daskup_run/launcher.zip" "$daskup_run" --started-at="$daskup_started" \
+    --gpus="${daskup_gres##*:}" --interface="$daskup_interface" --peer="${daskup_peer:-$SLURM_SUBMIT_HOST}"

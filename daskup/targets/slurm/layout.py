@@ -1,0 +1,30 @@
+"""The files of a cluster on the shared disk. A stored format. Nodes import it too, and the scripts name them.
+
+CLUSTER/jobs/           scripts and their output, of all runs
+CLUSTER/current         a link to the latest run
+CLUSTER/runs/RUN/       one Slurm job: the files below, tls/, and nodes/NODE/ with logs/ and state.json
+"""
+
+CURRENT = "current"
+JOBS = "jobs"
+
+AGENT = "agent.zip"
+LAUNCHER = "launcher.zip"
+CLIENT_CONFIG = "client.yaml"
+# Identifies what was submitted, so that an interrupted `up` can adopt its job.
+DIGEST = "digest"
+JOB_ID = "job-id"
+OUTPUT = "slurm.out"
+# Where the scheduler will listen. The scheduler file comes only once it does.
+HEAD = "head.json"
+SCHEDULER_FILE = "scheduler.json"
+# Why daskup cancelled the job.
+VERDICT = "verdict.json"
+
+# In a node's folder. nodes/head is a link to the first node's.
+STATE = "state.json"
+PLAN_IN_USE = "plan-in-use"
+
+
+def plan_file(role: str) -> str:
+    return f"{role}-plan.json"

@@ -1,0 +1,161 @@
+"""A shell on the login node: this machine's, or one through the user's own ssh."""
+
+import base64
+import os
+import secrets
+import select
+import shlex
+import shutil
+import subprocess
+import tempfile
+import threading
+import time
+import weakref
+from contextlib import suppress
+from functools import cached_property
+from pathlib import Path
+
+from daskup.errors import ClusterError
+
+_SECONDS = 120
+_NO_PROMPTS = {
+    "BatchMode": "yes",
+    "ConnectTimeout": "20",
+    "ServerAliveInterval": "15",
+    "ClearAllForwardings": "yes",
+    "RemoteCommand": "none",
+    "RequestTTY": "no",
+}
+_WOULD_PROMPT = ("Permission denied", "Host key verification failed", "Too many authentication failures")
+
+
+class LoginError(ClusterError):
+    """No shell answers."""
+
+
+class CommandError(ClusterError):
+    """A command on the login node failed. The message is its own."""
+
+
+class Login:
+    def __init__(self, host: str | None) -> None:
+        self.host = host
+        self._lock = threading.Lock()
+        self._shell: subprocess.Popen[bytes] | None = None
+        # In /tmp, as a socket's path must be short.
+        self._scratch = Path(tempfile.mkdtemp(prefix="daskup-", dir="/tmp"))
+        self._shells: list[subprocess.Popen[bytes]] = []
+        weakref.finalize(self, _clean_up, self._shells, self._scratch)
+
+    def call(self, function: str, *arguments: str) -> bytes:
+        """Calls `daskup_FUNCTION` of site.sh."""
+        marker = secrets.token_hex(8)
+        with self._lock:
+            try:
+                reply = self._exchange(shlex.join(["daskup_call", marker, function, *arguments]), marker)
+            except BaseException:
+                self._shell = None
+                _end(self._shells)
+                raise
+        output, status, errors = reply.split(b" ")
+        if int(status) == 127 and not errors:
+            where = self.host or "this machine"
+            advice = "in a login shell there" if self.host else "here. From a laptop, set daskup:slurm.host"
+            raise LoginError(f"Slurm's commands were not found on {where}. They must be on PATH {advice}.")
+        if int(status):
+            said = base64.b64decode(errors).decode(errors="replace").strip()
+            raise CommandError(said or f"`{function}` failed on the login node, with status {int(status)}")
+        return base64.b64decode(output)
+
+    def start_ssh(
+        self, *options: str, command: tuple[str, ...] = (), **streams: int
+    ) -> subprocess.Popen[bytes]:
+        assert self.host
+        if not shutil.which("ssh"):
+            raise LoginError("daskup:slurm.host needs OpenSSH's `ssh`, which is not on PATH.")
+        settings = [f"-o{name}={value}" for name, value in _NO_PROMPTS.items()]
+        shared = [f"-oControlPath={self._scratch}/ssh"] if self._needs_own_master else []
+        return _start(["ssh", *settings, *shared, *options, "--", self.host, *command], **streams)
+
+    @cached_property
+    def _needs_own_master(self) -> bool:
+        """Tunnels then share the shell's connection, unless the user's config shares one already."""
+        config = subprocess.run(
+            ["ssh", "-G", "--", str(self.host)], capture_output=True, stdin=subprocess.DEVNULL
+        )
+        return b"\ncontrolpath " not in config.stdout
+
+    def _exchange(self, line: str, marker: str) -> bytes:
+        script = b""
+        if self._shell is None or self._shell.poll() is not None:
+            self._shell = self._open()
+            script = Path(__file__).with_name("site.sh").read_bytes()
+        assert self._shell.stdin
+        assert self._shell.stdout
+        with suppress(BrokenPipeError):  # Its last words come below.
+            self._shell.stdin.write(script + os.fsencode(line) + b"\n")
+            self._shell.stdin.flush()
+        deadline = time.monotonic() + _SECONDS
+        received = bytearray()
+        # Login scripts may print before it.
+        while not (received.endswith(b"\n") and (reply := received.partition(f"{marker} ".encode())[2])):
+            if not select.select([self._shell.stdout], [], [], max(0, deadline - time.monotonic()))[0]:
+                raise LoginError(f"The login node gave no answer in {_SECONDS} s.")
+            if not (data := os.read(self._shell.stdout.fileno(), 2**20)):
+                raise self._explain_end()
+            received += data
+        return bytes(reply[:-1])
+
+    def _open(self) -> subprocess.Popen[bytes]:
+        _end(self._shells)
+        with (self._scratch / "errors").open("wb") as errors:
+            streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors.fileno()}
+            if self.host:
+                (self._scratch / "ssh").unlink(missing_ok=True)
+                is_master = shutil.which("ssh") and self._needs_own_master
+                master = ["-oControlMaster=yes", "-oControlPersist=no"] if is_master else []
+                shell = self.start_ssh(*master, command=("bash", "-l", "-s"), **streams)
+            else:
+                shell = _start(["bash", "-s"], **streams)
+        self._shells.append(shell)
+        return shell
+
+    def _explain_end(self) -> LoginError:
+        assert self._shell
+        with suppress(subprocess.TimeoutExpired):
+            self._shell.wait(2)
+        lines = (self._scratch / "errors").read_text(errors="replace").strip().splitlines()
+        said = " ".join(line.strip() for line in lines[-4:]) or "nothing"
+        if not self.host:
+            return LoginError(f"The shell ended, and said: {said}")
+        if any(sign in said for sign in _WOULD_PROMPT):
+            return LoginError(
+                f"`ssh {self.host}` needs an answer from you, and daskup cannot prompt: {said} Log in once "
+                "yourself. Then load your key with `ssh-add`, or for a password or second factor keep that "
+                "login open, with ControlMaster, ControlPath and ControlPersist in ~/.ssh/config."
+            )
+        return LoginError(f"`ssh {self.host}` failed: {said}")
+
+
+def _start(command: list[str], **streams: int) -> subprocess.Popen[bytes]:
+    env = {name: value for name, value in os.environ.items() if not name.startswith("PULUMI_")}
+    # With no terminal and no askpass, a jump host cannot prompt either. Nor does Ctrl-C cut the way.
+    return subprocess.Popen(
+        command,
+        env=env | ({"SSH_ASKPASS_REQUIRE": "never"} if command[0] == "ssh" else {}),
+        start_new_session=True,
+        stdin=streams["stdin"],
+        stdout=streams["stdout"],
+        stderr=streams["stderr"],
+    )
+
+
+def _end(shells: list[subprocess.Popen[bytes]]) -> None:
+    while shells:
+        with suppress(BrokenPipeError), shells.pop() as shell:
+            shell.terminate()
+
+
+def _clean_up(shells: list[subprocess.Popen[bytes]], scratch: Path) -> None:
+    _end(shells)
+    shutil.rmtree(scratch, ignore_errors=True)

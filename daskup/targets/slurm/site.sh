@@ -1,0 +1,86 @@
+# shellcheck shell=bash
+# What daskup does on the login node. One bash reads this and then a line for each call, so one login serves all.
+
+# sbatch hands this environment to the job. Pulumi's holds the passphrase, and the rest would override settings.
+for name in $(compgen -e); do
+    case $name in
+        SLURM_CONF* | SLURM_JWT) ;;
+        PULUMI_* | DASK_* | DASKUP_* | CUDF_SPILL* | SLURM_* | SQUEUE_* | SINFO_* | SCANCEL_* | CUDA_VISIBLE_DEVICES)
+            unset "$name" ;;
+    esac
+done
+set +eu
+USERS_UMASK=$(umask)
+
+# usage: daskup_call MARKER FUNCTION [ARGUMENT...]; prints the marker, output, status and errors on one line.
+daskup_call() {
+    local marker=$1 errors status
+    shift
+    printf '\n%s ' "$marker"
+    { errors=$({ (set -e; umask 077; "daskup_$1" "${@:2}") </dev/null | base64 | tr -d '\n' >&3; exit "${PIPESTATUS[0]}"; } 2>&1); } 3>&1
+    status=$?
+    printf ' %s %s\n' "$status" "$(printf %s "$errors" | base64 | tr -d '\n')"
+}
+
+daskup_slurm() {
+    command -v "$1" >/dev/null || return 127
+    # The job's own files get the user's usual mode.
+    umask "$USERS_UMASK"
+    SLURM_TIME_FORMAT=%s "$@"
+}
+
+daskup_our_jobs() {
+    daskup_slurm squeue --noheader --all --states=all --user="$(id -u)" --name="$1" --format='%i|%T|%S|%e|%r|%Z'
+}
+
+daskup_make_folder() {
+    local folder=$1
+    [[ $folder != \~/* ]] || folder=$HOME/${folder#\~/}
+    mkdir -p "$folder/runs" "$folder/jobs"
+    chmod 700 "$folder"
+    printf %s "$folder"
+}
+
+daskup_has_folder() { test -d "$1"; }
+
+# A node that is still closing its files can make the first try fail on NFS.
+daskup_remove_folder() { rm -rf "$1" || { sleep 5 && rm -rf "$1"; }; }
+
+# usage: write FILE BASE64 [FILE BASE64]...
+daskup_write() {
+    while (($#)); do
+        mkdir -p "${1%/*}"
+        printf %s "$2" | base64 -d >"$1.new"
+        mv -f "$1.new" "$1"
+        shift 2
+    done
+}
+
+# Makes a run the current one. Earlier ones lose their keys and plans, and all but four their logs too.
+daskup_make_current() {
+    local run runs=("$1"/runs/*) kept=0 index
+    for ((index = ${#runs[@]} - 1; index >= 0; index--)); do
+        run=${runs[index]}
+        [[ $run != "$1/runs/$2" ]] || continue
+        rm -rf "$run/tls" "$run"/*-plan.json "$run/setup.sh" "$run/scheduler.json"
+        ((++kept <= 4)) || rm -rf "$run"
+    done
+    ln -sfn "runs/$2" "$1/current"
+}
+
+# usage: each_file sizes|ends FOLDER PATTERN...; prints each file's name and its size or its end, after NULs.
+daskup_each_file() {
+    local what=$1 pattern file
+    cd -P "$2" 2>/dev/null || return 0
+    ls >/dev/null # NFS may remember that a file was missing.
+    for pattern in "${@:3}"; do
+        for file in $pattern; do
+            [[ -f $file ]] || continue
+            printf '%s\0' "$file"
+            if [[ $what == sizes ]]; then wc -c <"$file"; else tail -c 65536 "$file" | tr -d '\0'; fi || true
+            printf '\0'
+        done
+    done
+}
+
+daskup_read() { test -r "$1" && tail -c "+$(($2 + 1))" "$1" | head -c "$3"; }

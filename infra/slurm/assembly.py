@@ -1,0 +1,107 @@
+"""Puts a cluster on Slurm together: a claim on a folder and a job's name, and the job."""
+
+from typing import Any
+
+import pulumi
+from pulumi import dynamic
+
+from daskup.infra import plan_properties
+from daskup.infra.certificates import files_for_node
+from daskup.infra.deployment import Deployment, Request, expectations
+from daskup.infra.providers import SlurmClaimProvider, SlurmJobProvider
+from daskup.infra.resources import FORMAT, unique_name, with_secret_outputs
+from daskup.infra.slurm.survey import Site
+from daskup.node.blanks import blank
+from daskup.node.spec import NodePlan
+from daskup.plan import Endpoints, Placement, plan_node
+from daskup.settings import Settings
+from daskup.settings.hardware import ANY_GPU
+from daskup.targets.slurm import layout
+
+
+class SlurmClaim(dynamic.Resource, module="daskup", name="SlurmClaim"):
+    folder: pulumi.Output[str]
+
+    def __init__(self, name: str, opts: pulumi.ResourceOptions, **properties: Any) -> None:
+        super().__init__(SlurmClaimProvider(), name, {"format": FORMAT, **properties, "folder": None}, opts)
+
+
+class SlurmJob(dynamic.Resource, module="daskup", name="SlurmJob"):
+    job: pulumi.Output[str]
+    run: pulumi.Output[str]
+
+    def __init__(self, name: str, opts: pulumi.ResourceOptions, **properties: Any) -> None:
+        opts = with_secret_outputs(opts, "tls", "head-env", "node-env")
+        super().__init__(
+            SlurmJobProvider(), name, {"format": FORMAT, **properties, "job": None, "run": None}, opts
+        )
+
+
+class SlurmBlueprint:
+    def __init__(self, settings: Settings, site: Site) -> None:
+        options = settings.worker_options.model_copy(update={"interface": site.request.interface})
+        self._settings = settings.model_copy(update={"max_lifetime": site.seconds, "worker_options": options})
+        self._site = site
+        self._gpu = ANY_GPU if site.request.gpus else None
+
+    def describe(self) -> str:
+        site, host = self._site, self._settings.slurm.host
+        each = (
+            f"{site.request.gpus} GPU{'s' * (site.request.gpus > 1)} each" if self._gpu else "pandas on CPU"
+        )
+        where = f"partition {site.request.partition}" if site.request.partition else "the default partition"
+        where += f" at {host}" if host else ""
+        return f"{site.workers} workers on {site.nodes} nodes with {each}, in {where}."
+
+    def deploy(self, request: Request) -> Deployment:
+        section = self._settings.slurm
+        cluster = unique_name(request.name, request.opts, label_length=28)
+        place = f"{section.directory.rstrip('/')}/{cluster}"
+        claim = SlurmClaim(f"{request.name}-claim", request.opts, host=section.host or "", place=place)
+        job = self._job(request, claim) if self._site.workers else None
+        current = claim.folder.apply(lambda folder: f"{folder}/{layout.CURRENT}")
+        scheduler_file = pulumi.Output.concat(current, "/", layout.SCHEDULER_FILE)
+        nothing: pulumi.Output[str] = pulumi.Output.from_input("")
+        locator = {"host": section.host, "folder": claim.folder, "schedulerFile": scheduler_file}
+        return Deployment(
+            scheduler_address=nothing,
+            dashboard_url=nothing,
+            locator=pulumi.Output.from_input(locator),
+            expected=expectations(self._settings, self._site.workers, self._gpu, {}),
+            run=job.run if job else None,
+            outputs={
+                "jobId": job.job if job else nothing,
+                "schedulerFile": scheduler_file,
+                "clientConfig": pulumi.Output.concat(current, "/", layout.CLIENT_CONFIG),
+            },
+        )
+
+    def _job(self, request: Request, claim: SlurmClaim) -> SlurmJob:
+        plans: dict[str, pulumi.Output[str]] = {}
+        for role in ("head", "node"):
+            plan: pulumi.Output[NodePlan] = pulumi.Output.from_input(self._plan(role == "head"))
+            plans |= plan_properties.from_plan(plan, request.late_env, request.has_secrets, f"{role}-")
+        asked = self._site.request.model_dump_json()
+        return SlurmJob(
+            f"{request.name}-job",
+            request.opts,
+            host=self._settings.slurm.host or "",
+            folder=claim.folder,
+            request=pulumi.Output.secret(asked) if request.has_secrets else asked,
+            tls=request.tls_files.apply(lambda files: files_for_node(files, is_head=True)),
+            **plans,
+        )
+
+    def _plan(self, is_head: bool) -> NodePlan:
+        """Nodes are shared, and unknown until the job runs."""
+        placement = Placement(
+            folder=blank("folder"),
+            is_head=is_head,
+            head=Endpoints(*map(blank, ("host", "scheduler_port", "dashboard_port", "ucx_port"))),
+            workers=self._site.request.gpus or 1,
+            cluster_workers=self._site.workers,
+            cores=None,
+            host_memory=None,
+            gpu=self._gpu,
+        )
+        return plan_node(self._settings, placement)

@@ -1,0 +1,149 @@
+"""Waiting in the queue, jobs that end, and starts that fail."""
+
+import re
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.slurm.conftest import ACTIVATE, over_ssh
+from tests.testbeds import daily
+from tests.testbeds.commands import eventually
+
+
+def ours(slurm, states="all"):
+    listed = slurm.admin("squeue", "--noheader", f"--states={states}", "--format=%i %j").stdout.splitlines()
+    return [line.split()[0] for line in listed if " daskup-" in line]
+
+
+@pytest.mark.timeout(900)
+def test_a_queued_job_keeps_its_place_and_ended_ones_are_explained(on_laptop, slurm):
+    stack, earlier = on_laptop, ours(slurm)
+    blocker = slurm.submit("sleep 600", "--nodes=3", "--exclusive", "--time=60")
+    stack.configure(startTimeout="5s", slurm=over_ssh())
+    said = stack.up(expect="failure").output
+    job = stack.outputs()["jobId"]
+    assert re.search(
+        rf"still queued after 5s.*job {job} waits for Resources, and Slurm expects it to start at 2", said
+    )
+    assert slurm.queue()[job] == "PENDING"
+    assert daily.status(stack)["state"] == "queued"
+    assert "The cluster is queued" in stack.smoke(expect=1)["checks"]["scheduler"]["detail"]
+
+    stack.configure(slurm=over_ssh())
+    stack.kill_up_while_it_waits()
+    stack.pulumi("cancel", "--yes")
+    slurm.admin("scancel", blocker)
+    stack.up()
+    assert set(ours(slurm)) - set(earlier) == {job}
+
+    # With the controller down the job is left alone, and still serves.
+    slurm.stop_controller()
+    stack.configure(preflight=False, slurm=over_ssh())
+    assert "The job may well be running, and was left alone" in stack.up(expect="failure").output
+    assert daily.status(stack)["state"] == "running"
+    assert "controller does not answer" in stack.pulumi("destroy", "--yes", "-f", expect="failure").output
+    slurm.start_controller()
+
+    def after(ending):
+        ending(stack.outputs()["jobId"])
+        eventually(lambda: not ours(slurm, "pending,running,completing"), 120)
+        return daily.status(stack)
+
+    assert after(lambda job: slurm.admin("scancel", job))["reason"] == f"its Slurm job {job} was cancelled"
+    assert f"its Slurm job {job} was cancelled" in stack.up().output
+    preempted = after(lambda _: slurm.submit("true", "--partition=urgent", "--nodes=3", "--exclusive"))
+    assert preempted["reason"].endswith("was preempted")
+    stack.up()
+    timed_out = after(lambda job: slurm.scontrol("update", f"JobId={job}", "EndTime=now"))
+    assert (timed_out["cause"], timed_out["reason"].endswith("reached its time limit")) == ("lifetime", True)
+
+
+def test_a_job_that_pulumi_never_heard_of_is_adopted_or_destroyed(on_laptop, slurm):
+    stack = on_laptop
+    slurm.drain()
+    stack.configure(verify=False, slurm=over_ssh())
+
+    def up_and_forget():
+        """Leaves what an `up` does that is killed just after sbatch."""
+        stack.up()
+        job = stack.outputs()["jobId"]
+        urn = re.search(r"urn:\S+::cluster-job", stack.pulumi("stack", "--show-urns").stdout)[0]
+        stack.pulumi("state", "delete", "--yes", urn)
+        (Path(stack.outputs()["schedulerFile"]).parent / "job-id").unlink()
+        return job
+
+    assert [up_and_forget(), up_and_forget()] == [*slurm.queue()] * 2
+    stack.pulumi("destroy", "--yes", "--skip-preview")
+    assert slurm.queue() == {}
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"slurm": {"partition": "nope"}}, "sinfo shows no partition nope.*cpu, gpu, short, urgent"),
+        (
+            {"gpu": "required", "slurm": {"gpusPerNode": 4}},
+            "node configuration is not available.*with 2 a100",
+        ),
+        ({"gpu": "required", "slurm": {"partition": "cpu"}}, "has no node with such GPUs"),
+        ({"workers": 4}, "node configuration is not available.*has 3 nodes"),
+        ({"maxLifetime": "1h", "slurm": {"partition": "short"}}, "partition short allows 30m"),
+    ],
+)
+def test_what_the_site_cannot_give_is_refused_beforehand(on_login, slurm, settings, words):
+    earlier = ours(slurm)
+    on_login.configure(**settings)
+    assert re.search(words, on_login.daskup("up", "--yes", expect=2).output, re.DOTALL)
+    assert set(ours(slurm)) <= set(earlier)
+
+
+def test_the_default_lifetime_yields_to_the_partition(on_login, slurm):
+    on_login.configure(verify=False, slurm={"partition": "short"})
+    assert "partition short allows 30m" in on_login.up().output
+    assert "TimeLimit=00:30:00" in slurm.scontrol("show", "job", on_login.outputs()["jobId"]).stdout
+
+
+@pytest.mark.parametrize(
+    ("host", "words"),
+    [
+        ("cluster-password", "needs an answer from you.*Permission denied"),
+        ("cluster-unknown-key", "needs an answer from you.*Host key verification failed"),
+        ("cluster-refused", "Connection refused"),
+    ],
+)
+def test_a_login_that_cannot_work_fails_at_once(on_laptop, host, words):
+    on_laptop.configure(slurm=over_ssh(host))
+    began = time.monotonic()
+    assert re.search(words, on_laptop.daskup("up", "--yes", expect=2).output)
+    assert time.monotonic() - began < 30
+
+
+@pytest.mark.timeout(900)
+def test_failed_starts_end_the_job_in_the_nodes_own_words(on_laptop, slurm):
+    def failure(section, **settings):
+        on_laptop.configure(slurm=over_ssh(**section), **{"workers": 2, "preflight": False, **settings})
+        began = time.monotonic()
+        said = on_laptop.up(expect="failure").output
+        assert time.monotonic() - began < 90
+        assert slurm.queue() == {}
+        return said
+
+    assert "invalid partition specified: nope" in failure({"partition": "nope"})
+    said = failure({"setup": [ACTIVATE, "true\nmodule load rapids", "true"]})
+    assert "module: command not found" in said
+    assert "Line 3 of daskup:slurm.setup failed with status 127 on n1: module load rapids" in said
+    assert re.search(r"lacks distributed|needs Python 3.11", failure({"setup": []}))
+    assert re.search(r"node n\d has no interface ib7.*one of: eth0, ib0, lo", failure({"interface": "ib7"}))
+
+    # The second node finds a closed port, and a worker of Dask's own would exit with 0.
+    wrong_port = 'sitecustomize=$PWD/site; mkdir "$sitecustomize"; export PYTHONPATH=$sitecustomize'
+    redirect = """
+import os, socket
+if os.environ.get("SLURM_PROCID") == "1":
+    connect = socket.create_connection
+    socket.create_connection = lambda address, *rest: connect(("127.0.0.1", 1), *rest)
+"""
+    write = f"cat >\"$sitecustomize/sitecustomize.py\" <<'END'{redirect}END"
+    said = failure({"setup": [ACTIVATE, wrong_port, write]}, startTimeout="20s")
+    assert re.search(r"node n\d saw [01] of [12] workers joined after 20s", said)
