@@ -79,7 +79,7 @@ class SlurmBlueprint:
     def _job(self, request: Request, claim: SlurmClaim) -> SlurmJob:
         plans: dict[str, pulumi.Output[str]] = {}
         for role in ("head", "node"):
-            plan: pulumi.Output[NodePlan] = pulumi.Output.from_input(self._plan(role == "head"))
+            plan: pulumi.Output[NodePlan] = pulumi.Output.from_input(self.plan(role == "head"))
             plans |= plan_properties.from_plan(plan, request.late_env, request.has_secrets, f"{role}-")
         asked = self._site.request.model_dump_json()
         return SlurmJob(
@@ -92,7 +92,7 @@ class SlurmBlueprint:
             **plans,
         )
 
-    def _plan(self, is_head: bool) -> NodePlan:
+    def plan(self, is_head: bool) -> NodePlan:
         """Nodes are shared, and unknown until the job runs."""
         placement = Placement(
             folder=blank("folder"),

@@ -1,6 +1,5 @@
 """A stack on AWS moves from private state to S3 and KMS, on moto."""
 
-
 import pytest
 import yaml
 

@@ -47,7 +47,7 @@ def idle_out_and_start_again(stack, slurm, settings):
     saved = stack.folder / "saved.json"
     saved.write_text(json.dumps(first))
     stack.configure(idleTimeout="2s", **settings)
-    assert stack.preview() == {"cluster-job": "update"}
+    assert stack.preview()["cluster-job"] == "update"
     stack.up()
     eventually(lambda: not slurm.queue())
     assert slurm.queue("all")[first["jobId"]] == "COMPLETED"

@@ -54,6 +54,7 @@ class Batch:
         digest = hashlib.sha256(json.dumps(wanted, sort_keys=True).encode()).hexdigest()
         seen = self.look_for_certain()
         if seen.job and not seen.state.ending and self.files(layout.DIGEST).get(layout.DIGEST) == digest:
+            self._write(self.current, {layout.JOB_ID: seen.job.id})
             return seen.job.id
         self.stop()
         run = f"{time.strftime('%Y%m%d-%H%M%S', time.gmtime())}-{secrets.token_hex(3)}"
