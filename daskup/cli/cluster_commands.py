@@ -16,6 +16,7 @@ from daskup.client.session import Session, UnreachableError
 from daskup.client.status import read_status
 from daskup.client.stopping import stop_cluster
 from daskup.errors import ClusterError, UsageError
+from daskup.node.spec import node_of
 
 _WATCH_SECONDS = 5
 
@@ -36,6 +37,7 @@ def logs(place: Place, node: str, backlog: int, follow: bool) -> int:
         target = session.target
         source = target.logs()
         nodes = source.nodes()
+        node = node_of(node) if node_of(node) in nodes else node  # As `status` names a worker.
         fitting = [node] if node in nodes else [each for each in nodes if node in each]
         if len(fitting) == 1:
             node = fitting[0]

@@ -22,9 +22,12 @@ def run(
 ) -> int:
     if args and args[0] == "--":
         args = args[1:]
-    elif not any(place):
-        # Passing it on in silence would run the script on a cluster that was not meant.
-        for option in {"--stack", "--outputs"} & {each.partition("=")[0] for each in args}:
+    else:
+        late = {each.partition("=")[0] for each in args}
+        for option in sorted(late & {"--detach", "--fetch", "--folder"}):
+            click.echo(f"note: {option} goes to the script. daskup's own options come before it.", err=True)
+        # Passing it on would run the script on a cluster that was not meant.
+        for option in late & {"--stack", "--outputs"} if not any(place) else ():
             raise UsageError(
                 f"{option} comes after the script. Put it before the script to choose the cluster, or put "
                 "`--` right after the script to hand it on."

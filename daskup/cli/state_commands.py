@@ -26,7 +26,7 @@ def move_state(name: str | None, url: str, secrets_provider: str | None, organiz
     project, stack = require_project(), find_stack(name)
     if not re.match(r"(s3|gs|azblob|https?)://.|file:///", url):
         raise UsageError(
-            f"{url} is not a Pulumi backend. Write s3://BUCKET, gs://BUCKET or https://api.pulumi.com."
+            f"{url} is not a Pulumi backend. Write s3://BUCKET, gs://BUCKET, file:///PATH or a service's URL."
         )
     provider = secrets_provider or ("default" if url.startswith("http") else "passphrase")
     ours = _passphrase(os.environ)

@@ -1,6 +1,7 @@
 """Packs a folder of code for the head."""
 
 import io
+import os
 import zipfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -53,12 +54,14 @@ def _walk(folder: Path, rules: Rules, above: set[Path]) -> Iterator[Path]:
         return
     rules = [*rules, (folder, _spec_in(folder))]
     for path in folder.iterdir():
-        if _ALWAYS_LEFT_OUT.match_file(_as_pattern_sees(path, folder)) or _is_ignored(path, rules):
+        if _ALWAYS_LEFT_OUT.match_file(_as_pattern_sees(path, folder)):
             continue
-        if path.is_file():
+        if path.is_file() and not _is_ignored(path, rules):
             yield path
-        elif path.is_dir() and not any((path / sign).exists() for sign in ("pyvenv.cfg", "conda-meta")):
-            yield from _walk(path, rules, {*above, folder.resolve()})
+        elif path.is_dir() and not any(os.path.lexists(path / sign) for sign in ("pyvenv.cfg", "conda-meta")):
+            yield path  # Even if ignored, as a folder for results often is.
+            if not _is_ignored(path, rules):
+                yield from _walk(path, rules, {*above, folder.resolve()})
 
 
 def _spec_in(folder: Path) -> GitIgnoreSpec:

@@ -11,7 +11,6 @@ from daskup.client import versions
 from daskup.client.locate import Outputs, find_connection
 from daskup.client.session import Session
 from daskup.node.software import installed_versions
-from daskup.record import Connection
 
 _MISSING = object()
 
@@ -19,8 +18,8 @@ _MISSING = object()
 class ClusterClient(Client):
     """Closing it also closes its way to the cluster, and takes back the stack's Dask config."""
 
-    def __init__(self, cleanup: ExitStack, connection: Connection, **options: Any) -> None:
-        self.daskup_connection = connection
+    def __init__(self, cleanup: ExitStack, source: object, **options: Any) -> None:
+        self.daskup_source = source  # For `%%daskup`.
         self._cleanup = cleanup
         super().__init__(**options)  # type: ignore[no-untyped-call]
 
@@ -62,7 +61,7 @@ def connect(
         options = {"direct_to_workers": False, **client_options}
         owned_by_client = ExitStack()
         client = ClusterClient(
-            owned_by_client, connection, address=session.address, security=security, **options
+            owned_by_client, (stack, outputs), address=session.address, security=security, **options
         )
         owned_by_client.push(cleanup.pop_all())
         return client

@@ -29,9 +29,11 @@ class HeadJob:
         self.has_ended = False
         # None after its end too, if the cluster stopped under it.
         self.returncode: int | None = None
+        # Of a notebook's shell: whether a cell had yet to finish before the last read.
+        self.has_cell = False
         self._session = session
         self._sink = sink
-        self._patience = patience
+        self.patience = patience
         self._offsets = dict.fromkeys(STREAMS, 0)
 
     def call(self, handler: str, **arguments: Any) -> dict[str, Any]:
@@ -41,12 +43,12 @@ class HeadJob:
             try:
                 return self._session.call(handler, job=self.id, **arguments)
             except UnreachableError as error:
-                if lost_at is None and self._patience:
+                if lost_at is None and self.patience:
                     log.warning("daskup: %s Job %s goes on there; trying again.", error, self.id)
                 lost_at = lost_at or time.monotonic()
-                if not self._patience:
+                if not self.patience:
                     raise
-                if time.monotonic() - lost_at > self._patience:
+                if time.monotonic() - lost_at > self.patience:
                     raise UnreachableError(
                         f"{error}\nGet back to it with `daskup attach {self.id}`."
                     ) from None
@@ -94,6 +96,7 @@ class HeadJob:
         """Hands the next output to the sink. Returns whether there was any."""
         reply = self.call("read", offsets=self._offsets, wait=wait)
         self.has_ended, self.returncode = reply["ended"], reply["returncode"]
+        self.has_cell = reply["has_cell"]
         for stream in STREAMS:
             if reply[stream]:
                 self._offsets[stream] += len(reply[stream])
@@ -102,7 +105,7 @@ class HeadJob:
 
     def end(self) -> None:
         """Interrupt, so that the script can clean up. Kill if it lingers, or on a second Ctrl-C."""
-        self._patience = 0
+        self.patience = 0
         with suppress(OSError, KeyboardInterrupt):
             self.call("signal", name="SIGINT")
             self.follow(_GRACE_SECONDS)

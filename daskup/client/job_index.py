@@ -14,7 +14,7 @@ from daskup.node.jobs import CHUNK_BYTES
 @dataclass(frozen=True)
 class Listed:
     record: JobRecord
-    # running, done, failed, interrupted (by the cluster's stop), or unknown (no scheduler answers)
+    # running, done, failed, cancelled, interrupted (by the cluster's stop), or unknown (no scheduler answers)
     state: str
     # Whether the scheduler has it. If not, only its output may be left.
     is_on_head: bool
@@ -98,4 +98,7 @@ def _kept(
 
 
 def _outcome(record: JobRecord, unfinished: str) -> str:
-    return {None: unfinished, 0: "done"}.get(record.returncode, "failed")
+    ended_on_request = "done" if record.kind == NOTEBOOK else "cancelled"
+    return {None: unfinished, 0: "done"}.get(
+        record.returncode, ended_on_request if record.cancelled else "failed"
+    )

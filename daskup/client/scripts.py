@@ -72,7 +72,7 @@ class Job:
 
     @property
     def state(self) -> str:
-        """running, done, failed, interrupted (by the cluster's stop), or unknown (no scheduler answers)."""
+        """running, done, failed, cancelled, interrupted (by a stop), or unknown (no scheduler answers)."""
         with Session(self._connection) as session:
             return find_job(session, self.id).state
 

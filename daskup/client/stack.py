@@ -69,6 +69,11 @@ class Stack:
         raise self._unreadable(answer)
 
     def outputs(self) -> dict[str, Any]:
+        if self._is_missing_from_private_state() and "/" in self.name:
+            raise UsageError(
+                f"Your private state has no stack {self.name}, and you are logged in to no backend. Run "
+                "`pulumi login URL` for your team's, or use an outputs file."
+            )
         if self._is_missing_from_private_state():
             raise UsageError(
                 f"There is no stack {self.name}. Create it with `daskup up --stack {self.name}`."

@@ -1,5 +1,6 @@
 """Runs a plan: starts Dask, watches it, keeps the time limits and records why it stopped."""
 
+import json
 import logging
 import os
 import signal
@@ -109,6 +110,8 @@ class Agent:
 
     def _requested_ending(self, status: dict[str, Any] | None) -> Ending | None:
         if self._signal:
+            with suppress(OSError, TypeError, ValueError):
+                return Ending(**json.loads(self._folder.stop_reason.read_bytes()))
             return Ending("requested", f"node {self._node} was told to stop ({self._signal.name})")
         return Ending(**status["ending"]) if status and status["ending"] else None
 

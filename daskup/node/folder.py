@@ -39,6 +39,11 @@ class NodeFolder:
         return self.path / "state.json"
 
     @property
+    def stop_reason(self) -> Path:
+        """Whoever signals the agent may leave an `Ending` here first."""
+        return self.path / "stop-reason.json"
+
+    @property
     def dask_config(self) -> Path:
         return self.path / "dask.yaml"
 

@@ -4,7 +4,7 @@ import json
 import os
 import re
 import zipfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path, PurePosixPath
 
@@ -30,6 +30,8 @@ class JobRecord:
     returncode: int | None = None
     # Whether anyone has read its output to the end.
     collected: bool = False
+    # Whether someone asked for its end.
+    cancelled: bool = False
 
     @classmethod
     def from_json(cls, text: bytes) -> "JobRecord":
@@ -79,22 +81,17 @@ class JobFolder:
     def note_what_was_sent(self) -> None:
         write_private(self._sent, json.dumps(dict(_versions(self.files, self.files))))
 
-    def results(self) -> dict[str, int]:
-        """The sizes of the files that the job made or changed in its own folder."""
+    def unchanged(self) -> list[str]:
+        """The files in its own folder that are still as they were sent."""
         sent = json.loads(self._sent.read_bytes())
-        return {name: seen[0] for name, seen in _versions(self.files, self.files) if seen != sent.get(name)}
+        return [name for name, seen in _versions(self.files, self.files) if seen == sent.get(name)]
 
 
-def matching_files(folder: Path, patterns: Sequence[str]) -> dict[str, int]:
-    """Each pattern names a file, a folder, or several with wildcards."""
-    found: dict[str, int] = {}
-    for pattern in patterns:
-        named = inside(folder, pattern)
-        matches = [named] if named.exists() else list(folder.glob(pattern))
-        if not matches:
-            raise ValueError(f"the job has no file {pattern}")
-        found |= {name: seen[0] for match in matches for name, seen in _versions(folder, match)}
-    return found
+def matching_files(folder: Path, pattern: str) -> list[str] | None:
+    """The pattern names a file, a folder, or several with wildcards. None if there is no such thing."""
+    named = inside(folder, pattern)
+    matches = [named] if named.exists() else list(folder.glob(pattern))
+    return [name for match in matches for name, _ in _versions(folder, match)] if matches else None
 
 
 def _versions(root: Path, start: Path) -> Iterator[tuple[str, list[int]]]:

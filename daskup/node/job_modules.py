@@ -38,6 +38,19 @@ def _withdraw(folder: Path) -> None:
     sys.path[:] = [each for each in sys.path if not f"{each}/".startswith(prefix)]
 
 
+def _checksums(archive: bytes, roots: Sequence[str], script: str) -> dict[str, int]:
+    """Of the modules, by their paths from where they are imported."""
+    members = zipfile.ZipFile(io.BytesIO(archive)).infolist()
+    return {
+        str(path.relative_to(root)): member.CRC
+        for root in reversed(roots)
+        for member in members
+        if (path := Path(member.filename)).suffix == ".py"
+        and path.is_relative_to(root)
+        and path != Path(script)
+    }
+
+
 class _Modules(WorkerPlugin):
     def __init__(self, archive: bytes, roots: Sequence[str]) -> None:
         self._archive = archive
@@ -59,9 +72,12 @@ class JobModules:
         self._scheduler = scheduler
         self._spool = spool
         self._removals: set[asyncio.Task[object]] = set()
+        self._checksums: dict[str, dict[str, int]] = {}
         cloudpickle.register_pickle_by_value(sys.modules[__name__])
 
-    async def add(self, job: str, archive: bytes, roots: Sequence[str]) -> None:
+    async def add(self, job: str, archive: bytes, script: str) -> None:
+        roots = [str(Path(script).parent), "."]
+        self._claim_names(job, _checksums(archive, roots, script))
         # The last job's modules may have the same names. A worker that is stuck fails below.
         if self._removals:
             await asyncio.wait(self._removals, timeout=_WORKER_SECONDS)
@@ -76,7 +92,18 @@ class JobModules:
             self.remove(job)
             raise OSError(f"not every worker took the folder: {str(error) or 'one gave no answer'}") from None
 
+    def _claim_names(self, job: str, ours: dict[str, int]) -> None:
+        """A worker has one module of each name, so this job would silently run the other's."""
+        for other, theirs in self._checksums.items():
+            if clash := next((name for name in ours if theirs.get(name, ours[name]) != ours[name]), None):
+                raise ValueError(
+                    f"job {other} still runs with another {clash}, and workers hold only one. Wait for it, "
+                    f"or end it with `daskup cancel {other}`."
+                )
+        self._checksums[job] = ours
+
     def remove(self, job: str) -> None:
+        self._checksums.pop(job, None)
         if f"daskup-{job}" in self._scheduler.worker_plugins:
             _withdraw(self._spool / job / "files")
             removal = asyncio.create_task(self._scheduler.unregister_worker_plugin(None, f"daskup-{job}"))

@@ -35,7 +35,7 @@ Reply = dict[str, Any]
 class Importers(Protocol):
     """The processes that must be able to import a job's modules."""
 
-    async def add(self, job: str, archive: bytes, roots: Sequence[str]) -> None: ...
+    async def add(self, job: str, archive: bytes, script: str) -> None: ...
 
     def remove(self, job: str) -> None: ...
 
@@ -92,7 +92,7 @@ class Jobs:
             path, env = inside(folder.files, script), dict(self._env)
             if folder.archive.exists():
                 archive = await asyncio.to_thread(folder.unpack)
-                await self._importers.add(job, archive, [str(Path(script).parent), "."])
+                await self._importers.add(job, archive, script)
                 env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder.files), env.get("PYTHONPATH")]))
             try:
                 if not path.is_file():
@@ -129,20 +129,24 @@ class Jobs:
         while True:
             self.reap()
             record, ended = self._record(job), job not in self._running
+            has_cell = folder.cell.exists()
             chunks = dict.fromkeys(STREAMS, b"")
             with suppress(FileNotFoundError):
                 chunks = {stream: _chunk(folder.path / stream, offsets[stream]) for stream in STREAMS}
             if any(chunks.values()) or (not ended and time.monotonic() > deadline):
-                return {**chunks, "ended": False, "returncode": None}
+                return {**chunks, "ended": False, "returncode": None, "has_cell": has_cell}
             if ended:
                 self._collect(record)
-                return {**chunks, "ended": True, "returncode": record.returncode}
+                return {**chunks, "ended": True, "returncode": record.returncode, "has_cell": False}
             await asyncio.sleep(0.02)
 
-    def signal(self, job: str, name: str) -> Reply:
+    async def signal(self, job: str, name: str) -> Reply:
         """By name, since the numbers differ between systems."""
-        self._record(job)
+        async with self._starting[job]:  # Or a job that is still starting would get away.
+            self._record(job)
         if running := self._running.get(job):
+            if running.record.kind != NOTEBOOK or name == "SIGKILL":
+                running.record = replace(running.record, cancelled=True)
             signal_group(running.process.pid, signal.Signals[name])
         return {}
 
@@ -162,11 +166,13 @@ class Jobs:
         return {"jobs": await asyncio.to_thread(read), "running": running}
 
     async def list_files(self, job: str, patterns: Sequence[str]) -> Reply:
-        """With no patterns, what the job wrote."""
-        if patterns:
-            return {"files": await asyncio.to_thread(matching_files, self._working_folder(job), patterns)}
-        self._record(job)
-        return {"files": await asyncio.to_thread(self._folder(job).results)}
+        folder, is_own = self._working_folder(job), not self._record(job).cwd
+
+        def look() -> Reply:
+            matches = {pattern: matching_files(folder, pattern) for pattern in patterns}
+            return {"matches": matches, "unchanged": self._folder(job).unchanged() if is_own else []}
+
+        return await asyncio.to_thread(look)
 
     async def read_file(self, job: str, name: str, offset: int) -> Reply:
         self.activity += 1

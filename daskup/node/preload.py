@@ -123,6 +123,8 @@ def _with_plain_errors(handler: Callable[..., Reply | Awaitable[Reply]]) -> Call
         try:
             reply = handler(**arguments)
             return await reply if inspect.isawaitable(reply) else reply
+        except ValueError as error:
+            return {"error": str(error)}
         except Exception as error:
             return {"error": f"{type(error).__name__}: {error}"}
 

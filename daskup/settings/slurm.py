@@ -13,7 +13,7 @@ from daskup.settings.values import BadValueError, Flag, matching, parse_size, pa
 _SETTING_OF_OPTION = {
     **{name: f"daskup:slurm.{name}" for name in ("partition", "account", "qos", "constraint", "reservation")},
     **dict.fromkeys(("nodes", "ntasks", "ntasks-per-node", "ntasks-per-gpu"), "daskup:workers"),
-    **dict.fromkeys(("gres", "gpus", "gpus-per-node", "gpus-per-task"), "daskup:slurm.gpusPerNode"),
+    **dict.fromkeys(("gpus", "gpus-per-node", "gpus-per-task"), "daskup:slurm.gpusPerNode"),
     "cpus-per-task": "daskup:slurm.cpus",
     "mem": "daskup:slurm.memory",
     "time": "daskup:maxLifetime",
@@ -61,8 +61,10 @@ def _parse_directive(text: str) -> str:
     if not match:
         raise BadValueError(f"{text!r} is not one long option of sbatch", "write it like --mail-type=END")
     name, argument = match[1], match[2]
+    if name == "gres" and "gpu" in (argument or "gpu"):
+        name = "gpus"
     if name in _SETTING_OF_OPTION:
-        raise BadValueError(f"--{name} has a setting of its own", f"use {_SETTING_OF_OPTION[name]}")
+        raise BadValueError(f"{text.strip()} has a setting of its own", f"use {_SETTING_OF_OPTION[name]}")
     if any(each.startswith(name) for each in _OWN_OPTIONS):  # sbatch takes abbreviations.
         raise BadValueError(f"--{name} would keep daskup from following the job", "remove it")
     if argument and len(argument) > 1 and argument[0] == argument[-1] in "'\"":

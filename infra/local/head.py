@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pulumi
@@ -53,7 +54,8 @@ class LocalBlueprint:
         versions = installed_versions()
         properties = {
             "folder": claim.folder,
-            "python": sys.executable,
+            # Projects link to their environment, and another checkout's link is no other Python.
+            "python": str(Path(sys.executable).parent.resolve() / Path(sys.executable).name),
             "software": versions,
             "tls": request.tls_files.apply(lambda files: files_for_node(files, is_head=True)),
             **plan_properties.from_plan(plan, request.late_env, request.has_secrets),

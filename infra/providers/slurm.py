@@ -45,25 +45,23 @@ class Job(Provider):
 
     _NEEDS_RESTART = (
         "folder",
-        "request",
+        "shape",
         "tls",
         *(f"{role}-{part}" for role in _ROLES for part in plan_properties.FIXED_WHILE_RUNNING),
     )
 
     @plain_errors
     def create(self, props: Properties) -> CreateResult:
-        job = _batch(props).start(
-            JobRequest.model_validate_json(props["request"]), _plans(props), props["tls"]
-        )
-        return CreateResult(job, props | {"job": job, "run": secrets.token_hex(4)})
+        return CreateResult(secrets.token_hex(4), _submit(props))
 
     @plain_errors
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
         changed = changed_keys(_olds, _news, set(_news) - {"job", "run"})
-        if _news["folder"] == UNKNOWN:  # Only a preview of a changed claim, which may well keep it.
-            changed.remove("folder")
+        # A replacement would cancel through the old host, which may be gone. Previews lack the folder.
+        if "host" in changed and _news["folder"] in (UNKNOWN, _olds["folder"]):
+            return DiffResult(changes=True)
         replaces = [key for key in changed if key in self._NEEDS_RESTART]
-        if "folder" not in changed and _news["folder"] != UNKNOWN:
+        if "folder" not in changed:
             state = _batch(_news).look_for_certain().state
             if may_stay_stopped(state) and not changed:
                 return DiffResult(changes=False)
@@ -74,7 +72,10 @@ class Job(Provider):
 
     @plain_errors
     def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
-        _batch(_news).change(_plans(_news))
+        batch = _batch(_news)
+        if changed_keys(_olds, _news, self._NEEDS_RESTART) or batch.look_for_certain().state.ending:
+            return UpdateResult(_submit(_news))
+        batch.change(_plans(_news))
         has_new_workers = changed_keys(_olds, _news, (f"{role}-workers" for role in _ROLES))
         run = secrets.token_hex(4) if has_new_workers else _olds["run"]
         return UpdateResult(_news | {"job": _olds["job"], "run": run})
@@ -82,6 +83,11 @@ class Job(Provider):
     @plain_errors
     def delete(self, _id: str, _props: Properties) -> None:
         _batch(_props).stop()
+
+
+def _submit(props: Properties) -> Properties:
+    job = _batch(props).start(JobRequest.model_validate_json(props["request"]), _plans(props), props["tls"])
+    return props | {"job": job, "run": secrets.token_hex(4)}
 
 
 def _login(props: Properties) -> Login:

@@ -1,5 +1,6 @@
 """Puts a cluster on Slurm together: a claim on a folder and a job's name, and the job."""
 
+import hashlib
 from typing import Any
 
 import pulumi
@@ -17,6 +18,7 @@ from daskup.plan import Endpoints, Placement, plan_node
 from daskup.settings import Settings
 from daskup.settings.hardware import ANY_GPU
 from daskup.targets.slurm import layout
+from daskup.targets.slurm.request import job_request
 
 
 class SlurmClaim(dynamic.Resource, module="daskup", name="SlurmClaim"):
@@ -39,6 +41,9 @@ class SlurmJob(dynamic.Resource, module="daskup", name="SlurmJob"):
 
 class SlurmBlueprint:
     def __init__(self, settings: Settings, site: Site) -> None:
+        # What needs a new job when it changes. The partition's own time limit does not.
+        gpus, interface = site.request.gpus, site.request.interface
+        self._shape = job_request(settings.slurm, site.nodes, gpus, settings.lifetime_seconds, interface)
         options = settings.worker_options.model_copy(update={"interface": site.request.interface})
         self._settings = settings.model_copy(update={"max_lifetime": site.seconds, "worker_options": options})
         self._site = site
@@ -88,6 +93,7 @@ class SlurmBlueprint:
             host=self._settings.slurm.host or "",
             folder=claim.folder,
             request=pulumi.Output.secret(asked) if request.has_secrets else asked,
+            shape=hashlib.sha256(self._shape.model_dump_json().encode()).hexdigest()[:16],
             tls=request.tls_files.apply(lambda files: files_for_node(files, is_head=True)),
             **plans,
         )

@@ -1,11 +1,9 @@
 """Sizes the job, and holds it against the site before anything is submitted."""
 
 import math
-import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib.util import find_spec
-from pathlib import Path
 
 from daskup.errors import ClusterError, Problem
 from daskup.node.clocks import format_duration
@@ -17,6 +15,7 @@ from daskup.targets.slurm.batch import refusal
 from daskup.targets.slurm.login import Login, LoginError
 from daskup.targets.slurm.queue import Partition
 from daskup.targets.slurm.request import JobRequest, chosen, fitting_nodes, job_request
+from daskup.targets.slurm.tunnel import forwarding_refusal
 
 _PARTITION = slurm_path("partition")
 
@@ -31,133 +30,116 @@ class Site:
 
 
 def survey(settings: Settings, findings: Findings) -> Site | None:
-    section, on_gpu = settings.slurm, settings.gpu_mode != "none"
     if findings.problems:  # The site would only be asked about a job that was not meant.
         return None
-    if not on_gpu:
-        findings.warnings += unused_on_cpu(settings.worker_options)
-    needs_site = settings.preflight or (on_gpu and not section.gpus_per_node)
-    if settings.workers == 0 or not needs_site:
-        return _size(settings, [], findings)
-    login = Login(section.host)
-    try:
-        everything = queue.partitions(login)
-        if not (partitions := _named(everything, section.partition, findings)):
+    return _Survey(settings, findings).run()
+
+
+class _Survey:
+    def __init__(self, settings: Settings, findings: Findings) -> None:
+        self._settings = settings
+        self._section = settings.slurm
+        self._findings = findings
+        self._warn = findings.warnings.append
+        self._on_gpu = settings.gpu_mode != "none"
+        self._needs_gpu_count = self._on_gpu and not self._section.gpus_per_node
+        self._partitions: Sequence[Partition] = []
+
+    def run(self) -> Site | None:
+        if not self._on_gpu:
+            self._findings.warnings += unused_on_cpu(self._settings.worker_options)
+        if self._settings.workers == 0 or not (self._settings.preflight or self._needs_gpu_count):
+            return self._size()
+        try:
+            return self._ask(Login(self._section.host))
+        except LoginError as error:
+            fix = "make `ssh HOST bash -lc sinfo` work with no prompt" if self._section.host else "set it"
+            self._refuse(slurm_path("host"), str(error), fix)
+        except ClusterError as error:
+            self._refuse("daskup:slurm", str(error), "try again later; a job that runs is left alone")
+        return None
+
+    def _ask(self, login: Login) -> Site | None:
+        everything, name = queue.partitions(login), self._section.partition
+        self._partitions = chosen(everything, name)
+        site = None if self._needs_gpu_count and not self._partitions else self._size()
+        # sinfo hides cloud nodes that are off, and some sites pick the partition themselves.
+        if not self._partitions and (not site or refusal(login, site.request.options)):
+            what = f"sinfo shows no partition {name}" if name else "is not set, and the site has no default"
+            known = ", ".join(sorted(each.name for each in everything))
+            hidden = "; if sinfo does not show yours, set gpusPerNode" * self._needs_gpu_count
+            self._refuse(_PARTITION, what, f"write one of: {known}{hidden}")
             return None
-        site = _size(settings, partitions, findings)
-        if site and settings.preflight:
-            _check(login, settings, site, partitions, findings)
+        if site and self._settings.preflight:
+            self._check_job(login, site)
+            self._check_surroundings(login, site.request)
         return site
-    except LoginError as error:
-        findings.add(
-            [
-                Problem(
-                    slurm_path("host"),
-                    str(error),
-                    "make `ssh HOST bash -lc sinfo` work with no prompt"
-                    if section.host
-                    else "set it, or run on the login node",
+
+    def _size(self) -> Site | None:
+        section, wanted = self._section, self._settings.workers
+        gpus = (section.gpus_per_node or 1) if self._on_gpu else 0
+        if self._needs_gpu_count and self._partitions:
+            nodes = fitting_nodes(self._partitions, section.constraint, section.gpu_type, 1)
+            if not nodes:
+                fix = (
+                    "change it, gpuType or constraint; or set gpusPerNode if the site moves such jobs itself"
                 )
-            ]
-        )
-    except ClusterError as error:
-        findings.add([Problem("daskup:slurm", str(error), "try again later; a job that runs is left alone")])
-    return None
+                self._refuse(_PARTITION, f"has no node with such GPUs; {self._offer()}", fix)
+                return None
+            most = min(node.gpu_count(section.gpu_type) for node in nodes)
+            # Every node of a job gets the same number.
+            gpus = max(count for count in range(1, most + 1) if not (wanted or most) % count)
+        workers = (gpus or 1) if wanted is None else wanted
+        count, seconds = workers // (gpus or 1), self._seconds()
+        interface = section.interface or self._settings.worker_options.interface
+        return Site(count, workers, seconds, job_request(section, count, gpus, seconds, interface))
 
-
-def _named(everything: Sequence[Partition], names: str | None, findings: Findings) -> list[Partition]:
-    known = [each.name for each in everything]
-    unknown = [name for name in (names.split(",") if names else []) if name not in known]
-    if unknown or not chosen(everything, names):
-        what = (
-            f"sinfo shows no partition {unknown[0]}" if unknown else "is not set, and the site has no default"
-        )
-        findings.add([Problem(_PARTITION, what, f"write one of: {', '.join(sorted(known))}")])
-        return []
-    return chosen(everything, names)
-
-
-def _size(settings: Settings, partitions: Sequence[Partition], findings: Findings) -> Site | None:
-    section = settings.slurm
-    gpus = 0 if settings.gpu_mode == "none" else section.gpus_per_node or 1
-    if gpus and partitions:
-        counts = [
-            node.gpu_count(section.gpu_type)
-            for node in fitting_nodes(partitions, section.constraint, section.gpu_type, gpus)
-        ]
-        if not counts and not section.gpus_per_node:
-            findings.add(
-                [
-                    Problem(
-                        _PARTITION,
-                        f"has no node with such GPUs; {_offer(partitions)}",
-                        "change it, gpuType or constraint, or set daskup:gpu to none",
-                    )
-                ]
-            )
-            return None
-        if not section.gpus_per_node:  # Every node of a job gets the same number.
-            workers = settings.workers or min(counts)
-            gpus = max(count for count in range(1, min(counts) + 1) if not workers % count)
-    workers = (gpus or 1) if settings.workers is None else settings.workers
-    seconds = _seconds(settings, partitions, findings)
-    interface = section.interface or settings.worker_options.interface
-    python_folder = None if section.host else str(Path(sys.executable).parent)
-    nodes = workers // (gpus or 1)
-    return Site(nodes, workers, seconds, job_request(section, nodes, gpus, seconds, interface, python_folder))
-
-
-def _seconds(settings: Settings, partitions: Sequence[Partition], findings: Findings) -> float:
-    wanted = settings.lifetime_seconds
-    most = max((each.most_seconds or math.inf for each in partitions), default=math.inf)
-    if wanted <= most:
+    def _seconds(self) -> float:
+        wanted = self._settings.lifetime_seconds
+        most = max((each.most_seconds or math.inf for each in self._partitions), default=math.inf)
+        if wanted <= most:
+            return wanted
+        limit = f"partition {self._partitions[0].name} allows {format_duration(most)}"
+        if self._settings.max_lifetime is None:
+            self._warn(f"The {limit}, so the cluster ends after that.")
+            return most
+        if self._section.qos or self._section.reservation:
+            self._warn(f"The {limit}. The job will not start unless its QOS or reservation lifts that.")
+        elif self._settings.preflight:
+            fix = f"write at most {format_duration(most)}, or change {_PARTITION}"
+            self._refuse("daskup:maxLifetime", f"is too long: {limit}", fix)
         return wanted
-    limit = f"partition {partitions[0].name} allows {format_duration(most)}"
-    if settings.max_lifetime is None:
-        findings.warnings.append(f"The {limit}, so the cluster ends after that.")
-        return most
-    if settings.slurm.qos or settings.slurm.reservation:
-        findings.warnings.append(
-            f"The {limit}. The job will not start unless its QOS or reservation lifts that."
-        )
-    elif settings.preflight:
-        findings.add(
-            [
-                Problem(
-                    "daskup:maxLifetime",
-                    f"is too long: {limit}",
-                    f"write at most {format_duration(most)}, or change {_PARTITION}",
+
+    def _check_job(self, login: Login, site: Site) -> None:
+        section, request = self._section, site.request
+        fitting = fitting_nodes(self._partitions, section.constraint, section.gpu_type, request.gpus)
+        if not (said := refusal(login, request.options)):
+            if not (fitting or section.cpus or section.exclusive):
+                self._warn(
+                    "The job gets the site's default CPUs and memory. Set daskup:slurm.cpus and memory."
                 )
-            ]
-        )
-    return wanted
+        # The stack's own job may be the one that uses up the user's allowance.
+        elif "MaxSubmit" in said or sum(node.is_usable for node in fitting) < site.nodes <= len(fitting):
+            self._warn(f"Slurm could not start such a job at present: {said}")
+        else:
+            fix = f"change what is asked for, which is `{' '.join(request.options)}`; {self._offer()}"
+            self._refuse("daskup:slurm", f"Slurm refuses the job: {said}", fix)
 
+    def _check_surroundings(self, login: Login, request: JobRequest) -> None:
+        if login.host:
+            if said := forwarding_refusal(login):
+                self._warn(
+                    f"{login.host} may not allow tunnels, and `up` then fails after its queueing: {said}"
+                )
+        elif request.gpus and not (request.setup or find_spec("dask_cuda")):
+            what = "is empty, and the environment that daskup runs in has no RAPIDS"
+            self._refuse(slurm_path("setup"), what, "activate one that has, or install daskup's gpu extra")
 
-def _check(
-    login: Login, settings: Settings, site: Site, partitions: Sequence[Partition], findings: Findings
-) -> None:
-    section, request = settings.slurm, site.request
-    if request.gpus and not (section.host or section.setup or find_spec("dask_cuda")):
-        what = "is empty, and the environment that daskup runs in has no RAPIDS"
-        findings.add(
-            [Problem(slurm_path("setup"), what, "activate one that has, or install daskup's gpu extra")]
-        )
-    if not (said := refusal(login, request.options)):
-        return
-    fitting = fitting_nodes(partitions, section.constraint, section.gpu_type, request.gpus)
-    are_nodes_down = sum(node.is_usable for node in fitting) < site.nodes <= len(fitting)
-    # The stack's own job may be the one that uses up the user's allowance.
-    if are_nodes_down or "MaxSubmit" in said:
-        findings.warnings.append(f"Slurm could not start such a job at present: {said}")
-        return
-    asked = " ".join(request.options)
-    fix = f"change what is asked for, which is `{asked}`; {_offer(partitions)}"
-    findings.add([Problem("daskup:slurm", f"Slurm refuses the job: {said}", fix)])
+    def _offer(self) -> str:
+        nodes = fitting_nodes(self._partitions, None, None, 0)
+        kinds = sorted({f"{count} {kind or 'GPUs'}" for node in nodes for kind, count in node.gpus.items()})
+        count = f"{len(nodes)} node{'s' * (len(nodes) != 1)}"
+        return f"the partition has {count}, with {' or '.join(kinds) or 'no GPU'}"
 
-
-def _offer(partitions: Sequence[Partition]) -> str:
-    nodes = fitting_nodes(partitions, None, None, 0)
-    kinds = sorted({f"{count} {kind or 'GPUs'}" for node in nodes for kind, count in node.gpus.items()})
-    return (
-        f"the partition has {len(nodes)} node{'s' * (len(nodes) != 1)}, with {' or '.join(kinds) or 'no GPU'}"
-    )
+    def _refuse(self, path: str, what: str, fix: str) -> None:
+        self._findings.add([Problem(path, what, fix)])

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from contextlib import closing
 
 import pytest
 
@@ -11,6 +12,7 @@ from daskup.settings.hardware import GpuModel
 from tests.testbeds import daily
 from tests.testbeds.commands import DASKUP, eventually, execute
 from tests.testbeds.gpus import T4_MEMORY, gpu, pretend
+from tests.testbeds.notebooks import Kernel
 
 
 def test_a_day_with_a_stack(project):
@@ -21,6 +23,7 @@ def test_a_day_with_a_stack(project):
     assert 7100 < fresh["lifetimeSecondsLeft"] <= 7200
     assert (fresh["costSoFar"], fresh["stillBilling"]) == (None, None)
     assert project.daskup("dashboard").stdout.strip() == project.outputs()["dashboardUrl"]
+    assert "workers   | " in project.daskup("logs", "head.cpu-0").stdout
     assert "These do: head" in project.daskup("logs", "other", expect=2).stderr
 
     unread = daily.use_and_stop(project, workers=2)
@@ -39,6 +42,17 @@ def test_a_day_with_a_stack(project):
     assert "scheduler | " in project.daskup("logs").stdout
     project.daskup("stop")
     assert not node_processes(project.node.path)
+
+
+def test_a_notebook_finds_a_stack_that_was_made_anew(project):
+    project.configure(workers=0)
+    project.up()
+    with closing(Kernel(project.folder, project.env)) as kernel:
+        assert kernel.run("%%daskup\nold = 1") == {}
+        project.daskup("down", "--yes")
+        project.up()
+        assert "its stack was destroyed" in kernel.run("%%daskup\nold")["error"][1]
+        assert kernel.run("%%daskup\nold")["error"][0] == "NameError"
 
 
 def on(cluster, *arguments, **options):

@@ -20,19 +20,19 @@ def settings_in(stack_file):
     return {key.removeprefix("daskup:"): value for key, value in config.items() if key.startswith("daskup:")}
 
 
-@pytest.mark.parametrize("target", ["local", "aws", "gke", "kubernetes"])
+@pytest.mark.parametrize("target", ["local", "aws", "gke", "kubernetes", "slurm"])
 def test_the_commented_settings_are_valid(empty_project, target):
     empty_project.daskup("init", ".", "--target", target)
     raw = settings_in(re.sub(r"(?m)^( +)# (daskup:|  |\w+: )", r"\1\2", empty_project.stack_file.read_text()))
     assert (raw["target"], len(raw) > 4) == (target, True)
     assert parse_settings(raw)[1].problems == []
     requirements = (empty_project.folder / "requirements.txt").read_text()
-    assert requirements.endswith(f"[{target}]\n") is (target != "local")
+    assert requirements.endswith(f"[{target}]\n") is (target not in ("local", "slurm"))
 
 
-@pytest.mark.parametrize("target", ["aws", "gke", "kubernetes"])
+@pytest.mark.parametrize("target", ["aws", "gke", "kubernetes", "slurm"])
 def test_the_example_stacks_are_valid(target):
-    example = ROOT / "examples" / target / "Pulumi.team.yaml"
+    (example,) = (ROOT / "examples" / target).glob("Pulumi.*.yaml")
     assert parse_settings(settings_in(example.read_text()))[1].problems == []
 
 

@@ -51,10 +51,14 @@ def test_a_running_stack_moves_and_a_colleague_finds_it(private, tmp_path):
         "import daskup; print(daskup.connect('organization/analytics/dev').submit(sum, [1, 2]).result())"
     )
     anywhere = {"cwd": tmp_path, "env": colleague | {"PULUMI_BACKEND_URL": url}}
+    assert (
+        "`pulumi login URL`"
+        in private.execute(sys.executable, "-c", program, env=colleague, cwd=tmp_path, expect=1).stderr
+    )
     assert private.execute(sys.executable, "-c", program, **anywhere).stdout == "3\n"
     clone = {"cwd": shutil.copytree(private.folder, tmp_path / "clone", symlinks=True), "env": colleague}
     assert private.pulumi("config", "get", "-s", "dev", "analytics:token", **clone).stdout == "hunter2\n"
-    private.pulumi("up", "-s", "dev", "--yes", "--expect-no-changes", env=colleague)
+    private.pulumi("up", "-s", "dev", "--yes", "--expect-no-changes", **clone)
     assert private.pids("dask_scheduler") == scheduler
 
     private.daskup("down", "--yes", env=KEY)

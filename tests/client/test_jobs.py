@@ -66,12 +66,13 @@ print(NAME, dask.bag.range(4, 2).map(price).compute(), open("shop/rate.txt").rea
 def test_a_folder_leaves_out_what_git_and_its_user_ignore(write, tmp_path):
     ignored = [".env", "a.csv", "sub/b.tmp", ".git/config", "env/pyvenv.cfg", "__pycache__/a.pyc", "data/x"]
     sent = [".daskupignore", "job.csv", "keep.csv", "sub/.gitignore", "sub/it's é.py", "x.tmp"]
+    folders = ["data/", "sub/", "sub/loop/"]
     write({f"repo/code/{name}": "" for name in ignored + sent if name != ".git/config"})
     write({"repo/.git/config": "", "repo/.gitignore": ".env\n*.csv", "repo/code/sub/.gitignore": "*.tmp"})
     write({"repo/code/.daskupignore": "data/\n!keep.csv"})
     code = tmp_path / "repo/code"
     (code / "sub/loop").symlink_to(code)
-    assert zipfile.ZipFile(io.BytesIO(pack_folder(code, code / "job.csv"))).namelist() == sent
+    assert {*zipfile.ZipFile(io.BytesIO(pack_folder(code, code / "job.csv"))).namelist()} == {*sent, *folders}
     assert not [
         name
         for name in zipfile.ZipFile(io.BytesIO(pack_folder(code.parent, code / "job.csv"))).namelist()
@@ -121,7 +122,7 @@ def test_cancel_kills_a_script_that_ignores_the_interrupt(cluster, write):
     assert daskup.job(outputs=cluster.outputs).state == "running"
     job.cancel()
     assert job.wait() == daskup.RunResult(-signal.SIGKILL, "one\n", "")
-    assert daskup.jobs(outputs=cluster.outputs)[0].id == job.id
+    assert (daskup.jobs(outputs=cluster.outputs)[0].id, job.state) == (job.id, "cancelled")
 
 
 @pytest.mark.parametrize("number", [signal.SIGHUP, signal.SIGKILL])
@@ -191,6 +192,57 @@ print(hashlib.sha256(data).hexdigest())
     ]
     with pytest.raises(daskup.ClusterError, match=r"has no file absent\.csv"):
         job.fetch("absent.csv")
+
+
+def test_fetching_keeps_later_edits_and_goes_on_past_a_wrong_name(cluster, write, tmp_path):
+    write(
+        {
+            "job.py": "open('results/new', 'w').close()",
+            "notes.txt": "sent",
+            "results/old": "",
+            ".gitignore": "results",
+        }
+    )
+    job = daskup.submit("job.py", folder=".", outputs=cluster.outputs)
+    assert job.wait().returncode == 0
+    write({"notes.txt": "edited"})
+    with pytest.raises(daskup.ClusterError, match=f"Job {job.id} has no file typo. The rest was fetched"):
+        job.fetch("typo", ".")
+    assert ((tmp_path / "notes.txt").read_text(), (tmp_path / "results/new").exists()) == ("edited", True)
+
+
+def test_a_job_never_runs_another_jobs_version_of_a_module(cluster, write):
+    write({"job.py": WAITING, "lib/rates.py": "RATE = 1"})
+    first = daskup.submit("job.py", ["never"], folder=".", outputs=cluster.outputs)
+    write({"job.py": "print('edited')"})
+    assert daskup.run("job.py", folder=".", outputs=cluster.outputs).stdout == "edited\n"
+    write({"lib/rates.py": "RATE = 2"})
+    with pytest.raises(daskup.ClusterError, match=f"job {first.id} still runs with another lib/rates.py"):
+        daskup.run("job.py", folder=".", outputs=cluster.outputs)
+    first.cancel()
+    assert daskup.run("job.py", folder=".", outputs=cluster.outputs).returncode == 0
+
+
+def test_an_interrupt_while_workers_take_the_folder_ends_the_script(cluster, outputs_file, write):
+    write({"job.py": WAITING})
+    nannies = cluster.nodes[0].pids("dask_worker")
+    workers = [
+        each for each in psutil.Process(*nannies).children() if "spawn_main" in " ".join(each.cmdline())
+    ]
+    jobs = cluster.nodes[0].folder.jobs
+    earlier = set(jobs.glob("*/files/job.py"))
+    workers[0].suspend()
+    with subprocess.Popen(
+        [*DASKUP, "run", "--outputs", outputs_file, "--folder=.", "job.py", "never"]
+    ) as run:
+        try:
+            eventually(lambda: set(jobs.glob("*/files/job.py")) - earlier)
+            run.send_signal(signal.SIGINT)
+            time.sleep(1)
+        finally:
+            workers[0].resume()
+        assert run.wait(30) == 130
+    assert daskup.job(outputs=cluster.outputs).state == "cancelled"
 
 
 def test_smoke_leaves_no_job_behind(cluster, outputs_file):

@@ -71,6 +71,17 @@ def test_an_interrupt_ends_the_cell_alone(kernel):
     assert on_head(kernel, "kept")["result"] == {"text/plain": "7"}
 
 
+def test_an_interrupt_while_output_is_shown_hangs_no_cell(kernel):
+    source = "print('go')\nfor n in range(3000): display({'text/plain': str(n)}, raw=True)"
+    on_head(kernel, source, interrupt_on="go")
+    assert on_head(kernel, "'next'")["result"] == {"text/plain": "'next'"}
+
+
+def test_a_wrong_name_does_not_stick(kernel):
+    assert "error" in kernel.run("%%daskup --outputs absent.json\n1")
+    assert kernel.run("%%daskup # it's fine\n1")["result"] == {"text/plain": "1"}
+
+
 def test_a_crash_and_a_restart_start_afresh(kernel):
     said = on_head(kernel, "import os\ngone = 1\nos.kill(os.getpid(), 9)")["error"][1]
     assert "was killed by signal 9. The variables of earlier %%daskup cells are gone" in said

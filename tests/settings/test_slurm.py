@@ -10,7 +10,7 @@ from daskup.targets.slurm.queue import Node, Partition, _gpus
 from daskup.targets.slurm.request import job_request
 from tests.testbeds.nodes import valid_settings
 
-DGX = Partition("dgx", True, None, [Node("d1", 256, 2_000_000, {"h100": 8}, frozenset(), True)])
+DGX = Partition("dgx", True, False, None, [Node("d1", 256, 2_000_000, {"h100": 8}, frozenset(), True)])
 
 
 def problems(section, **raw):
@@ -33,6 +33,7 @@ def test_a_newline_cannot_add_a_directive(name):
         ({"directives": ["--comment=a\n#SBATCH --exclusive"]}, {}, "is not one long option"),
         ({"directives": ["-N3"]}, {}, "is not one long option"),
         ({"directives": ["--time=10"]}, {}, "use daskup:maxLifetime"),
+        ({"directives": ["--gres=gpu:2"]}, {}, "use daskup:slurm.gpusPerNode"),
         ({"directives": ["--job=mine"]}, {}, "would keep daskup from following the job"),
         ({"host": "-oProxyCommand=x"}, {}, "is not a host for ssh"),
         ({"directory": "/scratch/%u"}, {}, "is not a path without %"),
@@ -48,7 +49,7 @@ def test_mistakes(section, raw, words):
 
 
 def options(gpus=8, **section):
-    request = job_request(valid_settings(target="slurm", slurm=section).slurm, 3, gpus, 5401, None, None)
+    request = job_request(valid_settings(target="slurm", slurm=section).slurm, 3, gpus, 5401, None)
     return [*request.fair_share([DGX]), *request.options]
 
 
@@ -67,6 +68,7 @@ def test_what_sbatch_is_asked():
     assert options(gpus=2)[:2] == ["--cpus-per-task=16", "--mem=450000M"]
     assert options(exclusive=True)[:2] == ["--mem=0", "--nodes=3"]
     assert options(directives=["--mem-per-gpu=9G", "--cpus-per-gpu=2"])[0] == "--mem-per-gpu=9G"
+    assert options(directives=["--gres=nvme:9"])[-3] == "--gres=gpu:8,nvme:9"
     assert _gpus("gpu:a100:4(S:0,1),gpu:2,nvme:1") == {"a100": 4, "": 2}
 
 
@@ -87,3 +89,9 @@ def test_the_reason_outlasts_slurms_memory_of_the_job(suffix, cause, reason):
         "nodes/head/state.json": json.dumps(asdict(head)),
     }
     assert find_ending(files, None, has_left=True) == Ending(cause, f"its Slurm job 7 {reason}")
+
+
+def test_a_head_that_vanished_is_a_failure():
+    files = {"job-id": "7", "nodes/head/state.json": json.dumps(asdict(NodeState(1, 0, "", ready=True)))}
+    assert find_ending(files, None, has_left=False) is None
+    assert find_ending(files, None, has_left=True).failed

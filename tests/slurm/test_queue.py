@@ -99,9 +99,17 @@ def test_what_the_site_cannot_give_is_refused_beforehand(on_login, slurm, settin
 
 
 def test_the_default_lifetime_yields_to_the_partition(on_login, slurm):
-    on_login.configure(verify=False, slurm={"partition": "short"})
+    on_login.env |= {"SBATCH_PARTITION": "short", "SBATCH_CLUSTERS": "elsewhere", "SBATCH_WAIT": "1"}
+    on_login.configure(verify=False)
     assert "partition short allows 30m" in on_login.up().output
-    assert "TimeLimit=00:30:00" in slurm.scontrol("show", "job", on_login.outputs()["jobId"]).stdout
+    job = on_login.outputs()["jobId"]
+    assert "TimeLimit=00:30:00" in slurm.scontrol("show", "job", job).stdout
+    slurm.scontrol("update", "PartitionName=short", "MaxTime=40")
+    try:
+        on_login.up()
+    finally:
+        slurm.scontrol("update", "PartitionName=short", "MaxTime=30")
+    assert list(slurm.queue()) == [job]
 
 
 @pytest.mark.parametrize(
@@ -130,14 +138,15 @@ def test_failed_starts_end_the_job_in_the_nodes_own_words(on_laptop, slurm):
         return said
 
     assert "invalid partition specified: nope" in failure({"partition": "nope"})
-    said = failure({"setup": [ACTIVATE, "true\nmodule load rapids", "true"]})
+    said = failure({"setup": [ACTIVATE, "true\nmodule load rapids\ntrue", "true"]})
     assert "module: command not found" in said
-    assert "Line 3 of daskup:slurm.setup failed with status 127 on n1: module load rapids" in said
+    assert "Entry 2 of daskup:slurm.setup failed with status 127 on n1: module load rapids" in said
+    assert "failed with status 1 on n1: false && true" in failure({"setup": ["false && true", ACTIVATE]})
     assert re.search(r"lacks distributed|needs Python 3.11", failure({"setup": []}))
     assert re.search(r"node n\d has no interface ib7.*one of: eth0, ib0, lo", failure({"interface": "ib7"}))
 
     # The second node finds a closed port, and a worker of Dask's own would exit with 0.
-    wrong_port = 'sitecustomize=$PWD/site; mkdir "$sitecustomize"; export PYTHONPATH=$sitecustomize'
+    wrong_port = 'sitecustomize=$PWD/ours; mkdir "$sitecustomize"; export PYTHONPATH=$sitecustomize'
     redirect = """
 import os, socket
 if os.environ.get("SLURM_PROCID") == "1":

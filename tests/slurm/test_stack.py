@@ -8,7 +8,7 @@ import pytest
 
 from tests.slurm.conftest import ACTIVATE, over_ssh
 from tests.testbeds import daily
-from tests.testbeds.commands import eventually
+from tests.testbeds.commands import DASKUP, eventually
 from tests.testbeds.gpus import gpu, pretend
 from tests.testbeds.slurm.cluster import FABRIC_ADDRESS
 
@@ -115,8 +115,9 @@ def test_on_the_login_node(on_login, slurm):
 def test_from_a_laptop_through_a_jump_host(on_laptop, slurm):
     stack = on_laptop
     settings = {"workers": 3, "slurm": over_ssh("cluster-jump", interface="ib0")}
+    settings["slurm"]["setup"].append("export PULUMI_CONFIG_PASSPHRASE=from-a-profile")
     stack.configure(**settings)
-    stack.pulumi("up", "--yes")
+    assert "may not allow tunnels" not in stack.pulumi("up", "--yes").output
     report = stack.smoke()
     assert report["ok"]
     assert "127.0.0.1" in report["checks"]["scheduler"]["detail"]
@@ -153,14 +154,18 @@ def test_a_day_behind_a_second_factor(on_laptop, slurm):
         unread = daily.use_and_stop(stack, workers=2)
         assert slurm.queue() == {}
 
-        # Another way to the same site keeps the folder.
-        stack.configure(workers=1, slurm=over_ssh())
-        stack.up()
+    # Another way to the same site keeps the folder, and needs the old one no more.
+    stack.configure(workers=1, slurm=over_ssh())
+    stack.up()
     assert stack.daskup("fetch", unread, "out", "--into=again").stdout == "again/out/total.txt\n"
     job = stack.outputs()["jobId"]
     stack.configure(workers=1, slurm=over_ssh("cluster-jump"))
     stack.pulumi("up", "--yes")
     assert (stack.outputs()["jobId"], list(slurm.queue())) == (job, [job])
+
+    # On the cluster itself, these outputs need no ssh.
+    (slurm.home / "out.json").write_text(json.dumps(stack.outputs()))
+    assert "(slurm): running" in slurm.run(*DASKUP, "status", "--outputs=out.json").stdout
 
 
 def test_every_gpu_of_every_node_gets_a_worker_of_its_own(on_login, slurm):
@@ -186,3 +191,18 @@ def test_every_gpu_of_every_node_gets_a_worker_of_its_own(on_login, slurm):
     stack.configure(gpu="required", verify=False, workers=1, slurm={"setup": [ACTIVATE]})
     stack.up()
     assert devices(1) == [("n1", "1")]
+
+
+def test_conda_activate_wins_over_daskups_own_python(on_login, slurm):
+    """With a stand-in for conda that, like the real one, leaves what is in front on PATH in place."""
+    conda, python = slurm.home / "conda/conda", slurm.home / "conda/rapids/bin/python3"
+    python.parent.mkdir(parents=True)
+    hook = f"conda() {{ export CONDA_PREFIX={conda.parent}/$2; PATH=$PATH:$CONDA_PREFIX/bin; }}"
+    conda.write_text(f"#!/bin/sh\necho '{hook}'\n")
+    python.write_text(f'#!/bin/sh\nexport THROUGH=conda\nexec {sys.executable} "$@"\n')
+    for program in (conda, python):
+        program.chmod(0o755)
+    on_login.env["CONDA_EXE"] = conda
+    on_login.configure(slurm={"setup": ["conda activate rapids"]})
+    on_login.up()
+    assert [each["env"]["THROUGH"] for each in look_inside(on_login)[1].values()] == ["conda"]

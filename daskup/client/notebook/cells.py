@@ -18,6 +18,8 @@ from daskup.node.job_folder import NOTEBOOK, STREAMS
 from daskup.node.processes import describe_exit
 from daskup.record import Connection
 
+# Long enough to open a tunnel again. No work is at stake yet.
+_SEND_SECONDS = 5
 _LOST = "The variables of earlier %%daskup cells are gone, and the next cell starts afresh."
 _NO_IPYTHON = (
     "%%daskup needs IPython on the cluster. Add `ipython` to daskup:packages, or to its environment."
@@ -88,8 +90,12 @@ class HeadShell:
 
     def _send(self, source: str) -> None:
         self._last_number += 1
-        if not self._job.call("send_cell", number=self._last_number, source=source)["alive"]:
-            raise self._gone()
+        self._job.patience = _SEND_SECONDS
+        try:
+            if not self._job.call("send_cell", number=self._last_number, source=source)["alive"]:
+                raise self._gone()
+        finally:
+            self._job.patience = PATIENCE_SECONDS
         self._sent = self._last_number
 
     def _wait_for_cell(self) -> None:
@@ -101,10 +107,13 @@ class HeadShell:
             self._read_until_done()
 
     def _read_until_done(self) -> None:
+        self._take("stdout", b"")  # An interrupt may have left some.
         while self._done < self._sent:
-            self._job.read(wait=0.5)
+            had_output = self._job.read(wait=0.5)
             if self._job.has_ended:
                 raise self._gone()
+            if not (had_output or self._job.has_cell):  # An interrupt swallowed the word of it.
+                self._done = self._sent
 
     def _gone(self) -> ShellGoneError:
         with suppress(ClusterError):
@@ -151,4 +160,4 @@ class HeadShell:
             self._error = type(content["name"], (CellError,), {})(content["message"])
             self._error.traceback = self._traceback
         elif kind == "done":
-            self._done = content["number"]
+            self._done = max(self._done, content["number"])

@@ -8,11 +8,12 @@ from argparse import Namespace
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic_arguments import MagicArgumentParser
 
-from daskup.client.locate import Place, find_connection
+from daskup.client.locate import Outputs, find_connection
 from daskup.client.notebook.cells import CellResult, HeadShell, ShellGoneError
-from daskup.errors import DaskupError
+from daskup.errors import DaskupError, UsageError
 from daskup.record import Connection
 
+Source = tuple[str | None, Outputs | None]
 _PARSER = MagicArgumentParser(prog="%%daskup")
 _PARSER.add_argument("--stack", "-s", metavar="NAME")
 _PARSER.add_argument("--outputs", metavar="FILE")
@@ -23,9 +24,10 @@ class Notebook:
     """Has a shell on the head of each cluster that its cells name."""
 
     def __init__(self) -> None:
-        self._connections: dict[Place, Connection] = {}
-        self._named: Place | None = None
-        self._connected: Connection | None = None
+        # The cluster that cells go to, and whether a cell has named it.
+        self._source: Source = (None, None)
+        self._is_named = False
+        self._connection: Connection | None = None
         self._shells: dict[str, HeadShell] = {}
 
     def daskup(self, line: str, cell: str | None = None) -> CellResult | None:
@@ -37,7 +39,7 @@ class Notebook:
         --restart forgets the variables, and frees their memory.
         """
         try:
-            return self._run(_PARSER.parse_args(shlex.split(line)), cell)
+            return self._run(_parse(line), cell)
         except DaskupError as error:
             # The message stands on its own, and daskup's frames would bury it.
             said = f"{type(error).__name__}: {error}"
@@ -63,28 +65,34 @@ class Notebook:
             if isinstance(error, ShellGoneError):
                 self._shells.pop(key).close()
             # The stack may have been made anew.
-            self._connections.clear()
+            self._connection = None
             raise
 
     def _choose(self, options: Namespace) -> Connection:
-        if options.stack or options.outputs:
-            self._named = options.stack, options.outputs
-        elif self._named is None:
-            self._connected = _of_open_client() or self._connected
-            if self._connected:
-                return self._connected
-        named = self._named or (None, None)
-        if options.restart or named not in self._connections:
-            self._connections[named] = find_connection(*named)
-        return self._connections[named]
+        is_named = bool(options.stack or options.outputs)
+        source: Source = options.stack, options.outputs
+        if not is_named:
+            source = (not self._is_named and _of_open_client()) or self._source
+        if options.restart or source != self._source or self._connection is None:
+            self._connection = find_connection(*source)
+        self._source, self._is_named = source, self._is_named or is_named
+        return self._connection
 
 
-def _of_open_client() -> Connection | None:
+def _parse(line: str) -> Namespace:
+    try:
+        options: Namespace = _PARSER.parse_args(shlex.split(line, comments=True))
+    except ValueError as error:
+        raise UsageError(f"Cannot read the options `{line}`: {error}.") from None
+    return options
+
+
+def _of_open_client() -> Source | None:
     """A notebook that called `daskup.connect` means that cluster."""
     if "distributed" not in sys.modules:
         return None
     try:
-        return getattr(sys.modules["distributed"].default_client(), "daskup_connection", None)
+        return getattr(sys.modules["distributed"].default_client(), "daskup_source", None)
     except ValueError:
         return None
 

@@ -40,6 +40,7 @@ def start_head(folder: NodeFolder, python: str, plan: NodePlan, tls_files: Mappi
     """Start afresh. Returns once the agent runs or has ended; whether the cluster works is asked later."""
     stop_head(folder)
     folder.state.unlink(missing_ok=True)
+    folder.stop_reason.unlink(missing_ok=True)
     shutil.rmtree(folder.scratch, ignore_errors=True)
     folder.logs.mkdir(exist_ok=True)
     folder.tls.mkdir(mode=0o700, exist_ok=True)

@@ -1,13 +1,14 @@
 """Reaches a local cluster from its connection record."""
 
+import json
 import os
 import time
-from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from daskup.errors import ClusterError
-from daskup.node.folder import NodeFolder
+from daskup.node.folder import NodeFolder, write_private
 from daskup.node.job_folder import RECORD_FILE, STREAMS
 from daskup.node.spec import PlanError
 from daskup.node.state import Ending, NodeState
@@ -28,6 +29,7 @@ class LocalTarget:
     def __init__(self, connection: Connection) -> None:
         self._address = connection.address or ""
         self._folder = NodeFolder(Path(connection.locator.get("folder", "/nonexistent")))
+        self._had_folder = os.access(self._folder.path, os.F_OK)
 
     @property
     def shares_files(self) -> bool:
@@ -54,6 +56,8 @@ class LocalTarget:
         return DiskShelf(self._folder.jobs, *(f"*/{name}" for name in (RECORD_FILE, *STREAMS)))
 
     def head_state(self) -> NodeState | None:
+        if self._had_folder and not os.access(self._folder.path, os.F_OK):
+            return NodeState(0, 0, "", ending=Ending("requested", "its stack was destroyed"))
         try:
             return head_state(self._folder)
         except OSError:
@@ -71,6 +75,8 @@ class LocalTarget:
     def stop(self, ending: Ending) -> None:
         self._require_folder()
         was_running = is_running(self._folder)
+        with suppress(OSError):  # A full disk must not keep it running.
+            write_private(self._folder.stop_reason, json.dumps(asdict(ending)))
         stop_head(self._folder)
         if was_running and (state := self._folder.read_state()):
             self._folder.write_state(replace(state, ready=False, ending=ending, ended_at=time.time()))

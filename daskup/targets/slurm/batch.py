@@ -3,8 +3,10 @@
 import base64
 import hashlib
 import json
+import logging
 import secrets
 import shlex
+import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -24,11 +26,14 @@ from daskup.targets.slurm.login import CommandError, Login
 from daskup.targets.slurm.queue import ControllerError, QueuedJob
 from daskup.targets.slurm.request import JobRequest
 
+log = logging.getLogger(__name__)
+
 _JOB_SOURCES = Path(__file__).parent / "job"
 _LAUNCHER_SOURCES = ("node/*.py", "targets/slurm/layout.py", "targets/slurm/job/*.py")
 # Controllers are shared, and their admins count the calls.
 _QUEUE_CACHE_SECONDS = 2
 _END_SECONDS = 300
+_COMPLETING_SECONDS = 90
 _PLAN_SECONDS = 180
 
 
@@ -61,14 +66,12 @@ class Batch:
         place = f"{self.folder}/runs/{run}"
         options = [*self._fair_share(request), *request.options, f"--job-name={self._name}"]
         options += [f"--chdir={place}", f"--output={place}/{layout.OUTPUT}"]
-        arguments = [place, request.gres, request.interface or "", request.python_folder or ""]
+        python_folder = "" if self.login.host else str(Path(sys.executable).parent)
+        arguments = [place, request.gres, request.interface or "", python_folder]
         command = ["sbatch", "--parsable", *options, f"{place}/job.sh", *arguments]
         self.login.call("make_folder", self.folder)
-        self._write(
-            place,
-            _run_files(place, request, plans, tls)
-            | {layout.DIGEST: digest, "command": shlex.join(command) + "\n"},
-        )
+        notes = {layout.DIGEST: digest, layout.SITE: self.site_name(), "command": shlex.join(command) + "\n"}
+        self._write(place, _run_files(place, request, plans, tls) | notes)
         self.login.call("make_current", self.folder, run)
         self._asked = None
         try:
@@ -104,7 +107,22 @@ class Batch:
         except CommandError as error:
             if self._placed_jobs():
                 raise ClusterError(f"Slurm did not cancel job {', '.join(jobs)}: {error}") from None
-        _wait(lambda: not self._placed_jobs(), _END_SECONDS, f"Job {', '.join(jobs)} did not end")
+        cancelled_at = time.monotonic()
+
+        def has_ended() -> bool:
+            left = self._placed_jobs()
+            if left and time.monotonic() - cancelled_at > _COMPLETING_SECONDS:
+                if any(job.state != "COMPLETING" for job in self._jobs() if job.id in left):
+                    return False
+                # A hung disk or GPU keeps it so until an admin steps in, and a new job need not wait.
+                log.warning("Job %s is cancelled, but Slurm still shows it as completing.", ", ".join(left))
+                return True
+            return not left
+
+        _wait(has_ended, _END_SECONDS, f"Job {', '.join(jobs)} did not end")
+
+    def site_name(self) -> str:
+        return self.login.call("site_name").decode().strip()
 
     def release(self) -> None:
         self.stop()
@@ -113,7 +131,7 @@ class Batch:
     def look(self) -> Sighting:
         doubt, job = None, None
         try:  # Asked first: a job that has left has written all that it will.
-            job = max(self._jobs(), key=lambda each: each.run, default=None)
+            job = max(self._jobs(), key=lambda each: int(each.id), default=None)
         except ControllerError as error:
             doubt = error
         names = (layout.JOB_ID, layout.VERDICT, layout.OUTPUT)
@@ -148,7 +166,8 @@ class Batch:
             .decode(errors="replace")
             .split("\0")
         )
-        return dict(zip(parts[::2], parts[1::2], strict=False))
+        # On NFS, a file that is being replaced may read as empty.
+        return {name: text for name, text in zip(parts[::2], parts[1::2], strict=False) if text}
 
     def _jobs(self) -> list[QueuedJob]:
         if not self._asked or time.monotonic() - self._asked[0] > _QUEUE_CACHE_SECONDS:
@@ -164,7 +183,10 @@ class Batch:
         """A site with rules of its own about CPUs and memory gets its own defaults."""
         options = request.fair_share(queue.partitions(self.login))
         is_refused = options and refusal(self.login, [*options, *request.options])
-        return [] if is_refused and not refusal(self.login, request.options) else options
+        if is_refused and not refusal(self.login, request.options):
+            log.warning("Slurm refused %s, so its defaults apply. Set daskup:slurm.cpus and memory.", options)
+            return []
+        return options
 
     def _write(self, folder: str, files: Mapping[str, str | bytes]) -> None:
         arguments = []
@@ -190,7 +212,7 @@ def _run_files(
     del for_clients["scheduler-address"]
     return {
         "job.sh": (_JOB_SOURCES / "job.sh").read_bytes(),
-        "setup.sh": "".join(f"{line}\n" for line in request.setup),
+        **{f"setup/{number:03}": f"{entry}\n" for number, entry in enumerate(request.setup, start=1)},
         layout.AGENT: build_archive(),
         layout.LAUNCHER: build_program(_LAUNCHER_SOURCES, "daskup.targets.slurm.job"),
         layout.CLIENT_CONFIG: yaml.safe_dump(for_clients),

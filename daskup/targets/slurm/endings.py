@@ -34,19 +34,14 @@ def find_ending(files: Mapping[str, str], job: QueuedJob | None, has_left: bool)
     own = states[HEAD_STATE].ending if HEAD_STATE in states else None
     if own and own.cause in ("idle", "lifetime"):
         return own
-    if layout.VERDICT in files and has_left:
-        return NodeState.from_dict(json.loads(files[layout.VERDICT])).ending
     output = files.get(layout.OUTPUT, "")
     subject = f"its Slurm job {job.id if job else files.get(layout.JOB_ID, '')}".strip()
     killed = _KILLED.search(output)
-    state = (
-        job.state
-        if job and job.state in _BY_STATE
-        else killed and _STATE_IN_OUTPUT.get(killed[1], "CANCELLED")
-    )
+    state = killed and _STATE_IN_OUTPUT.get(killed[1], "CANCELLED")
+    state = job.state if job and job.state in _BY_STATE else state
+    if layout.VERDICT in files and (state or has_left):
+        return NodeState.from_dict(json.loads(files[layout.VERDICT])).ending
     if state:
-        if layout.VERDICT in files:
-            return NodeState.from_dict(json.loads(files[layout.VERDICT])).ending
         return Ending(_BY_STATE[state][0], f"{subject} {_BY_STATE[state][1]}")
     failures = [each for each in states.values() if each.ending and each.ending.failed]
     if failures:
@@ -55,6 +50,8 @@ def find_ending(files: Mapping[str, str], job: QueuedJob | None, has_left: bool)
         return own
     if output.strip():
         return Ending("failed", f"{subject} ended", "\n".join(output.strip().splitlines()[-12:]))
+    if HEAD_STATE in states:
+        return Ending("failed", f"{subject} ended without a word; its first node was probably lost")
     if job:
         advice = "do the compute nodes see daskup:slurm.directory?"
         return Ending("failed", f"{subject} ended as {job.state} and wrote no output; {advice}")

@@ -14,6 +14,8 @@ CLIENT_CONFIG = "client.yaml"
 # Identifies what was submitted, so that an interrupted `up` can adopt its job.
 DIGEST = "digest"
 JOB_ID = "job-id"
+# Slurm's name for the cluster. Several may share one disk.
+SITE = "site"
 OUTPUT = "slurm.out"
 # Where the scheduler will listen. The scheduler file comes only once it does.
 HEAD = "head.json"

@@ -12,7 +12,6 @@ import threading
 import time
 import weakref
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
 
 from daskup.errors import ClusterError
@@ -23,6 +22,8 @@ _NO_PROMPTS = {
     "ConnectTimeout": "20",
     "ServerAliveInterval": "15",
     "ClearAllForwardings": "yes",
+    # Or the user's later logins would hang on ours, and end with it.
+    "ControlMaster": "no",
     "RemoteCommand": "none",
     "RequestTTY": "no",
 }
@@ -40,6 +41,7 @@ class CommandError(ClusterError):
 class Login:
     def __init__(self, host: str | None) -> None:
         self.host = host
+        self._has_own_master = False
         self._lock = threading.Lock()
         self._shell: subprocess.Popen[bytes] | None = None
         # In /tmp, as a socket's path must be short.
@@ -74,16 +76,8 @@ class Login:
         if not shutil.which("ssh"):
             raise LoginError("daskup:slurm.host needs OpenSSH's `ssh`, which is not on PATH.")
         settings = [f"-o{name}={value}" for name, value in _NO_PROMPTS.items()]
-        shared = [f"-oControlPath={self._scratch}/ssh"] if self._needs_own_master else []
-        return _start(["ssh", *settings, *shared, *options, "--", self.host, *command], **streams)
-
-    @cached_property
-    def _needs_own_master(self) -> bool:
-        """Tunnels then share the shell's connection, unless the user's config shares one already."""
-        config = subprocess.run(
-            ["ssh", "-G", "--", str(self.host)], capture_output=True, stdin=subprocess.DEVNULL
-        )
-        return b"\ncontrolpath " not in config.stdout
+        shared = [f"-oControlPath={self._scratch}/ssh"] if self._has_own_master else []
+        return _start(["ssh", *options, *settings, *shared, "--", self.host, *command], **streams)
 
     def _exchange(self, line: str, marker: str) -> bytes:
         script = b""
@@ -112,8 +106,11 @@ class Login:
             streams = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": errors.fileno()}
             if self.host:
                 (self._scratch / "ssh").unlink(missing_ok=True)
-                is_master = shutil.which("ssh") and self._needs_own_master
-                master = ["-oControlMaster=yes", "-oControlPersist=no"] if is_master else []
+                # Tunnels share the user's open login if there is one, and else this shell's.
+                self._has_own_master = False
+                quiet = dict.fromkeys(streams, subprocess.DEVNULL)
+                self._has_own_master = bool(self.start_ssh("-O", "check", command=(), **quiet).wait())
+                master = ["-oControlMaster=yes", "-oControlPersist=no"] if self._has_own_master else []
                 shell = self.start_ssh(*master, command=("bash", "-l", "-s"), **streams)
             else:
                 shell = _start(["bash", "-s"], **streams)

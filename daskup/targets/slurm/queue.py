@@ -32,7 +32,6 @@ class QueuedJob:
     starts_at: float | None
     ends_at: float | None
     reason: str
-    run: str
 
     @property
     def holds_a_place(self) -> bool:
@@ -61,6 +60,8 @@ class Node:
 class Partition:
     name: str
     is_default: bool
+    # Whether every job gets whole nodes.
+    is_exclusive: bool
     most_seconds: int | None
     nodes: list[Node]
 
@@ -69,19 +70,21 @@ def jobs_named(login: Login, name: str) -> list[QueuedJob]:
     """The user's own, with those that ended in the last few minutes."""
     jobs = []
     for line in _ask(login, "our_jobs", name):
-        job, state, start, end, reason, folder = line.split("|", 5)
-        jobs.append(QueuedJob(job, state, _moment(start), _moment(end), reason, folder.rpartition("/")[2]))
+        job, state, start, end, reason = line.split("|", 4)
+        jobs.append(QueuedJob(job, state, _moment(start), _moment(end), reason))
     return jobs
 
 
 def partitions(login: Login) -> list[Partition]:
     found: dict[str, Partition] = {}
+    preferred = login.call("variable", "SBATCH_PARTITION").decode()
     for line in _ask(
-        login, "slurm", "sinfo", "--noheader", "--all", "--Node", "--format=%P|%l|%N|%c|%m|%G|%T|%f"
+        login, "slurm", "sinfo", "--noheader", "--all", "--Node", "--format=%P|%h|%l|%N|%c|%m|%G|%T|%f"
     ):
-        name, limit, node, cpus, memory, gres, state, features = line.split("|", 7)
+        name, sharing, limit, node, cpus, memory, gres, state, features = line.split("|", 8)
+        is_default = name.rstrip("*") in preferred.split(",") if preferred else name.endswith("*")
         partition = found.setdefault(
-            name, Partition(name.rstrip("*"), name.endswith("*"), _seconds(limit), [])
+            name, Partition(name.rstrip("*"), is_default, sharing == "EXCLUSIVE", _seconds(limit), [])
         )
         is_usable = state.rstrip("~#+-") in _USABLE
         partition.nodes.append(

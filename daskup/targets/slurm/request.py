@@ -16,7 +16,7 @@ _MEMORY_SHARE = 0.9
 
 
 class JobRequest(BaseModel):
-    """A change in any of it needs a new job. A stored format."""
+    """A stored format."""
 
     model_config = ConfigDict(frozen=True)
 
@@ -27,8 +27,6 @@ class JobRequest(BaseModel):
     gpu_type: str | None
     interface: str | None
     setup: list[str]
-    # Goes first on the job's PATH, before the setup.
-    python_folder: str | None
 
     @property
     def gres(self) -> str:
@@ -36,10 +34,11 @@ class JobRequest(BaseModel):
 
     def fair_share(self, partitions: Sequence[Partition]) -> list[str]:
         """CPUs and memory where the user gave none, since Slurm's own default is often one CPU."""
-        nodes = fitting_nodes(chosen(partitions, self.partition), self.constraint, self.gpu_type, self.gpus)
+        partitions = chosen(partitions, self.partition)
+        nodes = fitting_nodes(partitions, self.constraint, self.gpu_type, self.gpus)
         given = dict(option.removeprefix("--").partition("=")[::2] for option in self.options)
         has_memory = any(name.startswith("mem") and name != "mem-bind" for name in given)
-        if "exclusive" in given and not given["exclusive"]:
+        if given.get("exclusive") == "" or (partitions and all(each.is_exclusive for each in partitions)):
             return [] if has_memory else ["--mem=0"]
         if not nodes:
             return []
@@ -64,7 +63,6 @@ def job_request(
     gpus: int,
     seconds: float,
     interface: str | None,
-    python_folder: str | None,
 ) -> JobRequest:
     request = JobRequest(
         options=[],
@@ -74,13 +72,13 @@ def job_request(
         gpu_type=section.gpu_type,
         interface=interface,
         setup=list(section.setup),
-        python_folder=python_folder,
     )
+    other_gres = [each.removeprefix("--gres=") for each in section.directives if each.startswith("--gres=")]
     values = {
         **section.model_dump(include={"partition", "account", "qos", "constraint", "reservation"}),
         "nodes": nodes,
         "ntasks-per-node": 1,
-        "gres": request.gres,
+        "gres": ",".join(filter(None, [request.gres, *other_gres])),
         "cpus-per-task": section.cpus,
         "mem": section.memory and f"{section.memory}M",
         "time": "UNLIMITED" if math.isinf(seconds) else math.ceil(seconds / 60),

@@ -1,15 +1,19 @@
 # shellcheck shell=bash
 # What daskup does on the login node. One bash reads this and then a line for each call, so one login serves all.
 
-# sbatch hands this environment to the job. Pulumi's holds the passphrase, and the rest would override settings.
+# Whatever the login scripts have set.
+set +euCfx +o pipefail
+
+# sbatch hands this environment to the job. Pulumi's holds the passphrase. The rest would override settings, or
+# put the job where it cannot be found.
 for name in $(compgen -e); do
     case $name in
         SLURM_CONF* | SLURM_JWT) ;;
-        PULUMI_* | DASK_* | DASKUP_* | CUDF_SPILL* | SLURM_* | SQUEUE_* | SINFO_* | SCANCEL_* | CUDA_VISIBLE_DEVICES)
-            unset "$name" ;;
+        PULUMI_* | DASK_* | DASKUP_* | CUDF_SPILL* | CUDA_VISIBLE_DEVICES) unset "$name" ;;
+        SLURM_* | SQUEUE_* | SINFO_* | SCANCEL_* | SRUN_OUTPUT | SRUN_ERROR) unset "$name" ;;
+        SBATCH_CLUSTERS | SBATCH_WAIT | SBATCH_ARRAY_INX | SBATCH_ERROR) unset "$name" ;;
     esac
 done
-set +eu
 USERS_UMASK=$(umask)
 
 # usage: daskup_call MARKER FUNCTION [ARGUMENT...]; prints the marker, output, status and errors on one line.
@@ -30,12 +34,17 @@ daskup_slurm() {
 }
 
 daskup_our_jobs() {
-    daskup_slurm squeue --noheader --all --states=all --user="$(id -u)" --name="$1" --format='%i|%T|%S|%e|%r|%Z'
+    daskup_slurm squeue --noheader --all --states=all --user="$(id -u)" --name="$1" --format='%i|%T|%S|%e|%r'
 }
+
+daskup_variable() { printf %s "${!1}"; }
+
+daskup_site_name() { daskup_slurm scontrol show config | sed -n 's/^ClusterName *= *//p'; }
 
 daskup_make_folder() {
     local folder=$1
     [[ $folder != \~/* ]] || folder=$HOME/${folder#\~/}
+    (umask "$USERS_UMASK" && mkdir -p "${folder%/*}/") # Colleagues may use it too.
     mkdir -p "$folder/runs" "$folder/jobs"
     chmod 700 "$folder"
     printf %s "$folder"
@@ -62,7 +71,7 @@ daskup_make_current() {
     for ((index = ${#runs[@]} - 1; index >= 0; index--)); do
         run=${runs[index]}
         [[ $run != "$1/runs/$2" ]] || continue
-        rm -rf "$run/tls" "$run"/*-plan.json "$run/setup.sh" "$run/scheduler.json"
+        rm -rf "$run/tls" "$run"/*-plan.json "$run/setup" "$run/scheduler.json"
         ((++kept <= 4)) || rm -rf "$run"
     done
     ln -sfn "runs/$2" "$1/current"

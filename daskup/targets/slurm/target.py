@@ -5,7 +5,7 @@ import re
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from functools import cached_property
 from pathlib import Path
@@ -40,16 +40,23 @@ class SlurmTarget:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._folder: str = connection.locator["folder"]
-        # A record made on a laptop also works on the cluster itself.
-        is_here = shutil.which("squeue") and Path(self._folder).is_dir()
-        self._host: str | None = None if is_here else connection.locator["host"]
-        self.shares_files = self._host is None
 
     @cached_property
     def batch(self) -> "Batch":
         from daskup.targets.slurm.batch import Batch
 
-        return Batch(Login(self._host), self._folder)
+        host = self._connection.locator.get("host")
+        here = Batch(Login(None), self._folder)
+        # A record made on a laptop also works on the cluster itself.
+        if host and shutil.which("scontrol") and Path(self._folder).is_dir():
+            with suppress(ClusterError):
+                if here.files(layout.SITE).get(layout.SITE) == here.site_name():
+                    return here
+        return Batch(Login(host), self._folder) if host else here
+
+    @property
+    def shares_files(self) -> bool:
+        return not self.batch.login.host
 
     @contextmanager
     def open(self) -> Iterator[str]:
@@ -65,8 +72,8 @@ class SlurmTarget:
         head = json.loads(files[layout.HEAD])
         # By its name first, since the login node may not be on the workers' network.
         name, port = head["hostname"], head["scheduler_port"]
-        if self._host:
-            with tunnel(self.batch.login, name, port) as near:
+        if self.batch.login.host:
+            with tunnel(self.batch.login, [name, head["host"]], port) as near:
                 yield f"tls://127.0.0.1:{near}"
         else:
             yield f"tls://{name if accepts(name, port, timeout=5) else head['host']}:{port}"
@@ -122,7 +129,8 @@ class SlurmTarget:
         self.batch.stop(ending)
 
     def describe_remains(self) -> str:
-        return f"No job is in the queue. Logs: {f'{self._host}:' if self._host else ''}{self.batch.current}"
+        host = self.batch.login.host
+        return f"Its job holds no nodes. Logs: {f'{host}:' if host else ''}{self.batch.current}"
 
 
 class _SiteShelf:
