@@ -46,7 +46,11 @@ def with_daskup(watch: Stopwatch) -> None:
         batch.start(site.request, plans, tls)
         began, run = time.monotonic(), Path(batch.current)
         with (
-            dask.config.set(yaml.safe_load((run / layout.CLIENT_CONFIG).read_text())),
+            dask.config.set(
+                dask.config.merge(
+                    dask.config.config, yaml.safe_load((run / layout.CLIENT_CONFIG).read_text())
+                )
+            ),
             Client(scheduler_file=str(run / layout.SCHEDULER_FILE)) as client,
         ):
             record(watch, "daskup", client, began)

@@ -197,9 +197,15 @@ def fetch(
 @_json
 def status(stack: str | None, outputs: str | None, as_json: bool) -> int:
     """Show the state, workers, scripts, time left and cost."""
-    from daskup.cli import cluster_commands
+    from concurrent.futures import ThreadPoolExecutor
 
-    return cluster_commands.status((stack, outputs), as_json)
+    from daskup.client.locate import connection_in, find_outputs
+
+    with ThreadPoolExecutor() as background:  # Pulumi takes longer to answer than the rest does to load.
+        found = background.submit(find_outputs, stack, outputs)
+        from daskup.cli import cluster_commands
+
+    return cluster_commands.status(connection_in(*found.result()), as_json)
 
 
 @main.command(cls=_Command)

@@ -17,12 +17,14 @@ from daskup.client.status import read_status
 from daskup.client.stopping import stop_cluster
 from daskup.errors import ClusterError, UsageError
 from daskup.node.spec import node_of
+from daskup.record import Connection
 
 _WATCH_SECONDS = 5
+_QUIET_POLL_SECONDS = 2
 
 
-def status(place: Place, as_json: bool) -> int:
-    found = read_status(find_connection(*place))
+def status(connection: Connection, as_json: bool) -> int:
+    found = read_status(connection)
     click.echo(json.dumps(reports.status_as_data(found)) if as_json else reports.status_as_text(found))
     return 0 if found.is_good else 1
 
@@ -50,13 +52,15 @@ def logs(place: Place, node: str, backlog: int, follow: bool) -> int:
             raise ClusterError("The head has written no logs yet. See `daskup status`, or add --follow.")
         if others := [each for each in nodes if each != node]:
             click.echo(f"Other nodes: {', '.join(others)}", err=True)
+        pause = target.poll_seconds
         while True:
             state = target.head_state() if follow else None
-            for line in source.new_lines(node, backlog):
+            for line in (lines := source.new_lines(node, backlog)):
                 click.echo(line)
             if not follow or (state and state.ending):
                 return 0
-            time.sleep(max(0.25, target.poll_seconds))
+            pause = target.poll_seconds if lines else min(_QUIET_POLL_SECONDS, 1.5 * pause)
+            time.sleep(pause)
 
 
 def dashboard(place: Place, open_browser: bool) -> int:

@@ -5,11 +5,13 @@ import os
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from daskup.client.stack import find_stack
 from daskup.errors import ClusterError, UsageError
-from daskup.record import Connection
+
+if TYPE_CHECKING:
+    from daskup.record import Connection
 
 Outputs = str | os.PathLike[str] | Mapping[str, Any]
 # A stack's name and an outputs file, of which at most one is given.
@@ -30,7 +32,7 @@ def stack_outputs(stack: str | None = None) -> dict[str, Any]:
     return StackOutputs(find_stack(stack).outputs())
 
 
-def find_connection(stack: str | None, outputs: Outputs | None) -> Connection:
+def find_connection(stack: str | None, outputs: Outputs | None) -> "Connection":
     return connection_in(*find_outputs(stack, outputs))
 
 
@@ -66,7 +68,9 @@ def _read(path: Path) -> object:
     raise UsageError(f"{path} is not JSON. Save the outputs with {_SAVE_COMMAND}.")
 
 
-def connection_in(data: object, source: str) -> Connection:
+def connection_in(data: object, source: str) -> "Connection":
+    from daskup.record import Connection  # Not above, so that `status` can ask Pulumi while it loads.
+
     kubeconfig = None
     if isinstance(data, dict):
         data, kubeconfig = data.get("connection", data), data.get("kubeconfig")

@@ -30,8 +30,8 @@ log = logging.getLogger(__name__)
 
 _JOB_SOURCES = Path(__file__).parent / "job"
 _LAUNCHER_SOURCES = ("node/*.py", "targets/slurm/layout.py", "targets/slurm/job/*.py")
-# Controllers are shared, and their admins count the calls.
-_QUEUE_CACHE_SECONDS = 2
+# Controllers are shared, so the longer someone watches, the longer an answer is used.
+_QUEUE_CACHE_SECONDS = (2, 30)
 _END_SECONDS = 300
 _COMPLETING_SECONDS = 90
 _PLAN_SECONDS = 180
@@ -51,6 +51,7 @@ class Batch:
         self.folder = folder
         self.current = f"{folder}/{layout.CURRENT}"
         self._name = folder.rpartition("/")[2]
+        self._made_at = time.monotonic()
         self._asked: tuple[float, list[QueuedJob]] | None = None
 
     def start(self, request: JobRequest, plans: Mapping[str, NodePlan], tls: Mapping[str, str]) -> str:
@@ -170,7 +171,9 @@ class Batch:
         return {name: text for name, text in zip(parts[::2], parts[1::2], strict=False) if text}
 
     def _jobs(self) -> list[QueuedJob]:
-        if not self._asked or time.monotonic() - self._asked[0] > _QUEUE_CACHE_SECONDS:
+        least, most = _QUEUE_CACHE_SECONDS
+        keep = min(most, least + (time.monotonic() - self._made_at) / 20)
+        if not self._asked or time.monotonic() - self._asked[0] > keep:
             jobs = queue.jobs_named(self.login, self._name)
             self._asked = time.monotonic(), jobs
         return self._asked[1]
