@@ -10,6 +10,7 @@ run=0
 attempts=6
 node=$ROLE
 shutting_down=false
+reports=$(mktemp -d)
 
 say() { echo "$(date -u '+%F %T') - daskup.boot - $*"; }
 
@@ -25,21 +26,25 @@ retry() {
 
 report() { timeout 60 aws s3 cp --only-show-errors "$FOLDER/$1" "s3://$BUCKET/nodes/$run/$node/$1"; }
 
-# Uploads the logs, and the output of jobs, that changed since the last time.
+# Uploads the logs, and the output of jobs, that changed. It is bounded, since the stop waits for it.
 report_changes() {
-    local file key status=0
-    touch -d '-1 second' "$FOLDER/reporting"
-    for file in "$FOLDER"/logs/*.log "$FOLDER"/jobs/*/{stdout,stderr,job.json}; do
-        [[ -s $file && ! -L $file && $file -nt $FOLDER/reported ]] || continue
+    local file key mark deadline=$((SECONDS + 20))
+    for file in "$FOLDER"/logs/*.log "$FOLDER"/jobs/*/{job.json,stdout,stderr}; do
         key=${file#"$FOLDER"/}
+        mark=$reports/${key//\//_}
+        [[ -s $file && ! -L $file && $file -nt $mark ]] || continue
         if [[ $key == logs/* ]]; then
             key=$run/$node/$key
         elif [[ ! -e ${file%/*}/job.json ]]; then
             continue
         fi
-        timeout 60 aws s3 cp --only-show-errors "$file" "s3://$BUCKET/nodes/$key" || status=1
+        ((SECONDS < deadline)) || break
+        touch -d '-1 second' "$reports/begun" &&
+            tail -c 64M "$file" >"$reports/upload" &&
+            timeout 20 aws s3 cp --only-show-errors "$reports/upload" "s3://$BUCKET/nodes/$key" &&
+            mv "$reports/begun" "$mark"
     done
-    ((status)) || mv "$FOLDER/reporting" "$FOLDER/reported"
+    return 0
 }
 
 finish() {
@@ -55,6 +60,7 @@ finish() {
     fi
     [[ ! -e $FOLDER/state.json ]] || report state.json
     report_changes
+    rm -rf "$reports"
     attempts=60
     $shutting_down || for group in "$NODE_GROUP" "$HEAD_GROUP"; do
         retry aws autoscaling execute-policy --auto-scaling-group-name "$group" --policy-name "$group-stop"

@@ -261,13 +261,12 @@ def drift(stack: str | None) -> int:
     metavar="PROVIDER",
     help="A KMS key's URL. Default: Pulumi Cloud's own, or elsewhere your PULUMI_CONFIG_PASSPHRASE.",
 )
-@click.option("--organization", metavar="NAME", help="On Pulumi Cloud.")
 @click.argument("url")
-def move_state(stack: str | None, secrets_provider: str | None, organization: str | None, url: str) -> int:
+def move_state(stack: str | None, secrets_provider: str | None, url: str) -> int:
     """Move a stack from private state to a shared backend.
 
     URL is like s3://BUCKET, gs://BUCKET or https://api.pulumi.com. The cluster goes on running.
     """
     from daskup.cli import state_commands
 
-    return state_commands.move_state(stack, url, secrets_provider, organization)
+    return state_commands.move_state(stack, url, secrets_provider)

@@ -22,7 +22,7 @@ _PASSPHRASE = "PULUMI_CONFIG_PASSPHRASE"
 _SECONDS = 300
 
 
-def move_state(name: str | None, url: str, secrets_provider: str | None, organization: str | None) -> int:
+def move_state(name: str | None, url: str, secrets_provider: str | None) -> int:
     project, stack = require_project(), find_stack(name)
     if not re.match(r"(s3|gs|azblob|https?)://.|file:///", url):
         raise UsageError(
@@ -42,7 +42,7 @@ def move_state(name: str | None, url: str, secrets_provider: str | None, organiz
     if private_state.is_locked(*stack.private):
         raise UsageError(f"Stack {stack.name} is being updated. Wait, or unlock it with `pulumi cancel`.")
     outputs, file = stack.outputs(), project.stack_file(stack.name)
-    new_name = "/".join(filter(None, [organization, stack.private[1]]))
+    new_name = stack.private[1]
     old_key = {_PASSPHRASE: _passphrase(stack.env()) or ""}
 
     with tempfile.TemporaryDirectory() as scratch:

@@ -133,9 +133,11 @@ def _default_name(project: Project | None) -> str:
     if project is None:
         return "dev"
     if _names_backend(project) or _is_logged_in():
-        selected = Stack("", project, None).query("stack", "--show-name")
-        if selected.returncode == 0:
-            return selected.stdout.strip()
+        # `stack --show-name` would drop the organization.
+        listed = Stack("", project, None).query("stack", "ls", "--json")
+        for each in json.loads(listed.stdout) if listed.returncode == 0 else []:
+            if each["current"]:
+                return str(each["name"])
     names = project.stacks_with_files() or ["dev"]
     if len(names) > 1:
         raise UsageError(f"This project has several stacks: {', '.join(names)}. Name one with --stack.")

@@ -31,5 +31,7 @@ def _zip_of(files: dict[str, bytes], main_module: str) -> bytes:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name, content in (files | {"__main__.py": launcher.encode()}).items():
-            archive.writestr(zipfile.ZipInfo(name), content, zipfile.ZIP_DEFLATED)
+            archive.writestr(
+                zipfile.ZipInfo(name), content
+            )  # Not compressed, as zlib's builds differ in their bytes.
     return buffer.getvalue()

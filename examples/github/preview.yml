@@ -25,14 +25,14 @@ jobs:
         with:
           python-version: "3.13"
       # With no command, it only installs the CLI.
-      - uses: pulumi/actions@v6
+      - uses: pulumi/actions@v7
       - name: Install
         run: |
           python -m venv .venv
           .venv/bin/pip install --quiet --requirement requirements.txt
           python -m venv policy/.venv
           policy/.venv/bin/pip install --quiet --requirement policy/requirements.txt
-      - uses: aws-actions/configure-aws-credentials@v5
+      - uses: aws-actions/configure-aws-credentials@v6
         if: vars.AWS_ROLE
         with:
           role-to-assume: ${{ vars.AWS_ROLE }}

@@ -20,6 +20,8 @@ env:
 
 jobs:
   smoke:
+    # Or a cancel would kill it after five minutes, in the middle of its destroy.
+    if: always()
     runs-on: ubuntu-latest
     environment: daskup
     # The steps' own limits add up to less, which leaves time to destroy.
@@ -32,14 +34,15 @@ jobs:
         with:
           python-version: "3.13"
       # With no command, it only installs the CLI.
-      - uses: pulumi/actions@v6
+      - uses: pulumi/actions@v7
       - name: Install
+        id: install
         run: |
           python -m venv .venv
           .venv/bin/pip install --quiet --requirement requirements.txt
           python -m venv policy/.venv
           policy/.venv/bin/pip install --quiet --requirement policy/requirements.txt
-      - uses: aws-actions/configure-aws-credentials@v5
+      - uses: aws-actions/configure-aws-credentials@v6
         if: vars.AWS_ROLE
         with:
           role-to-assume: ${{ vars.AWS_ROLE }}
@@ -55,6 +58,8 @@ jobs:
         with:
           install_components: gke-gcloud-auth-plugin
       - name: Up
+        # A cancel lets it finish, since Pulumi loses track of what it was making when killed.
+        if: always() && steps.install.outcome == 'success'
         timeout-minutes: 90
         run: exec .venv/bin/daskup up --yes --policy-pack policy
       - name: Smoke
@@ -72,7 +77,7 @@ jobs:
           # An `up` that was killed leaves its lock behind.
           pulumi cancel --stack "$PULUMI_STACK" --yes || true
           .venv/bin/daskup down --yes
-      - uses: actions/upload-artifact@v4
+      - uses: actions/upload-artifact@v7
         if: always()
         with:
           name: smoke

@@ -30,7 +30,9 @@ def run_workflow(project, name):
     (job,) = workflow["jobs"].values()
     failed, output = [], ""
     for step in (each for each in job["steps"] if "run" in each):
-        if {"always()": True, "failure()": failed, None: not failed}[step.get("if")]:
+        conditions = {"always()": True, "failure()": failed, None: not failed}
+        conditions["always() && steps.install.outcome == 'success'"] = "Install" not in failed
+        if conditions[step.get("if")]:
             done = project.execute("bash", "-e", "-c", step["run"], env=workflow["env"], expect=None)
             failed += [step["name"]] if done.returncode else []
             output += done.output

@@ -16,6 +16,7 @@ from daskup.targets.kubernetes.layout import (
     RUN_ANNOTATION,
     STATE_ANNOTATION,
     Names,
+    pack_files,
     unpack_files,
 )
 
@@ -36,6 +37,7 @@ class Fleet:
         """Returns once Kubernetes has been asked; whether the cluster works is asked later."""
         self.stop()
         if limits.cluster_workers:
+            self._forget_logs()
             self._annotate(
                 {RUN_ANNOTATION: _run(time.time(), limits), STATE_ANNOTATION: None, ENDING_ANNOTATION: None}
             )
@@ -115,6 +117,13 @@ class Fleet:
                 f"Someone deleted {', '.join(missing)}. "
                 "Repair the cluster with `pulumi up --refresh` or `daskup up --refresh`."
             )
+
+    def _forget_logs(self) -> None:
+        """A start that leaves none must not show the last one's."""
+        if self.kept_files("logs"):
+            jobs = pack_files({f"jobs/{name}": data for name, data in self.kept_files("jobs").items()})
+            changes = {"metadata": {"annotations": {KEPT_ANNOTATION: jobs}}}
+            self.api.patch(self.names.deployment_path(self.names.workers), changes)
 
     def _missing(self, paths: list[str]) -> list[str]:
         return ["/".join(path.split("/")[-2:]) for path in paths if not self.api.find(path)]

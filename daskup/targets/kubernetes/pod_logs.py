@@ -1,5 +1,6 @@
 """The logs of a cluster's pods."""
 
+import re
 from contextlib import suppress
 
 from daskup.targets.kubernetes.api import ApiError
@@ -39,7 +40,9 @@ class PodLogs:
     def _read(self, pod: str, container: str, tail: int | None) -> list[tuple[str, str]]:
         last, repeats = self._seen.get((pod, container), ("", 0))
         query = {"container": container, "timestamps": "true"}
-        query |= {"tailLines": str(tail)} if tail else {"sinceTime": f"{last[:19]}Z"} if last else {}
+        query |= (
+            {"tailLines": str(tail)} if tail else {"sinceTime": re.sub(r"\.\d+", "", last)} if last else {}
+        )
         try:
             text = self._fleet.api.text("GET", self._fleet.names.path(f"pods/{pod}/log"), None, **query)
         except ApiError as error:
