@@ -45,4 +45,6 @@ def test_a_cloud_stack_is_warned_of_moved_and_checked_for_drift(stack, cloud, tm
         GroupId=rule["GroupId"], SecurityGroupRuleIds=[rule["SecurityGroupRuleId"]]
     )
     assert "cluster-from-203.0.113.7/32" in stack.daskup("drift", expect=1).output
+    stack.daskup("up", "--yes", "--refresh")
+    stack.daskup("drift")
     stack.daskup("down", "--yes")
