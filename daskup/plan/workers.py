@@ -28,7 +28,9 @@ def plan_workers(settings: Settings, placement: Placement) -> WorkersCommand | N
     kept = _HEAD_HOST_SHARE if placement.is_head else _SYSTEM_HOST_SHARE
     memory, cores, count = placement.host_memory, placement.cores, placement.workers
     memory_limit = (
-        _whole_mebibytes(memory * (1 - kept) / count) if memory else blank("memory", (1 - kept) / count)
+        _whole_mebibytes(memory * (1 - kept) / count)
+        if memory is not None
+        else blank("memory", (1 - kept) / count)
     )
     flags: dict[str, object] = {
         "protocol": settings.transport,
@@ -50,7 +52,7 @@ def plan_workers(settings: Settings, placement: Placement) -> WorkersCommand | N
         program, kind = ["-m", "distributed.cli.dask_worker"], "cpu"
         flags |= {
             "nworkers": count,
-            "nthreads": max(1, cores // count) if cores else blank("cpus", 1 / count),
+            "nthreads": max(1, cores // count) if cores is not None else blank("cpus", 1 / count),
         }
     flags |= options.model_dump(include=set(CPU_OPTIONS), exclude_none=True)
     address = placement.head.inner_address(settings.transport)
