@@ -184,6 +184,13 @@ def test_every_gpu_of_every_node_gets_a_worker_of_its_own(on_login, slurm):
     assert len({each["name"] for each in daily.status(stack)["workers"]}) == 6
     assert "cpu=24,mem=43200M" in slurm.scontrol("show", "job", stack.outputs()["jobId"]).stdout
 
+    # On a whole node, only the GPUs that were asked for get workers.
+    section = {"exclusive": True, "gpusPerNode": 1, "constraint": "nvlink"}
+    stack.configure(gpu="required", verify=False, workers=2, slurm=section)
+    stack.up()
+    assert devices(2) == [("n1", "0"), ("n2", "0")]
+    assert "NumCPUs=16" in slurm.scontrol("show", "job", stack.outputs()["jobId"]).stdout
+
     # Someone else has the first GPU, and Slurm's choice stands.
     stack.daskup("stop")
     slurm.drain("n2", "n3")

@@ -66,6 +66,8 @@ def use_and_stop(stack, workers):
     assert (running["state"], len(running["workers"]), running["busy"]) == ("running", workers, True)
     stack.daskup("cancel", cancelled)
     assert stack.daskup("attach", expect=130).stdout == "begun\n"
+    listed = json.loads(stack.daskup("jobs", "--json", "--limit=2").stdout)
+    assert {each["id"]: each["state"] for each in listed} == {cancelled: "cancelled", unread: "done"}
     assert stack.daskup("fetch", unread).stdout == f"{unread}/out/total.txt\n"
 
     eventually(lambda: "Register worker" in stack.daskup("logs", "--lines=5000").stdout)
