@@ -10,6 +10,7 @@ if TYPE_CHECKING:
 
     from daskup.client.cloudprovider import ec2_cluster
     from daskup.client.dask_client import connect
+    from daskup.client.gateway_client import gateway
     from daskup.client.locate import stack_outputs
     from daskup.client.scripts import Job, RunResult, job, jobs, run, submit
 
@@ -23,6 +24,7 @@ __all__ = [
     "VersionMismatchError",
     "connect",
     "ec2_cluster",
+    "gateway",
     "job",
     "jobs",
     "run",
@@ -33,6 +35,7 @@ __all__ = [
 # Dask takes most of a second to import, and neither the command line nor Pulumi needs it.
 _LOADED_ON_USE = {
     "connect": "dask_client",
+    "gateway": "gateway_client",
     "stack_outputs": "locate",
     "ec2_cluster": "cloudprovider",
     **dict.fromkeys(("Job", "RunResult", "job", "jobs", "run", "submit"), "scripts"),

@@ -37,6 +37,21 @@ class Expectations(_Part):
     bucket: str | None = None
 
 
+class GatewayAccess(_Part):
+    release: str
+    prefix: str
+    # Of the accounts that daskup's own commands use.
+    password: str = Field(repr=False)
+    # Of the clusters that they start.
+    expected: Expectations
+    start_seconds: float
+
+
+class HubAccess(_Part):
+    public_url: str | None = None
+    has_oauth: bool = False
+
+
 class Connection(_Part):
     version: int = RECORD_VERSION
     stack: str
@@ -48,6 +63,8 @@ class Connection(_Part):
     credentials: Credentials
     expected: Expectations
     dask: dict[str, Any] = Field(default={}, repr=False)
+    gateway: GatewayAccess | None = None
+    hub: HubAccess | None = None
 
     def to_output(self) -> dict[str, Any]:
         return self.model_dump(by_alias=True)

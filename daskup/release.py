@@ -10,6 +10,12 @@ def pinned(distribution: str) -> str:
     return next(match[1] for each in metadata.requires("daskup") or [] if (match := re.match(pattern, each)))
 
 
+def requirement(distribution: str) -> str:
+    """Such as gcsfs==2026.12.*"""
+    pins = (each.partition(";")[0].strip() for each in metadata.requires("daskup") or [])
+    return next(each for each in pins if each.startswith(f"{distribution}=="))
+
+
 def default_image() -> str:
     # CUDA 12 runs on every driver and GPU that CUDA 13 does, and on older ones.
     return f"rapidsai/base:{pinned('dask-cuda')}-cuda12-py3.13"

@@ -12,7 +12,7 @@ from daskup.errors import Problem, SettingsError
 from daskup.infra.awaited import AwaitedValues
 from daskup.infra.config import StackConfig
 from daskup.infra.deployment import Blueprint, Request
-from daskup.infra.resources import Certificates, Ready
+from daskup.infra.resources import Certificates, Ready, TeamReady
 from daskup.plan import client_config
 from daskup.program_variables import PRIVATE_STATE, SETTINGS_MARKER
 from daskup.record import Connection, Credentials
@@ -70,19 +70,33 @@ class DaskCluster(pulumi.ComponentResource):
                 ),
                 expected=deployment.expected,
                 dask=client_config(settings, on_gpu=deployment.expected.engine == "cudf"),
+                gateway=values.get("gateway"),
+                hub=values.get("hub"),
             ).to_output()
 
         self.scheduler_address = deployment.scheduler_address
         self.dashboard_url = deployment.dashboard_url
         parts = pulumi.Output.all(
-            files=certificates.files, address=deployment.scheduler_address, locator=deployment.locator
+            files=certificates.files,
+            address=deployment.scheduler_address,
+            locator=deployment.locator,
+            **deployment.team,
         )
         self.connection = pulumi.Output.secret(parts.apply(record))
+        for_deployer = self.connection.apply(
+            lambda known: known | {"locator": {**known["locator"], **deployment.private_locator}}
+        )
+        timeout = settings.start_seconds
         if settings.verify and deployment.run is not None:
-            for_deployer = self.connection.apply(
-                lambda known: known | {"locator": {**known["locator"], **deployment.private_locator}}
+            Ready(f"{name}-ready", for_deployer, deployment.run, timeout, children)
+        if settings.verify and deployment.team_run is not None:
+            TeamReady(
+                f"{name}-team-ready",
+                children,
+                connection=for_deployer,
+                run=deployment.team_run,
+                timeout=timeout,
             )
-            Ready(f"{name}-ready", for_deployer, deployment.run, settings.start_seconds, children)
         self.outputs = {
             "schedulerAddress": self.scheduler_address,
             "dashboardUrl": self.dashboard_url,

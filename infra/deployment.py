@@ -35,6 +35,9 @@ class Deployment:
     # What the deployer's own wait needs beyond the locator, and the record must not hold.
     private_locator: Mapping[str, Any] = field(default_factory=dict)
     outputs: Mapping[str, pulumi.Output[Any]] = field(default_factory=dict)
+    # The record's `gateway` and `hub`, and what changes whenever either is installed anew.
+    team: Mapping[str, pulumi.Output[Any]] = field(default_factory=dict)
+    team_run: pulumi.Output[str] | None = None
 
 
 class Blueprint(Protocol):

@@ -7,7 +7,7 @@ import pulumi
 from pulumi import dynamic
 
 from daskup.infra.awaited import wait_for
-from daskup.infra.providers import CertificatesProvider, ReadyProvider, TokenProvider
+from daskup.infra.providers import CertificatesProvider, ReadyProvider, TeamReadyProvider, TokenProvider
 from daskup.settings.values import UNKNOWN
 
 FORMAT = 1
@@ -49,3 +49,9 @@ class Ready(dynamic.Resource, module="daskup", name="Ready"):
     ) -> None:
         properties = {"format": FORMAT, "connection": connection, "run": run, "timeout": timeout}
         super().__init__(ReadyProvider(), name, properties, with_secret_outputs(opts, "connection"))
+
+
+class TeamReady(dynamic.Resource, module="daskup", name="TeamReady"):
+    def __init__(self, name: str, opts: pulumi.ResourceOptions, **properties: Any) -> None:
+        properties |= {"format": FORMAT}
+        super().__init__(TeamReadyProvider(), name, properties, with_secret_outputs(opts, "connection"))

@@ -3,27 +3,19 @@
 import hashlib
 import hmac
 import json
-import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from daskup import release
-from daskup.k8s.pod.shared import NODE_FOLDER, PodFolder
+from daskup.k8s import pod_parts
 from daskup.k8s.site import Site
 from daskup.k8s.templates import Manifest, render
 from daskup.node.spec import NodePlan
-from daskup.plan import Endpoints, Placement, plan_node
+from daskup.plan import plan_node
 from daskup.settings import Settings
-from daskup.settings.pod_values import GPU_RESOURCE, amount_of
-from daskup.targets.kubernetes.layout import DASHBOARD_PORT, DASK_CONTAINER, SCHEDULER_PORT, UCX_PORT, Names
+from daskup.targets.kubernetes.layout import DASK_CONTAINER, Names
 
-# Where GKE mounts the driver, which CUDA images no longer search, and then their own folder.
-LIBRARY_PATH = "/usr/local/nvidia/lib64:/usr/local/cuda/lib64"
-GPU_TOLERATION = {"key": GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}
-# CUDA images ask for every GPU of the node, which NVIDIA's runtime would grant.
-_NO_GPUS = {"NVIDIA_VISIBLE_DEVICES": "void"}
 _POD_NAME = {"name": "DASKUP_POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
 
 
@@ -41,30 +33,14 @@ class Node:
     @property
     def plan(self) -> NodePlan:
         resources = self.site.resources(self.settings.kubernetes.resources)
-        placement = Placement(
-            folder=NODE_FOLDER,
-            is_head=self.is_head,
-            head=Endpoints(self.names.cluster, SCHEDULER_PORT, DASHBOARD_PORT, UCX_PORT),
-            workers=1,
-            cluster_workers=self.site.workers,
-            cores=int(amount_of(resources["limits"].get("cpu") or resources["requests"]["cpu"])),
-            host_memory=int(amount_of(resources["limits"]["memory"])),
-            gpu=self.site.gpu,
-            stop_command=("touch", str(PodFolder(Path(NODE_FOLDER)).stop_request)),
-        )
-        return plan_node(self.settings, placement)
+        return plan_node(self.settings, pod_parts.placement(self.site, self.names, resources, self.is_head))
 
     def files(self, tls: Mapping[str, str], late_env: Mapping[str, object]) -> dict[str, str]:
         plan = self.plan
-        env = plan.env | {name: str(value) for name, value in late_env.items()}
-        if self.site.gpu and "LD_LIBRARY_PATH" in env:
-            env["LD_LIBRARY_PATH"] += f":{LIBRARY_PATH}"
+        env = pod_parts.secret_env(self.site, plan.env, late_env)
         # The limits come through the keeper, so that a change in them restarts nothing.
         fixed = replace(plan, env=env).to_dict() | {"limits": None}
-        always = self.settings.packages or ()
-        named = {re.split(r"[^\w.-]", each.lower())[0] for each in always}
-        if_missing = {module: each for module, each in self.site.packages.items() if module not in named}
-        packages = {"always": always, "ifMissing": if_missing}
+        packages = pod_parts.packages(self.settings, self.site.packages)
         return {**tls, "plan.json": json.dumps(fixed, sort_keys=True), "packages.json": json.dumps(packages)}
 
     def secret(self, files: object) -> Manifest:
@@ -75,10 +51,8 @@ class Node:
         resources = site.resources(section.resources)
         selector = site.head_selector if self.is_head else site.worker_selector
         annotations = {
-            # The autoscaler would otherwise move a worker, and lose what it holds.
-            "cluster-autoscaler.kubernetes.io/safe-to-evict": "false",
             "kubectl.kubernetes.io/default-container": DASK_CONTAINER,
-            **(section.pod_annotations or {}),
+            **pod_parts.annotations(self.settings),
             "daskup/files": files_digest,
         }
         return render(
@@ -90,25 +64,26 @@ class Node:
             annotations=annotations,
             # The Service's name then leads the head to itself, even where a pod cannot call its Service.
             hostname=names.cluster if self.is_head else None,
-            account=section.service_account or names.cluster,
-            node_selector={**(section.node_selector or {}), **selector},
-            tolerations=[*([GPU_TOLERATION] if site.gpu else []), *site.tolerations, *section.tolerations],
+            account=pod_parts.account(self.settings, names),
+            node_selector=pod_parts.node_selector(self.settings, selector),
+            tolerations=pod_parts.tolerations(self.settings, site),
             runtime_class=section.runtime_class,
-            pull_secrets=[{"name": name} for name in section.image_pull_secrets],
+            pull_secrets=pod_parts.pull_secrets(self.settings),
             user=section.run_as_user,
             image=self.settings.image or release.default_image(),
             pull_policy=section.image_pull_policy,
             dask_arguments=self._arguments("dask"),
-            dask_env=_env({**site.env, **({"LD_LIBRARY_PATH": LIBRARY_PATH} if site.gpu else _NO_GPUS)}),
+            dask_env=_env(pod_parts.open_env(site, bool(site.gpu))),
             keeper_arguments=self._arguments("keeper"),
-            keeper_env=_env(_NO_GPUS),
+            keeper_env=_env(pod_parts.NO_GPUS),
             resources=resources,
             shared_memory=resources["limits"]["memory"],
         )
 
     def _arguments(self, container: str) -> list[str]:
         return [
-            *("python", "/daskup/boot/pod.zip", container),
+            *pod_parts.PROGRAM,
+            container,
             f"--node={'head' if self.is_head else '$(DASKUP_POD)'}",
             f"--namespace={self.names.namespace}",
             f"--cluster={self.names.cluster}",

@@ -19,6 +19,12 @@ class Site:
     worker_selector: Mapping[str, str] = field(default_factory=dict)
     tolerations: tuple[dict[str, Any], ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
+    # For the hub's notebooks with no GPU.
+    notebook_selector: Mapping[str, str] = field(default_factory=dict)
+    notebook_tolerations: tuple[dict[str, Any], ...] = ()
+    home_class: str | None = None
+    # Whether pods get their cloud identity from the metadata server.
+    uses_metadata_server: bool = False
     # Requirements by module, installed only where the image lacks it.
     packages: Mapping[str, str] = field(default_factory=dict)
 

@@ -3,8 +3,8 @@
 import base64
 from collections.abc import Mapping
 
-from daskup.k8s.nodes import GPU_TOLERATION
 from daskup.k8s.pod_archive import build_pod_archive
+from daskup.k8s.pod_parts import GPU_TOLERATION, account
 from daskup.k8s.templates import FOLDER, Manifest, render
 from daskup.node.archive import build_archive
 from daskup.settings import Settings
@@ -18,8 +18,13 @@ _AWAIT_ADDRESS = {
 }
 
 
-def namespace(names: Names) -> Manifest:
-    return render("namespace", "namespace", names)
+def namespace(settings: Settings, names: Names) -> Manifest:
+    # The pods of Gateway's and the hub's charts do not meet the strictest standard.
+    return render("namespace", "namespace", names, level="baseline" if settings.is_for_team else "restricted")
+
+
+def quota(names: Names, gpus: int) -> Manifest:
+    return render("namespace", "quota", names, max_gpus=str(gpus))
 
 
 def surroundings(
@@ -30,13 +35,11 @@ def surroundings(
     parts = {
         "boot": render("files", "boot", names, agent=agent, program=program),
         "role": render("rights", "role", names, deployments=[names.head, names.workers]),
-        "binding": render("rights", "binding", names, account=section.service_account or names.cluster),
+        "binding": render("rights", "binding", names, account=account(settings, names)),
         **_network(settings, names),
     }
     if not section.service_account:
         parts["account"] = render("rights", "account", names, account_annotations=dict(account_annotations))
-    if settings.max_gpus is not None:
-        parts["quota"] = render("namespace", "quota", names, max_gpus=str(settings.max_gpus))
     if section.device_plugin:
         parts["device-plugin"] = _device_plugin(section, names)
     return parts

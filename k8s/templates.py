@@ -11,20 +11,23 @@ from daskup.targets.kubernetes.layout import Names
 
 FOLDER = Path(__file__).parent / "manifests"
 Manifest = dict[str, Any]
+_CLUSTER_WIDE = ("Namespace", "PersistentVolume", "StorageClass")
 
 
 def render(file: str, part: str, names: Names, **values: object) -> Manifest:
-    """Each `${name}` stands for a whole value. One that is None or empty is left out."""
-    manifest: Manifest = _filled(
-        _parsed(file)[part], {"cluster": names.cluster, "namespace": names.namespace, **values}
-    )
+    manifest: Manifest = fill(file, part, cluster=names.cluster, namespace=names.namespace, **values)
     metadata = manifest["metadata"]
     metadata["labels"] = metadata.get("labels", {}) | names.labels()
     # What the stack says wins over an edit by hand.
     metadata["annotations"] = metadata.get("annotations", {}) | {"pulumi.com/patchForce": "true"}
-    if manifest["kind"] != "Namespace":
+    if manifest["kind"] not in _CLUSTER_WIDE:
         metadata["namespace"] = names.namespace
     return manifest
+
+
+def fill(file: str, part: str, **values: object) -> Any:
+    """Each `${name}` stands for a whole value. One that is None or empty is left out."""
+    return _filled(_parsed(file)[part], values)
 
 
 @functools.cache

@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from typing import Any
 
+from daskup.client.gateway_clusters import access_of, one_off_cluster
 from daskup.client.session import Session
 from daskup.errors import ClusterError
 from daskup.record import Connection, Expectations
@@ -81,6 +82,23 @@ def run_smoke(
             session.timeout = timeout
             run_steps(session, open_checks(), timeout, judge)
     return Report(expected.engine, [checks[name] for name in CHECK_NAMES])
+
+
+def run_smoke_on_gateway(
+    stack: Connection, timeout: float, progress: Callable[[Check], object], say: Callable[[str], object]
+) -> Report:
+    expected, began = access_of(stack).expected, time.monotonic()
+    with ExitStack() as cleanup:
+        try:
+            connection = cleanup.enter_context(one_off_cluster(stack, say))
+        except ClusterError as error:
+            first, *others = CHECK_NAMES
+            blocked = [
+                Check(name, "fail", f"not run, because the {first} check failed", 0) for name in others
+            ]
+            failed = Check(first, "fail", str(error), round(time.monotonic() - began, 3))
+            return Report(expected.engine, [failed, *blocked])
+        return run_smoke(connection, timeout, progress)
 
 
 def _not_applicable(expected: Expectations) -> dict[str, str]:

@@ -30,6 +30,7 @@ _outputs = click.option(
     help="In place of a stack: the file from `pulumi stack output --json --show-secrets`.",
 )
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table.")
+_no_browser = click.option("--no-browser", is_flag=True, help="Only print the address.")
 _yes = click.option("--yes", "-y", is_flag=True, help="Go ahead with no preview and no question.")
 
 
@@ -95,11 +96,17 @@ def down(stack: str | None, yes: bool) -> int:
     default=300,
     help="For the jobs. Default: 300.",
 )
-def smoke(stack: str | None, outputs: str | None, as_json: bool, junit: Path | None, timeout: int) -> int:
-    """Prove the cluster with jobs whose answers are known."""
+@click.option("--gateway", is_flag=True, help="Check a new cluster from Gateway, not the standing one.")
+def smoke(
+    stack: str | None, outputs: str | None, as_json: bool, junit: Path | None, timeout: int, gateway: bool
+) -> int:
+    """Prove the cluster with jobs whose answers are known.
+
+    With Gateway and no standing cluster, it makes one and shuts it down again.
+    """
     from daskup.cli.smoke_command import smoke_test
 
-    return smoke_test(stack, outputs, as_json, junit, timeout)
+    return smoke_test(stack, outputs, as_json, junit, timeout, gateway)
 
 
 @main.command(cls=_Command, context_settings={"allow_interspersed_args": False})
@@ -224,12 +231,23 @@ def logs(stack: str | None, outputs: str | None, follow: bool, lines: int, node:
 @main.command(cls=_Command)
 @_stack
 @_outputs
-@click.option("--no-browser", is_flag=True, help="Only print the address.")
+@_no_browser
 def dashboard(stack: str | None, outputs: str | None, no_browser: bool) -> int:
     """Open Dask's dashboard, through a tunnel if it needs one."""
     from daskup.cli import cluster_commands
 
     return cluster_commands.dashboard((stack, outputs), not no_browser)
+
+
+@main.command(cls=_Command)
+@_stack
+@_outputs
+@_no_browser
+def hub(stack: str | None, outputs: str | None, no_browser: bool) -> int:
+    """Open JupyterHub, through a tunnel unless it is public."""
+    from daskup.cli import cluster_commands
+
+    return cluster_commands.hub((stack, outputs), not no_browser)
 
 
 @main.command(cls=_Command)

@@ -1,4 +1,4 @@
-"""`daskup status`, `logs`, `dashboard` and `stop`."""
+"""`daskup status`, `logs`, `dashboard`, `hub` and `stop`."""
 
 import json
 import signal
@@ -11,6 +11,7 @@ import click
 
 from daskup.cli import reports
 from daskup.client.dashboard import dashboard_tunnel
+from daskup.client.gateway_clusters import running_cluster
 from daskup.client.locate import Place, find_connection
 from daskup.client.session import Session, UnreachableError
 from daskup.client.status import read_status
@@ -18,6 +19,7 @@ from daskup.client.stopping import stop_cluster
 from daskup.errors import ClusterError, UsageError
 from daskup.node.spec import node_of
 from daskup.record import Connection
+from daskup.targets.kubernetes.doors import Doors
 
 _WATCH_SECONDS = 5
 _QUIET_POLL_SECONDS = 2
@@ -35,7 +37,7 @@ def stop(place: Place) -> int:
 
 
 def logs(place: Place, node: str, backlog: int, follow: bool) -> int:
-    with Session(find_connection(*place)) as session:
+    with Session(running_cluster(find_connection(*place))) as session:
         target = session.target
         source = target.logs()
         nodes = source.nodes()
@@ -64,22 +66,39 @@ def logs(place: Place, node: str, backlog: int, follow: bool) -> int:
 
 
 def dashboard(place: Place, open_browser: bool) -> int:
-    def show(address: str) -> None:
-        click.echo(f"{address}/status")
-        if open_browser and sys.stdout.isatty():
-            webbrowser.open(f"{address}/status")
-
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Session(find_connection(*place)) as session:
+    with Session(running_cluster(find_connection(*place))) as session:
         session.call("status")
         if address := session.target.direct_dashboard():
-            show(address)
+            _show(f"{address}/status", open_browser)
             return 0
         with dashboard_tunnel(session) as port, suppress(KeyboardInterrupt):
-            show(f"http://127.0.0.1:{port}")
+            _show(f"http://127.0.0.1:{port}/status", open_browser)
             click.echo("The tunnel stays open until Ctrl-C.", err=True)
             while True:
                 time.sleep(_WATCH_SECONDS)
                 with suppress(UnreachableError):  # It mends a broken way, and ends with the cluster.
                     session.call("status")
     return 0
+
+
+def hub(place: Place, open_browser: bool) -> int:
+    connection = find_connection(*place)
+    if connection.hub is None:
+        raise UsageError(f"Stack {connection.stack} has no hub. Set daskup:jupyterhub.enabled to true.")
+    if connection.hub.public_url:
+        _show(connection.hub.public_url, open_browser)
+        return 0
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with suppress(KeyboardInterrupt), Doors(connection).to_hub() as address:
+        _show(address, open_browser)
+        click.echo("The tunnel stays open until Ctrl-C.", err=True)
+        while True:
+            signal.pause()
+    return 0
+
+
+def _show(address: str, open_browser: bool) -> None:
+    click.echo(address)
+    if open_browser and sys.stdout.isatty():
+        webbrowser.open(address)

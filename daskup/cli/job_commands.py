@@ -9,8 +9,10 @@ from contextlib import suppress
 import click
 
 from daskup.cli import reports
+from daskup.cli.signals import interrupt_on
 from daskup.client import scripts
 from daskup.client.fetch import check_patterns
+from daskup.client.gateway_clusters import cluster_for_now, needs_gateway, running_cluster
 from daskup.client.job_index import find_job, list_jobs
 from daskup.client.locate import Place, find_connection
 from daskup.client.session import Session
@@ -42,14 +44,16 @@ def run(
     check_patterns(patterns)
     parcel = scripts.Parcel(script, args, folder)
     # A cancelled CI step ends the script as Ctrl-C does. A lost terminal (SIGHUP) ends only this command.
-    if signal.getsignal(signal.SIGTERM) != signal.SIG_IGN:
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
-    with Session(find_connection(*place)) as session:
+    interrupt_on(signal.SIGTERM)
+    stack = find_connection(*place)
+    if needs_gateway(stack):  # Nobody could get back to that cluster's script.
+        interrupt_on(signal.SIGHUP)
+    with cluster_for_now(stack) as cluster, Session(cluster) as session:
         return _as_shell_status(scripts.run_and_fetch(session, parcel, patterns, _pass_through))
 
 
 def list_all(place: Place, limit: int, as_json: bool) -> int:
-    with Session(find_connection(*place)) as session:
+    with Session(running_cluster(find_connection(*place))) as session:
         listed = list_jobs(session, limit)
     click.echo(
         json.dumps(list(map(reports.job_as_data, listed))) if as_json else reports.jobs_as_text(listed)
@@ -58,7 +62,7 @@ def list_all(place: Place, limit: int, as_json: bool) -> int:
 
 
 def attach(place: Place, part: str | None) -> int:
-    with Session(find_connection(*place)) as session:
+    with Session(running_cluster(find_connection(*place))) as session:
         listed = find_job(session, part)
         with suppress(KeyboardInterrupt):
             return _as_shell_status(scripts.attach(session, listed, _pass_through))
@@ -69,7 +73,7 @@ def attach(place: Place, part: str | None) -> int:
 def cancel(place: Place, part: str) -> int:
     if not part:
         raise UsageError("Name the job to cancel. `daskup jobs` lists them.")
-    with Session(find_connection(*place)) as session:
+    with Session(running_cluster(find_connection(*place))) as session:
         listed = find_job(session, part)
         scripts.cancel(session, listed)
     click.echo(f"Job {listed.record.id} {'is cancelled' if listed.state == 'running' else 'had ended'}.")
@@ -77,7 +81,7 @@ def cancel(place: Place, part: str) -> int:
 
 
 def fetch(place: Place, part: str, patterns: Sequence[str], into: str | None) -> int:
-    with Session(find_connection(*place)) as session:
+    with Session(running_cluster(find_connection(*place))) as session:
         listed = find_job(session, part)
         fetched = scripts.fetch(session, listed, patterns, into)
     for path in fetched:

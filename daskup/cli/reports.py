@@ -12,6 +12,7 @@ from daskup.client.job_index import Listed
 from daskup.client.status import Status, WorkerUsage
 from daskup.node.clocks import format_duration
 from daskup.node.job_folder import SCRIPT
+from daskup.targets.kubernetes.in_use import InUse
 
 
 def job_as_data(job: Listed) -> dict[str, Any]:
@@ -59,6 +60,7 @@ def status_as_data(status: Status) -> dict[str, Any]:
         "hourlyPrice": _rounded(status.hourly_price, 4),
         "costSoFar": _rounded(status.cost, 4),
         "stillBilling": status.still_billing or None,
+        "inUse": status.in_use and list(map(_in_use_as_data, status.in_use)),
     }
 
 
@@ -76,12 +78,28 @@ def status_as_text(status: Status) -> str:
         parts.append(_table([header, *(_worker_row(each)[: len(header)] for each in status.workers)]))
     if status.scripts:
         parts.append(jobs_as_text(status.scripts))
+    if status.in_use is not None:
+        parts.append(_in_use_as_text(status.in_use))
     if has_ended and status.expected_workers:
         parts.append(f"Start it again with `daskup up --stack {status.stack}` or `pulumi up`.")
     return "\n\n".join(filter(None, parts))
 
 
+def _in_use_as_data(each: InUse) -> dict[str, Any]:
+    return {to_camel(key): value for key, value in asdict(each).items()} | {
+        "startedAt": _iso(each.started_at)
+    }
+
+
+def _in_use_as_text(in_use: Sequence[InUse]) -> str:
+    header = ["USER", "KIND", "PODS", "GPUS", "STARTED", "NAME"]
+    rows = [[e.user, e.kind, str(e.pods), str(e.gpus), _local(e.started_at), e.name] for e in in_use]
+    return _table([header, *sorted(rows)]) if rows else "Nobody has a Gateway cluster or a notebook running."
+
+
 def _facts(status: Status, has_ended: bool) -> dict[str, str]:
+    if not (status.expected_workers or has_ended):
+        return {"Standing cluster": "none", "Bills when idle": status.still_billing}
     facts = {"Started": _local(status.started_at)}
     if status.state in ("starting", "running") and not status.problem:
         facts["Workers"] = f"{len(status.workers)} of {status.expected_workers}"

@@ -1,20 +1,24 @@
 """`daskup smoke`."""
 
+import signal
+import sys
 from pathlib import Path
 
 from rich.console import Console
 
+from daskup.cli.signals import interrupt_on
+from daskup.client.gateway_clusters import needs_gateway
 from daskup.client.locate import find_connection
 from daskup.errors import UsageError
 from daskup.smoke import reports
-from daskup.smoke.checks import CHECK_NAMES, run_smoke
+from daskup.smoke.checks import CHECK_NAMES, run_smoke, run_smoke_on_gateway
 from daskup.smoke.results import Check
 
 _WIDTH_IN_LOGS = 160
 
 
 def smoke_test(
-    stack: str | None, outputs: str | None, as_json: bool, junit: Path | None, timeout: int
+    stack: str | None, outputs: str | None, as_json: bool, junit: Path | None, timeout: int, on_gateway: bool
 ) -> int:
     waiting = list(CHECK_NAMES)
     # It animates on a terminal only.
@@ -29,7 +33,12 @@ def smoke_test(
 
         if junit:
             _write(junit, b"")  # Fails before the checks run, and leaves no stale report.
-        report = run_smoke(find_connection(stack, outputs), timeout, show)
+        connection = find_connection(stack, outputs)
+        if on_gateway or needs_gateway(connection):
+            interrupt_on(signal.SIGTERM, signal.SIGHUP)
+            report = run_smoke_on_gateway(connection, timeout, show, _say)
+        else:
+            report = run_smoke(connection, timeout, show)
     if junit:
         _write(junit, reports.as_junit(report))
     if as_json:
@@ -41,6 +50,10 @@ def smoke_test(
         console.print(reports.as_table(report))
         print(f"\n{reports.summary(report)}")
     return 0 if report.ok else 1
+
+
+def _say(line: str) -> None:
+    print(line, file=sys.stderr, flush=True)
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -2,14 +2,17 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
+from importlib import import_module
 from typing import Any
 
 import dask.config
 from distributed import Client, Security
 
 from daskup.client import versions
+from daskup.client.gateway_clusters import cluster_for_now, needs_gateway
 from daskup.client.locate import Outputs, find_connection
 from daskup.client.session import Session
+from daskup.errors import UsageError
 from daskup.node.software import installed_versions
 
 _MISSING = object()
@@ -41,15 +44,18 @@ def connect(
 
     Python, Dask and library versions are compared before any pickle is sent. The stack's Dask config
     applies while the client is open, except where you have set a key yourself. Other keywords go to
-    `distributed.Client`.
+    `distributed.Client`. A stack with Gateway and no standing cluster starts one, which ends with the client.
     """
     connection = find_connection(stack, outputs)
+    if needs_gateway(connection):
+        import_gateway_package()
     with ExitStack() as cleanup:
+        connection = cleanup.enter_context(cluster_for_now(connection))
         session = cleanup.enter_context(Session(connection))
         cluster_versions = session.call("versions", wait=0)["scheduler"]
         if check_versions:
             versions.check_versions(installed_versions(), cluster_versions)
-        cleanup.enter_context(dask.config.set(dict(_not_set_by_user(connection.dask))))
+        cleanup.enter_context(dask.config.set(dict(not_set_by_user(connection.dask))))
         credentials = connection.credentials
         security = Security(
             require_encryption=True,
@@ -67,12 +73,20 @@ def connect(
         return client
 
 
-def _not_set_by_user(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+def import_gateway_package() -> Any:
+    """It also teaches Dask the addresses that begin with gateway://."""
+    try:
+        return import_module("dask_gateway")
+    except ModuleNotFoundError:
+        raise UsageError("This needs Gateway's client. Install daskup with its gateway extra.") from None
+
+
+def not_set_by_user(config: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     defaults = dask.config.merge(*dask.config.defaults)
     for key, value in config.items():
         dotted = prefix + key
         current = dask.config.get(dotted, _MISSING)
         if isinstance(value, Mapping) and isinstance(current, Mapping):
-            yield from _not_set_by_user(value, dotted + ".")
+            yield from not_set_by_user(value, dotted + ".")
         elif current == dask.config.get(dotted, _MISSING, config=defaults):
             yield dotted, value

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 Outputs = str | os.PathLike[str] | Mapping[str, Any]
 # A stack's name and an outputs file, of which at most one is given.
 Place = tuple[str | None, str | None]
-_SECRET_OUTPUTS = ("connection", "kubeconfig", "ec2ClusterKwargs")
+_SECRET_OUTPUTS = ("connection", "kubeconfig", "ec2ClusterKwargs", "passwords")
 _SAVE_COMMAND = "`pulumi stack output --json --show-secrets > out.json`"
 
 

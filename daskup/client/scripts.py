@@ -9,6 +9,7 @@ from pathlib import Path
 
 from daskup.client.code_folder import pack_folder
 from daskup.client.fetch import check_patterns, fetch_files
+from daskup.client.gateway_clusters import cluster_for_later, cluster_for_now, running_cluster
 from daskup.client.job import PATIENCE_SECONDS, HeadJob, Sink
 from daskup.client.job_index import Listed, find_job, list_jobs, replay_kept
 from daskup.client.locate import Outputs, find_connection
@@ -111,7 +112,7 @@ def run(
     parcel = Parcel(script, args, folder)
     patterns = _strings(fetch, '`fetch` must be a list of paths, such as ["result.parquet"].')
     check_patterns(patterns)
-    with Session(find_connection(stack, outputs)) as session:
+    with cluster_for_now(find_connection(stack, outputs)) as cluster, Session(cluster) as session:
         return _collected(lambda sink: run_and_fetch(session, parcel, patterns, sink, timeout), echo)
 
 
@@ -125,7 +126,7 @@ def submit(
 ) -> Job:
     """Start a script as `run` does, and return at once."""
     parcel = Parcel(script, args, folder)
-    with Session(find_connection(stack, outputs)) as session:
+    with Session(cluster_for_later(find_connection(stack, outputs))) as session:
         head_job, cwd = parcel.send(session, _discard)
         head_job.start(parcel.script, parcel.arguments, cwd, SCRIPT)
         return Job(session.connection, head_job.id)
@@ -133,13 +134,13 @@ def submit(
 
 def job(job_id: str | None = None, stack: str | None = None, *, outputs: Outputs | None = None) -> Job:
     """A job by any part of its id that no other has, or the newest."""
-    with Session(find_connection(stack, outputs)) as session:
+    with Session(running_cluster(find_connection(stack, outputs))) as session:
         return Job(session.connection, find_job(session, job_id).record.id)
 
 
 def jobs(stack: str | None = None, *, outputs: Outputs | None = None, limit: int = 20) -> list[Job]:
     """The newest first."""
-    with Session(find_connection(stack, outputs)) as session:
+    with Session(running_cluster(find_connection(stack, outputs))) as session:
         return [Job(session.connection, each.record.id) for each in list_jobs(session, limit)]
 
 

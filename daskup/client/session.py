@@ -14,6 +14,7 @@ from daskup.node.state import NodeState
 from daskup.node.wire import Channel, RefusedError, tls_context
 from daskup.record import Connection, Credentials
 from daskup.targets import target_of
+from daskup.targets.kubernetes import gateway_target
 
 
 class StoppedError(ClusterError):
@@ -95,6 +96,8 @@ class Session:
     def _why_stopped(self, state: NodeState | None) -> StoppedError | None:
         if state is None or state.ending is None:
             return None
+        if self.connection.target == gateway_target.TARGET:
+            return StoppedError(describe_ending(state))
         start = f"`daskup up --stack {self.connection.stack}` or `pulumi up`"
         return StoppedError(f"{describe_ending(state)}\nStart it again with {start}.")
 

@@ -9,6 +9,8 @@ from daskup.client.session import Session
 from daskup.errors import ClusterError
 from daskup.node.state import NodeState
 from daskup.record import Connection
+from daskup.targets.kubernetes.doors import Doors
+from daskup.targets.kubernetes.in_use import InUse
 
 _ANSWER_SECONDS = 5
 _NO_GPU = {"gpu_memory_used": None, "gpu_memory_total": None}
@@ -49,6 +51,8 @@ class Status:
     idle_seconds_left: float | None = None
     lifetime_seconds_left: float | None = None
     cost: float | None = None
+    # Gateway's clusters and the hub's notebooks. None on a stack with neither.
+    in_use: list[InUse] | None = None
 
     @property
     def is_good(self) -> bool:
@@ -62,6 +66,10 @@ def read_status(connection: Connection) -> Status:
             connection.stack, connection.target, connection.expected.workers, billing.standing, billing.hourly
         )
         state = session.target.head_state()
+        if connection.gateway or connection.hub:
+            _add_team(connection, status)
+            if not connection.address:
+                return status
         if not connection.address and not connection.expected.workers:
             status.state, status.reason = "stopped", "it runs no scheduler, as daskup:workers is 0"
             return status
@@ -77,6 +85,16 @@ def read_status(connection: Connection) -> Status:
         if state:
             _add_times_and_ending(status, state)
         return status
+
+
+def _add_team(connection: Connection, status: Status) -> None:
+    try:
+        doors = Doors(connection)
+        status.in_use = doors.in_use()
+        status.problem = doors.platform_trouble() or None
+        status.state = "running"
+    except ClusterError as error:
+        status.problem = str(error)
 
 
 def _ask_scheduler(session: Session, status: Status, state: NodeState | None) -> None:

@@ -4,6 +4,7 @@ import getpass
 from contextlib import suppress
 from dataclasses import asdict
 
+from daskup.client.gateway_clusters import shut_down_own
 from daskup.client.session import Session, describe_ending
 from daskup.errors import ClusterError
 from daskup.node.state import Ending
@@ -12,6 +13,22 @@ from daskup.record import Connection
 
 def stop_cluster(connection: Connection) -> str:
     """Returns what to tell the user, once every process has ended."""
+    if connection.gateway or connection.hub:
+        return _stop_on_team(connection)
+    return _stop_standing(connection)
+
+
+def _stop_on_team(connection: Connection) -> str:
+    lines = _stop_standing(connection).splitlines()[:-1] if connection.address else []
+    if connection.gateway:
+        lines.append(
+            f"Gateway's clusters that daskup's commands had started: {shut_down_own(connection)} ended."
+        )
+    lines.append("People's own clusters and notebooks go on; `daskup status` lists them.")
+    return "\n".join([*lines, f"Still billing until `destroy`: {connection.locator['standingCosts']}."])
+
+
+def _stop_standing(connection: Connection) -> str:
     ending = Ending("requested", f"{_user()} ran `daskup stop`")
     with Session(connection, timeout=10) as session:
         before = session.target.head_state()

@@ -4,6 +4,7 @@ import asyncio
 import inspect
 import os
 import tempfile
+import time
 from collections.abc import Awaitable, Callable
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,7 @@ from .software import DISTRIBUTIONS, installed_versions, versions_in_report
 from .wire import HANDLER_PREFIX
 
 Reply = dict[str, Any]
+_WAKE_SECONDS = 1
 
 
 class Head(SchedulerPlugin):
@@ -38,6 +40,7 @@ class Head(SchedulerPlugin):
         spool = NodeFolder(Path(node)).jobs if node else Path(tempfile.mkdtemp(prefix="daskup-jobs-"))
         self.jobs = Jobs(spool, _script_env(scheduler), JobModules(scheduler, spool))
         self._idle_seconds_left: float | None = None
+        self._woken_at = 0.0
 
     def status(self, clocks: Reply | None = None) -> Reply:
         """The head's agent keeps the idle clock, and leaves its reading here."""
@@ -76,6 +79,8 @@ class Head(SchedulerPlugin):
 
     async def tick(self) -> None:
         self.jobs.reap()
+        if "gateway" in self._scheduler.services and self.jobs.are_busy:
+            self._keep_gateway_awake()
         # With the agent gone nothing keeps the time limits.
         if self._agent and os.getppid() != int(self._agent):
             self._agent = None
@@ -83,6 +88,13 @@ class Head(SchedulerPlugin):
 
     async def before_close(self) -> None:
         self.jobs.kill_all()
+
+    def _keep_gateway_awake(self) -> None:
+        """Its idle clock counts from the last change of any task, and knows nothing of scripts."""
+        if time.monotonic() - self._woken_at > _WAKE_SECONDS:
+            self._woken_at = time.monotonic()
+            task = self._scheduler.new_task("daskup-script-runs", None, "released")
+            self._scheduler.transitions({task.key: "forgotten"}, stimulus_id=f"daskup-{self._woken_at}")
 
     async def _worker_versions(self, address: str, wait: float) -> dict[str, str] | None:
         try:

@@ -41,7 +41,9 @@ class Channel:
         parts = urlsplit(address)
         plain = socket.create_connection((parts.hostname, parts.port or 0), timeout)
         plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        self.socket = context.wrap_socket(plain)
+        # Gateway's proxy picks the scheduler by the name that TLS asks for.
+        name = f"daskgateway-{parts.path.strip('/')}" if parts.scheme == "gateway" else None
+        self.socket = context.wrap_socket(plain, server_hostname=name)
         try:
             self._exchange(_HANDSHAKE)
         except BaseException:

@@ -1,8 +1,17 @@
 """The node plan: a pure function of the settings, and the only place that knows Dask's flags."""
 
 from daskup.plan.config import client_config
+from daskup.plan.gateway import GatewayPlan, plan_gateway
 from daskup.plan.launcher import launcher_options
 from daskup.plan.node import plan_node
 from daskup.plan.placement import Endpoints, Placement
 
-__all__ = ["Endpoints", "Placement", "client_config", "launcher_options", "plan_node"]
+__all__ = [
+    "Endpoints",
+    "GatewayPlan",
+    "Placement",
+    "client_config",
+    "launcher_options",
+    "plan_gateway",
+    "plan_node",
+]

@@ -7,7 +7,7 @@ from daskup.plan.placement import Placement
 from daskup.plan.workers import gpu_flags
 from daskup.settings import Settings
 from daskup.settings.values import NEVER
-from daskup.settings.worker_options import CPU_OPTIONS, UCX_SWITCHES
+from daskup.settings.worker_options import CPU_OPTIONS
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class LauncherOptions:
 
 def launcher_options(settings: Settings, placement: Placement) -> LauncherOptions:
     """Over TLS, and without the options that are text: such launchers do not quote them."""
-    options = settings.worker_options.model_copy(update=dict.fromkeys((*UCX_SWITCHES, "net_devices")))
+    options = settings.worker_options.without_ucx()
     chosen = options.model_dump(include=set(CPU_OPTIONS))
     if placement.gpu:
         chosen |= gpu_flags(options, placement, placement.gpu)

@@ -11,6 +11,9 @@ from daskup.settings import Settings, WorkerOptions
 from daskup.settings.hardware import spills_cudf
 from daskup.settings.values import NEVER
 
+SCHEDULER_PROGRAM = ("-m", "distributed.cli.dask_scheduler")
+PRELOAD = f"{PACKAGE_IN_ZIP}.preload"
+
 
 def plan_node(settings: Settings, placement: Placement) -> NodePlan:
     return NodePlan(
@@ -37,13 +40,12 @@ def _plan_scheduler(settings: Settings, placement: Placement) -> Command:
         "protocol": list(listeners),
         "port": list(map(str, listeners.values())),
         "dashboard_address": f"{placement.dashboard_host}:{head.dashboard_port}",
-        "preload": f"{PACKAGE_IN_ZIP}.preload",
+        "preload": PRELOAD,
     }
     devices = placement.head_devices
     return Command(
         arguments=[
-            "-m",
-            "distributed.cli.dask_scheduler",
+            *SCHEDULER_PROGRAM,
             *render_flags(dict(flags)),
             *preload_flags(settings, "scheduler"),
         ],

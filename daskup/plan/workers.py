@@ -24,6 +24,25 @@ _DEATH_TIMEOUT = "24h"
 def plan_workers(settings: Settings, placement: Placement) -> WorkersCommand | None:
     if not placement.workers:
         return None
+    devices = placement.worker_devices if placement.gpu else None
+    return WorkersCommand(
+        arguments=[
+            *worker_program(placement),
+            placement.head.inner_address(settings.transport),
+            *render_flags(worker_flags(settings, placement)),
+            *preload_flags(settings, "worker"),
+        ],
+        env={} if devices is None else {"CUDA_VISIBLE_DEVICES": devices},
+        count=placement.workers,
+        name_argument=f"--name={{node}}.{'gpu' if placement.gpu else 'cpu'}",
+    )
+
+
+def worker_program(placement: Placement) -> list[str]:
+    return ["-m", "dask_cuda.cli" if placement.gpu else "distributed.cli.dask_worker"]
+
+
+def worker_flags(settings: Settings, placement: Placement) -> dict[str, object]:
     options = settings.worker_options
     kept = _HEAD_HOST_SHARE if placement.is_head else _SYSTEM_HOST_SHARE
     memory, cores, count = placement.host_memory, placement.cores, placement.workers
@@ -42,26 +61,14 @@ def plan_workers(settings: Settings, placement: Placement) -> WorkersCommand | N
         "local_directory": NodeFolder(Path(placement.folder)).scratch,
         "memory_limit": memory_limit,
     }
-    env = {}
     if placement.gpu:
-        program, kind = ["-m", "dask_cuda.cli"], "gpu"
         flags |= gpu_flags(options, placement, placement.gpu)
-        if placement.worker_devices is not None:
-            env["CUDA_VISIBLE_DEVICES"] = placement.worker_devices
     else:
-        program, kind = ["-m", "distributed.cli.dask_worker"], "cpu"
         flags |= {
             "nworkers": count,
             "nthreads": max(1, cores // count) if cores is not None else blank("cpus", 1 / count),
         }
-    flags |= options.model_dump(include=set(CPU_OPTIONS), exclude_none=True)
-    address = placement.head.inner_address(settings.transport)
-    return WorkersCommand(
-        arguments=[*program, address, *render_flags(flags), *preload_flags(settings, "worker")],
-        env=env,
-        count=placement.workers,
-        name_argument=f"--name={{node}}.{kind}",
-    )
+    return flags | options.model_dump(include=set(CPU_OPTIONS), exclude_none=True)
 
 
 def gpu_flags(options: WorkerOptions, placement: Placement, gpu: GpuModel) -> dict[str, object]:

@@ -11,6 +11,7 @@ from daskup.settings.model import KUBERNETES_TARGETS, TARGETS_OF_SETTING, Settin
 from daskup.settings.passthrough import dask_problems, env_problems
 from daskup.settings.section import config_path, option_path
 from daskup.settings.slurm import slurm_conflicts
+from daskup.settings.team import team_conflicts
 from daskup.settings.values import NEVER
 from daskup.settings.worker_options import UCX_SWITCHES, WorkerOptions
 
@@ -59,10 +60,8 @@ def _kubernetes_conflicts(settings: Settings) -> Iterator[Problem]:
     on_gke, on_gpu = settings.target == "gke", settings.gpu_mode != "none"
     yield from kubernetes_conflicts(settings.kubernetes, on_gke, on_gpu)
     if on_gke:
-        yield from gke_conflicts(settings.gke, on_gpu, settings.image or "")
-    for name in ("gateway", "jupyterhub"):
-        if getattr(settings, name) is not None:
-            yield Problem(config_path(name), "is not available in this version of daskup", "remove it")
+        yield from gke_conflicts(settings.gke, on_gpu, settings.images)
+    yield from team_conflicts(settings)
     if settings.max_gpus is None:
         return
     path = config_path("max_gpus")
@@ -70,7 +69,7 @@ def _kubernetes_conflicts(settings: Settings) -> Iterator[Problem]:
         yield Problem(path, "has no effect, as daskup:gpu is none", "remove it")
     elif settings.max_gpus < (1 if settings.workers is None else settings.workers):
         yield Problem(path, "is below the number of workers", "raise it, or lower daskup:workers")
-    elif settings.kubernetes.namespace and not on_gke:
+    elif settings.kubernetes.namespace and not (on_gke or settings.is_for_team):
         what = "is a quota, which would hold for everyone in your namespace"
         yield Problem(path, what, "remove it or daskup:kubernetes.namespace")
 

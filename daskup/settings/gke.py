@@ -37,6 +37,12 @@ def _parse_labels(value: object) -> dict[str, str]:
     return labels
 
 
+def _parse_home_disks(value: object) -> dict[str, str]:
+    claim = matching(r"claim-[a-z0-9-]{1,57}", "a home's name", "claim-ada, as `destroy` printed it")
+    disk = matching(r"[a-z]([a-z0-9-]{0,61}[a-z0-9])?", "a disk's name", "pvc-1234, as `destroy` printed it")
+    return {claim(name): disk(each) for name, each in parse_map(value).items()}
+
+
 class GkeSettings(Section):
     machine_type: Annotated[Machine, PlainValidator(gke_machines.parse_machine)] | None = None
     gpu_type: Annotated[Accelerator, PlainValidator(gke_machines.parse_accelerator)] | None = None
@@ -50,6 +56,7 @@ class GkeSettings(Section):
 
     bucket: Annotated[str, PlainValidator(_parse_bucket)] | None = None
     delete_bucket: Flag = False
+    home_disks: Annotated[dict[str, str], PlainValidator(_parse_home_disks)] | None = None
 
     authorized_networks: Cidrs = ()
     labels: Annotated[dict[str, str], PlainValidator(_parse_labels)] | None = None
@@ -66,8 +73,8 @@ class GkeSettings(Section):
         return self.gpus_per_node or counts[0] if on_gpu and counts else 1
 
 
-def gke_conflicts(gke: GkeSettings, on_gpu: bool, image: str) -> Iterator[Problem]:
-    yield from _gpu_conflicts(gke, image) if on_gpu else _cpu_conflicts(gke)
+def gke_conflicts(gke: GkeSettings, on_gpu: bool, images: list[str]) -> Iterator[Problem]:
+    yield from _gpu_conflicts(gke, images) if on_gpu else _cpu_conflicts(gke)
     if gke.disk_size < _LEAST_DISK_GIB:
         fix = f"write {_LEAST_DISK_GIB}GiB or more"
         yield Problem(gke_path("disk_size"), "is too small for GKE's reservation and the image", fix)
@@ -85,7 +92,7 @@ def _cpu_conflicts(gke: GkeSettings) -> Iterator[Problem]:
         yield Problem(gke_path("machine_type"), what, "write one without, such as e2-standard-4")
 
 
-def _gpu_conflicts(gke: GkeSettings, image: str) -> Iterator[Problem]:
+def _gpu_conflicts(gke: GkeSettings, images: list[str]) -> Iterator[Problem]:
     machine = gke.machine(on_gpu=True)
     machine_path, type_path = gke_path("machine_type"), gke_path("gpu_type")
     wanted = gke.gpu_type or machine.accelerator or gke_machines.T4
@@ -100,6 +107,7 @@ def _gpu_conflicts(gke: GkeSettings, image: str) -> Iterator[Problem]:
     elif gke_machines.needs_spot(machine) and not gke.spot:
         fix = f"write a3-highgpu-8g, or set {gke_path('spot')} to true"
         yield Problem(machine_path, f"Google has {machine.name} only as spot", fix, (gke_path("spot"),))
-    if gke.driver_version == "default" and re.search(r"cuda[-_:]?1[3-9]", image):
+    image = next((each for each in images if re.search(r"cuda[-_:]?1[3-9]", each)), None)
+    if gke.driver_version == "default" and image:
         what = f"is default, which can be R535, and the CUDA 13 of {image} needs R580"
         yield Problem(gke_path("driver_version"), what, "write latest, or use a CUDA 12 image")

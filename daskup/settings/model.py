@@ -5,7 +5,9 @@ from typing import Annotated, Any
 from pydantic import Field, PlainValidator
 
 from daskup.settings.aws import AwsSettings
+from daskup.settings.gateway import GatewaySettings
 from daskup.settings.gke import GkeSettings
+from daskup.settings.jupyterhub import JupyterHubSettings
 from daskup.settings.kubernetes import KubernetesSettings
 from daskup.settings.passthrough import env_text, parse_dask_config, parse_map
 from daskup.settings.section import Section
@@ -51,8 +53,18 @@ class Settings(Section):
     gke: GkeSettings = GkeSettings()
     kubernetes: KubernetesSettings = KubernetesSettings()
     slurm: SlurmSettings = SlurmSettings()
-    gateway: Map | None = None
-    jupyterhub: Map | None = None
+    gateway: GatewaySettings = GatewaySettings()
+    jupyterhub: JupyterHubSettings = JupyterHubSettings()
+
+    @property
+    def is_for_team(self) -> bool:
+        return self.gateway.enabled or self.jupyterhub.enabled
+
+    @property
+    def images(self) -> list[str]:
+        """All that the settings name."""
+        named = (self.image, *self.gateway.images.values(), self.jupyterhub.image)
+        return list(dict.fromkeys(filter(None, named)))
 
     @property
     def is_local(self) -> bool:

@@ -1,4 +1,4 @@
-"""`env` and `dask`: maps whose keys belong to other programs."""
+"""`env`, `dask` and Helm values: maps whose keys belong to other programs."""
 
 import json
 import re
@@ -28,6 +28,15 @@ def parse_map(value: object) -> dict[str, Any]:
     return dict(value)
 
 
+def parse_plain_data(value: object) -> dict[str, Any]:
+    data = parse_map(value)
+    try:
+        json.dumps(data, allow_nan=False)
+    except (TypeError, ValueError):
+        raise BadValueError("is not plain data", "use text, numbers, booleans, lists and maps") from None
+    return data
+
+
 def parse_dask_config(value: object) -> dict[str, Any]:
     """Nested, as Dask's files are. Like `dask.config.set`, this reads dots in the outer keys only."""
     nested: dict[str, Any] = {}
@@ -35,11 +44,7 @@ def parse_dask_config(value: object) -> dict[str, Any]:
         for part in reversed(key.split(".")):
             setting = {part: setting}
         nested = merge_dask_config(nested, setting)
-    try:
-        json.dumps(nested, allow_nan=False)
-    except (TypeError, ValueError):
-        raise BadValueError("is not plain data", "use text, numbers, booleans, lists and maps") from None
-    return nested
+    return parse_plain_data(nested)
 
 
 def merge_dask_config(base: Mapping[str, Any], winner: Mapping[str, Any]) -> dict[str, Any]:

@@ -173,6 +173,8 @@ def one_of(*choices: str) -> Callable[[object], str]:
     return parse
 
 
+parse_image = matching(r"[a-z0-9][\w./:@-]{0,500}", "an image's name", "team/rapids:26.10")
+
 Size = Annotated[int | float, PlainValidator(parse_size)]
 Limit = Annotated[int | float | None, PlainValidator(parse_limit)]
 DiskGiB = Annotated[int, PlainValidator(parse_disk_size)]
@@ -180,9 +182,7 @@ Duration = Annotated[float, PlainValidator(parse_duration)]
 Flag = Annotated[bool, PlainValidator(parse_flag)]
 Text = Annotated[str, PlainValidator(parse_text)]
 Packages = Annotated[tuple[str, ...], PlainValidator(parse_packages)]
-Image = Annotated[
-    str, PlainValidator(matching(r"[a-z0-9][\w./:@-]{0,500}", "an image's name", "team/rapids:26.10"))
-]
+Image = Annotated[str, PlainValidator(parse_image)]
 Names = Annotated[tuple[str, ...], PlainValidator(parse_names)]
 Folder = Annotated[str, PlainValidator(parse_folder)]
 Count = Annotated[int, PlainValidator(whole_number(0, 10_000))]

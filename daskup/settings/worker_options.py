@@ -63,6 +63,9 @@ class WorkerOptions(Section):
     enable_rdmacm: Flag | None = None
     net_devices: Names | None = None
 
+    def without_ucx(self) -> "WorkerOptions":
+        return self.model_copy(update=dict.fromkeys((*UCX_SWITCHES, "net_devices")))
+
     @property
     def uses_async(self) -> bool:
         """The default allocator, which yields to a pool or to managed memory."""

@@ -9,6 +9,7 @@ from daskup.node.state import Ending, NodeState
 from daskup.record import Connection
 from daskup.targets.aws.target import AwsTarget
 from daskup.targets.billing import Billing
+from daskup.targets.kubernetes import gateway_target
 from daskup.targets.kubernetes.target import KubernetesTarget
 from daskup.targets.local.target import LocalTarget
 from daskup.targets.logs import Logs
@@ -62,6 +63,7 @@ def target_of(connection: Connection) -> Target:
         "gke": KubernetesTarget,
         "kubernetes": KubernetesTarget,
         "slurm": SlurmTarget,
+        gateway_target.TARGET: gateway_target.GatewayTarget,
     }
     if connection.target not in targets:
         raise UsageError(f"This daskup cannot reach a cluster on target {connection.target}. Upgrade daskup.")

@@ -11,11 +11,13 @@ from daskup.infra.deployment import Deployment, Request
 from daskup.infra.gke import machines, rights
 from daskup.infra.gke.network import build_network
 from daskup.infra.gke.scope import Scope
-from daskup.infra.gke.sizing import POOL_LABEL
+from daskup.infra.gke.sizing import POOL_LABEL, notebook_pools
 from daskup.infra.gke.survey import Survey
-from daskup.infra.kubernetes.workload import PROVIDER_OPTIONS, Ground, deploy_workload
+from daskup.infra.kubernetes.ground import PROVIDER_OPTIONS, Ground
+from daskup.infra.kubernetes.workload import deploy_workload
 from daskup.infra.resources import unique_name
 from daskup.k8s.surroundings import driver
+from daskup.k8s.team.gke_homes import home_objects
 from daskup.settings import Settings
 from daskup.targets.kubernetes.access import Access, gke_kubeconfig
 from daskup.targets.kubernetes.layout import Names
@@ -44,10 +46,11 @@ class GkeBlueprint:
         scope = Scope(request.name, name, survey, gke, request.opts)
 
         apis = rights.enable_apis(scope)
-        nodes = rights.node_account(scope, apis, settings.image or "")
+        nodes = rights.node_account(scope, apis, settings.images)
         cluster = machines.build_cluster(scope, build_network(scope, apis), nodes)
         system = machines.system_pool(scope, cluster, nodes)
-        pools = [machines.dask_pool(scope, cluster, nodes, pool, system) for pool in survey.pools]
+        wanted = [*survey.pools, *notebook_pools(settings)]
+        pools = [machines.dask_pool(scope, cluster, nodes, pool, system) for pool in wanted]
         data = rights.bucket_account(scope, apis, cluster, names)
 
         def access_of(known: list[Any]) -> Access:
@@ -81,6 +84,8 @@ class GkeBlueprint:
             addons={"driver": driver(names, POOL_LABEL, gke.driver_version)} if has_installer else {},
             standing_costs=_STANDING_COSTS,
             bucket_url=f"gs://{rights.bucket_name(scope)}",
+            home_zone=survey.zone,
+            home_objects=home_objects(settings, names, survey.project, survey.zone),
         )
         deployment = deploy_workload(request, settings, survey.site, names, ground)
         outputs = {

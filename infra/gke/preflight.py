@@ -59,10 +59,16 @@ def check(
     with _only_warn("the bucket", findings):
         if settings.gke.bucket not in (None, UNKNOWN):
             findings.add(_bucket_problems(google, str(settings.gke.bucket)))
+    with _only_warn("the homes' disks", findings):
+        for disk in (settings.gke.home_disks or {}).values():
+            if not _exists(google, "compute", f"compute/v1/projects/{project}/zones/{zone}/disks/{disk}"):
+                fix = "check it with `gcloud compute disks list`; a disk stays in its zone"
+                findings.add([Problem(gke_path("home_disks"), f"{zone} has no disk {disk}", fix)])
     # On a new project these fail, since it is the stack that turns Compute Engine on.
     with _only_warn("the zone and the quota", findings):
         if not (problems := list(_zone_problems(google, project, zone, pools))):
-            problems = list(_quota_problems(google, project, zone, pools, findings))
+            count_path = "daskup:maxGpus" if settings.max_gpus or settings.is_for_team else "daskup:workers"
+            problems = list(_quota_problems(google, project, zone, pools, count_path, findings))
         findings.add(problems)
     return notes
 
@@ -149,7 +155,7 @@ def _zone_problems(google: Google, project: str, zone: str, pools: list[Pool]) -
 
 
 def _quota_problems(
-    google: Google, project: str, zone: str, pools: list[Pool], findings: Findings
+    google: Google, project: str, zone: str, pools: list[Pool], count_path: str, findings: Findings
 ) -> Iterator[Problem]:
     accelerator, region = pools[0].accelerator, zone.rpartition("-")[0]
     if not accelerator:
@@ -176,4 +182,4 @@ def _quota_problems(
             where = "the project" if metric == "GPUS_ALL_REGIONS" else region
             what = f"the nodes can have {gpus} GPUs, and the quota {metric} of {where} is {limit:g}"
             fix = f"ask for more under IAM & Admin > Quotas, or lower it or {gke_path('gpus_per_node')}"
-            yield Problem("daskup:workers", what, fix)
+            yield Problem(count_path, what, fix)

@@ -53,7 +53,7 @@ def enable_apis(scope: Scope) -> list[pulumi.Resource]:
     ]
 
 
-def node_account(scope: Scope, apis: list[pulumi.Resource], image: str) -> Account:
+def node_account(scope: Scope, apis: list[pulumi.Resource], images: list[str]) -> Account:
     account = _account(scope, "nodes", apis)
     roles = ["container.defaultNodeServiceAccount"]
     roles += ["serviceusage.serviceUsageConsumer"] if scope.gke.image_streaming else []
@@ -67,11 +67,16 @@ def node_account(scope: Scope, apis: list[pulumi.Resource], image: str) -> Accou
         )
         for role in roles
     ]
-    if match := _OWN_REGISTRY.match(image):
-        repository = dict(zip(("location", "project", "repository"), match.groups(), strict=True))
+    for place in dict.fromkeys(match.groups() for match in map(_OWN_REGISTRY.match, images) if match):
+        repository = dict(zip(("location", "project", "repository"), place, strict=True))
         reader = {"role": "roles/artifactregistry.reader", "member": account.member}
         grants.append(
-            scope.make(artifactregistry.RepositoryIamMember, "nodes-registry", **reader, **repository)
+            scope.make(
+                artifactregistry.RepositoryIamMember,
+                f"nodes-registry-{'-'.join(place)}",
+                **reader,
+                **repository,
+            )
         )
     return Account(account.email, grants)
 

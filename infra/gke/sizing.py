@@ -6,21 +6,27 @@ from dataclasses import dataclass
 from daskup import release
 from daskup.errors import Problem
 from daskup.k8s.site import Site
+from daskup.k8s.team.gke_homes import HOME_CLASS
 from daskup.settings import Settings, gke_machines
+from daskup.settings.gateway import gateway_path
 from daskup.settings.gke import gke_path
 from daskup.settings.gke_machines import Accelerator, Machine
 from daskup.settings.kubernetes import kubernetes_path
 from daskup.settings.pod_values import amount_of
+from daskup.settings.team import pod_ceiling
 
 POOL_LABEL = "daskup/pool"
 CPU_TAINT = "daskup/workers"
+_CPU_TOLERATION = {"key": CPU_TAINT, "operator": "Exists", "effect": "NoSchedule"}
+_NOTEBOOK_MACHINE = "e2-standard-4"
+_NOTEBOOKS_PER_NODE = 3
 _KEEPER_MEMORY = 2**26
 _LEAST_MEMORY = 2**30
 
 
 @dataclass(frozen=True)
 class Pool:
-    role: str  # workers, or head
+    role: str  # workers, head or notebooks
     machine: Machine
     accelerator: Accelerator | None
     pods_per_node: int
@@ -33,16 +39,32 @@ class Pool:
 
 
 def pools_of(settings: Settings) -> list[Pool]:
-    """The workers' comes first. It holds the head too, unless it is spot."""
+    """The workers' comes first. Unless it is spot, it holds schedulers and GPU notebooks too."""
     gke, on_gpu = settings.gke, settings.gpu_mode != "none"
     machine, per_node = gke.machine(on_gpu), gke.workers_per_node(on_gpu)
     accelerator = machine.accelerator if on_gpu else None
-    pods = (settings.max_gpus or workers_of(settings)) - gke.spot
-    pools = [Pool("workers", machine, accelerator, per_node, max(1, -(-pods // per_node)), gke.spot)]
+    workers = workers_of(settings)
+    pods = pod_ceiling(settings, workers)
+    pools = [Pool("workers", machine, accelerator, per_node, _nodes_for(pods - gke.spot, per_node), gke.spot)]
     if gke.spot:
         own = gke_machines.machine_for_head(machine) if accelerator else machine
-        pools.append(Pool("head", own, accelerator, min(own.gpu_counts) if accelerator else 1, 1, spot=False))
+        per_node = min(own.gpu_counts) if accelerator else 1
+        heads = min(pods, pods - workers + 1) if settings.is_for_team else 1
+        pools.append(Pool("head", own, accelerator, per_node, _nodes_for(heads, per_node), spot=False))
     return pools
+
+
+def notebook_pools(settings: Settings) -> list[Pool]:
+    """For notebooks with no GPU. The system's nodes have too little room for the image."""
+    if not settings.jupyterhub.enabled:
+        return []
+    nodes = _nodes_for(len(settings.jupyterhub.people), _NOTEBOOKS_PER_NODE)
+    machine = gke_machines.parse_machine(_NOTEBOOK_MACHINE)
+    return [Pool("notebooks", machine, None, _NOTEBOOKS_PER_NODE, nodes, spot=False)]
+
+
+def _nodes_for(pods: int, per_node: int) -> int:
+    return max(1, -(-pods // per_node))
 
 
 def workers_of(settings: Settings) -> int:
@@ -64,12 +86,14 @@ def site_of(settings: Settings, pools: list[Pool]) -> Site:
         memory=f"{max(0, int(memory) - _KEEPER_MEMORY) // 2**20}Mi",
         head_selector={POOL_LABEL: pools[-1].role},
         worker_selector={POOL_LABEL: pools[0].role},
-        tolerations=()
-        if accelerator
-        else ({"key": CPU_TAINT, "operator": "Exists", "effect": "NoSchedule"},),
+        tolerations=() if accelerator else (_CPU_TOLERATION,),
         # Without it, gcsfs goes on as nobody if the identity is a moment late.
         env={"FSSPEC_GS_TOKEN": "google_default"},
-        packages={"gcsfs": f"gcsfs=={release.pinned('gcsfs')}.*"},
+        packages={"gcsfs": release.requirement("gcsfs")},
+        notebook_selector={POOL_LABEL: "notebooks"},
+        notebook_tolerations=(_CPU_TOLERATION,),
+        home_class=HOME_CLASS,
+        uses_metadata_server=True,
     )
 
 
@@ -80,9 +104,10 @@ def size_problems(settings: Settings, site: Site, machine: Machine) -> Iterator[
             machine_path, f"{machine.name} leaves each worker under 1GiB", "write one with more memory"
         )
         return
-    requests = site.resources(settings.kubernetes.resources)["requests"]
-    for name, room in (("cpu", site.cpu), ("memory", site.memory)):
-        if amount_of(requests[name]) > amount_of(room):
-            what = f"asks for {requests[name]} of {name}, and {machine.name} has {room} for each worker"
-            fix = f"lower it, or change {machine_path}"
-            yield Problem(kubernetes_path("resources"), what, fix, (machine_path,))
+    sizes = {f"{gateway_path('sizes')}.{name}": each for name, each in settings.gateway.sizes.items()}
+    for path, size in {kubernetes_path("resources"): settings.kubernetes.resources, **sizes}.items():
+        requests = site.resources(size)["requests"]
+        for name, room in (("cpu", site.cpu), ("memory", site.memory)):
+            if amount_of(requests[name]) > amount_of(room):
+                what = f"asks for {requests[name]} of {name}, and {machine.name} has {room} for each worker"
+                yield Problem(path, what, f"lower it, or change {machine_path}", (machine_path,))

@@ -11,6 +11,7 @@ from daskup.infra.explicit_providers import explicit_provider, provider_setting
 from daskup.infra.gke import preflight, sizing
 from daskup.infra.gke.sizing import Pool
 from daskup.infra.kubernetes.survey import check_pod_size
+from daskup.infra.kubernetes.team_survey import check_team, describe_team
 from daskup.k8s.site import Site
 from daskup.settings import Findings, Settings, gke_machines
 from daskup.settings.gke import gke_path
@@ -48,6 +49,7 @@ def survey(settings: Settings, opts: pulumi.ResourceOptions | None, findings: Fi
     site = sizing.site_of(settings, pools)
     findings.add(sizing.size_problems(settings, site, pools[0].machine))
     check_pod_size(settings, site, findings)
+    check_team(settings, site, findings)
     if site.gpu and findings.unreadable.isdisjoint(map(gke_path, ("machine_type", "gpu_type"))):
         findings.add(misfits(settings.worker_options, site.gpu))
     if not (project and zone):
@@ -57,6 +59,7 @@ def survey(settings: Settings, opts: pulumi.ResourceOptions | None, findings: Fi
     found.notes.append(
         f"{site.workers} workers in {project}, {zone}, on {' and '.join(map(_describe, pools))}."
     )
+    found.notes.extend(describe_team(settings, site))
     if pools[0].accelerator == gke_machines.T4:
         findings.warnings.append(
             f"Google Cloud ends its support for the T4 on {gke_machines.T4_END_OF_SUPPORT}. "

@@ -9,12 +9,16 @@ import pulumi_kubernetes
 from daskup.infra.awaited import unknown
 from daskup.infra.deployment import Deployment, Request
 from daskup.infra.kubernetes.dynamic import KubernetesClaim
+from daskup.infra.kubernetes.ground import PROVIDER_OPTIONS, Ground
 from daskup.infra.kubernetes.survey import Survey
-from daskup.infra.kubernetes.workload import PROVIDER_OPTIONS, Ground, deploy_workload
+from daskup.infra.kubernetes.team_survey import describe_team
+from daskup.infra.kubernetes.workload import deploy_workload
 from daskup.infra.resources import unique_name
 from daskup.settings import Settings
 from daskup.targets.kubernetes.access import Access
+from daskup.targets.kubernetes.api import Api, ApiError
 from daskup.targets.kubernetes.layout import Names
+from daskup.targets.kubernetes.team import Notebooks
 
 
 class KubernetesBlueprint:
@@ -25,7 +29,8 @@ class KubernetesBlueprint:
     def describe(self) -> str:
         access, site = self._survey.access, self._survey.site
         where = f" at {access.server} (context {access.context or 'of this pod'})" if access else ""
-        return f"{site.workers} workers with {'cudf' if site.gpu else 'pandas'}, on the Kubernetes{where}."
+        workers = f"{site.workers} workers with {'cudf' if site.gpu else 'pandas'}"
+        return " ".join([f"{workers}, on the Kubernetes{where}.", *describe_team(self._settings, site)])
 
     def deploy(self, request: Request) -> Deployment:
         known, section = self._survey.access, self._settings.kubernetes
@@ -45,7 +50,13 @@ class KubernetesBlueprint:
             **_provider_settings(known),
             **PROVIDER_OPTIONS,
         )
-        ground = Ground(provider, access, owns_namespace=not section.namespace, foundations=[claim])
+        ground = Ground(
+            provider,
+            access,
+            owns_namespace=not section.namespace,
+            keeps_namespace=not section.namespace and self._keeps_homes(names),
+            foundations=[claim],
+        )
         deployment = deploy_workload(request, self._settings, self._survey.site, names, ground)
         if not (known and known.content):
             return deployment
@@ -54,6 +65,15 @@ class KubernetesBlueprint:
             private_locator={"access": known.model_dump(mode="json")},
             outputs={**deployment.outputs, "kubeconfig": pulumi.Output.secret(known.content)},
         )
+
+    def _keeps_homes(self, names: Names) -> bool:
+        hub, access = self._settings.jupyterhub, self._survey.access
+        if hub.enabled or hub.delete_homes or not access:
+            return hub.enabled and not hub.delete_homes
+        try:  # A hub that was turned off has left them.
+            return bool(Notebooks(Api(access), names).homes())
+        except ApiError as error:
+            return error.status != 403
 
 
 def _provider_settings(access: Access | None) -> dict[str, Any]:

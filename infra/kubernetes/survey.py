@@ -1,5 +1,6 @@
 """Holds the settings against the user's Kubernetes, before anything is created."""
 
+import functools
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -8,6 +9,7 @@ import pulumi
 
 from daskup.errors import ClusterError, Problem
 from daskup.infra.explicit_providers import explicit_provider, provider_setting
+from daskup.infra.kubernetes.team_survey import check_team, preflight_team
 from daskup.k8s.site import Site
 from daskup.settings import Findings, Settings
 from daskup.settings.hardware import ANY_GPU, unused_on_cpu
@@ -52,6 +54,7 @@ def survey(settings: Settings, opts: pulumi.ResourceOptions | None, findings: Fi
         else Site(workers, ANY_GPU, "1", "12Gi")
     )
     check_pod_size(settings, site, findings)
+    check_team(settings, site, findings)
 
     provider = None if section.kubeconfig or section.context else explicit_provider(opts, "kubernetes")
     kubeconfig = section.kubeconfig or provider_setting(provider, "kubernetes", "kubeconfig")
@@ -98,25 +101,28 @@ def _preflight(settings: Settings, site: Site, api: Api, findings: Findings) -> 
     if section.namespace != UNKNOWN and _NAMESPACE not in findings.unreadable:
         findings.add(_missing_rights(api, section, tunnels=settings.verify and not section.load_balancer))
         findings.add(_missing_account(api, section))
+    preflight_team(settings, api, version, functools.partial(_may, api), findings)
     if site.gpu and site.workers and not section.device_plugin:
         findings.warnings += _too_few_gpus(api, section, site.workers)
 
 
-def _missing_rights(api: Api, section: KubernetesSettings, tunnels: bool) -> Iterator[Problem]:
-    def may(right: str, namespace: str | None) -> bool:
-        verb, kind = right.split()
-        resource, _, group = kind.partition(".")
-        resource, _, part = resource.partition("/")
-        asked = {
-            "verb": verb,
-            "group": group,
-            "resource": resource,
-            "subresource": part,
-            "namespace": namespace,
-        }
-        path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-        return bool(api.call("POST", path, {"spec": {"resourceAttributes": asked}})["status"]["allowed"])
+def _may(api: Api, right: str, namespace: str | None) -> bool:
+    verb, kind = right.split()
+    resource, _, group = kind.partition(".")
+    resource, _, part = resource.partition("/")
+    asked = {
+        "verb": verb,
+        "group": group,
+        "resource": resource,
+        "subresource": part,
+        "namespace": namespace,
+    }
+    path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+    return bool(api.call("POST", path, {"spec": {"resourceAttributes": asked}})["status"]["allowed"])
 
+
+def _missing_rights(api: Api, section: KubernetesSettings, tunnels: bool) -> Iterator[Problem]:
+    may = functools.partial(_may, api)
     namespace = section.namespace
     if not (namespace and _exists(api, f"namespaces/{namespace}")) and not may("create namespaces", None):
         what = f"{namespace} does not exist" if namespace else "is not set"

@@ -2,8 +2,7 @@
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from typing import Any
 
 import pulumi
@@ -12,31 +11,17 @@ from daskup import release
 from daskup.infra.certificates import files_for_node
 from daskup.infra.deployment import Deployment, Request, expectations
 from daskup.infra.kubernetes.dynamic import KubernetesFleet
+from daskup.infra.kubernetes.ground import Ground
+from daskup.infra.kubernetes.team import team_costs, with_team
 from daskup.k8s import surroundings
 from daskup.k8s.nodes import Node, digest_of
 from daskup.k8s.site import Site
+from daskup.k8s.team.launch import Team
 from daskup.k8s.templates import Manifest
 from daskup.settings import Settings
+from daskup.settings.team import pod_ceiling
 from daskup.targets.kubernetes.access import Access
 from daskup.targets.kubernetes.layout import DASHBOARD_PORT, SCHEDULER_PORT, Names
-
-# Otherwise Pulumi deletes and makes these anew for every change in their data.
-PROVIDER_OPTIONS = {"enable_config_map_mutable": True, "enable_secret_mutable": True}
-
-
-@dataclass(frozen=True)
-class Ground:
-    """The Kubernetes that the workload stands on."""
-
-    provider: pulumi.ProviderResource
-    access: pulumi.Output[Access]
-    owns_namespace: bool
-    # Made before the workload, and removed after it.
-    foundations: Sequence[pulumi.Resource] = ()
-    account_annotations: Mapping[str, object] = field(default_factory=dict)
-    addons: Mapping[str, Manifest] = field(default_factory=dict)
-    standing_costs: Sequence[str] = ()
-    bucket_url: str | None = None
 
 
 def deploy_workload(
@@ -46,16 +31,19 @@ def deploy_workload(
     paths: list[str] = []
 
     def make(part: str, manifest: Manifest, **options: Any) -> None:
-        before = [*ground.foundations, *(made[each] for each in options.pop("after", ()) if each in made)]
-        opts = pulumi.ResourceOptions(provider=ground.provider, depends_on=before, **options)
-        made[part] = _resource(f"{request.name}-{part}", manifest, request.opts.merge(opts))
+        before = [made[each] for each in options.pop("after", ()) if each in made]
+        made[part] = ground.make(request, part, manifest, before, **options)
         paths.append(_path_of(manifest))
 
     if ground.owns_namespace:
-        make("namespace", surroundings.namespace(names))
+        make("namespace", surroundings.namespace(settings, names), retain_on_delete=ground.keeps_namespace)
     around = {**surroundings.surroundings(settings, names, ground.account_annotations), **ground.addons}
+    # In a namespace of the user's it would bind their other pods too.
+    if site.gpu and (ground.owns_namespace or settings.is_for_team):
+        around["quota"] = surroundings.quota(names, pod_ceiling(settings, site.workers))
     for part, manifest in around.items():
         make(part, manifest, after=["namespace", *(["role"] if part == "binding" else [])])
+    surrounding = list(made.values())
 
     nodes = [Node(settings, site, names, role) for role in ("head", "worker")]
     templates = []
@@ -89,10 +77,12 @@ def deploy_workload(
         "cluster": names.cluster,
         "loadBalancer": bool(balancer),
         "hasAddons": bool(ground.addons) or settings.kubernetes.device_plugin,
-        "standingCosts": ", ".join([*ground.standing_costs, *(["the load balancer"] if balancer else [])]),
+        "standingCosts": ", ".join(
+            [*ground.standing_costs, *(["the load balancer"] if balancer else []), *team_costs(settings)]
+        ),
     }
     versions = {} if settings.image or settings.packages else release.default_image_versions()
-    return Deployment(
+    standing = Deployment(
         scheduler_address=pulumi.Output.from_input(address),
         dashboard_url=pulumi.Output.from_input(
             f"http://127.0.0.1:{DASHBOARD_PORT}/status" if site.workers else ""
@@ -102,15 +92,9 @@ def deploy_workload(
         run=fleet.run if site.workers else None,
         outputs={"namespace": pulumi.Output.from_input(names.namespace)},
     )
-
-
-def _resource(name: str, manifest: Manifest, opts: pulumi.ResourceOptions) -> pulumi.CustomResource:
-    """By its type token. The SDK's classes would add a second of imports, and nothing else."""
-    version = manifest["apiVersion"]
-    kind = f"kubernetes:{version if '/' in version else f'core/{version}'}:{manifest['kind']}"
-    if manifest["kind"] == "Secret":
-        opts = opts.merge(pulumi.ResourceOptions(additional_secret_outputs=["data", "stringData"]))
-    return pulumi.CustomResource(kind, name, {**manifest, "status": None}, opts)
+    if not settings.is_for_team:
+        return standing
+    return with_team(standing, request, Team(settings, site, names), ground, surrounding)
 
 
 def _path_of(manifest: Manifest) -> str:

@@ -4,7 +4,7 @@ Pulumi's state records this module's name and each class's, and `destroy` import
 change. The classes hold no state, and their properties carry a `format`.
 """
 
-from daskup.infra.providers import aws, common, kubernetes, local, slurm
+from daskup.infra.providers import aws, common, kubernetes, local, slurm, team
 
 
 class TokenProvider(common.Token): ...
@@ -44,3 +44,15 @@ class SlurmClaimProvider(slurm.Claim): ...
 
 
 class SlurmJobProvider(slurm.Job): ...
+
+
+class PasswordsProvider(team.Passwords): ...
+
+
+class TeamReadyProvider(team.Ready): ...
+
+
+class GatewayClustersProvider(team.GatewayClusters): ...
+
+
+class HomesProvider(team.Homes): ...

@@ -4,7 +4,7 @@ namespace:
   metadata:
     name: ${namespace}
     labels:
-      pod-security.kubernetes.io/enforce: restricted
+      pod-security.kubernetes.io/enforce: ${level}
 
 quota:
   apiVersion: v1

@@ -1,4 +1,5 @@
-"""The program in a pod's two containers. Like the agent, it needs only what a Dask image has.
+"""The program in the pods. Like the agent, it needs only what a Dask image has.
 
 `dask` runs the agent. `keeper` alone holds the service account's token, so no task can use it.
+`launch` starts the pods of Gateway and of the hub.
 """

@@ -11,9 +11,9 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
-from importlib.util import find_spec
 from pathlib import Path
 
+from daskup.k8s.pod.packages import FAILURE_ADVICE, install_packages
 from daskup.k8s.pod.shared import PodFolder, Run
 from daskup.node.folder import write_private
 
@@ -66,17 +66,11 @@ class Runner:
             self._child.terminate()
 
     def _install_packages(self) -> int:
-        missing = [each for module, each in self._packages["ifMissing"].items() if not find_spec(module)]
-        if not (requirements := [*missing, *self._packages["always"]]):
-            return 0
-        log.info("Installing %s packages with pip", len(requirements))
-        # Not the image's EXTRA_PIP_PACKAGES, which splits `a >= 1` into three.
-        file = self._folder.path / "requirements.txt"
-        write_private(file, "\n".join(requirements))
-        options = ["--no-input", "--no-cache-dir", "--disable-pip-version-check", "--requirement", str(file)]
-        status = self._python(["-m", "pip", "install", *options], self._plan["env"])
+        status = install_packages(
+            self._packages, self._folder.path, lambda arguments: self._python(arguments, self._plan["env"])
+        )
         if status and not self._is_terminating:
-            log.error("pip failed. Check daskup:packages, or use an image that has them.")
+            log.error(FAILURE_ADVICE)
         return status
 
     def _python(self, arguments: list[str], env: dict[str, str]) -> int:

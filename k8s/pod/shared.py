@@ -8,6 +8,9 @@ from daskup.node.folder import NodeFolder, write_private
 from daskup.node.spec import Limits
 
 NODE_FOLDER = "/daskup/node"
+BOOT_FOLDER = "/daskup/boot"
+SECRET_FOLDER = "/daskup/secret"
+LAUNCH_FILE = "launch.json"
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from argparse import Namespace
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.core.magic_arguments import MagicArgumentParser
 
+from daskup.client.gateway_clusters import cluster_for_later
 from daskup.client.locate import Outputs, find_connection
 from daskup.client.notebook.cells import CellResult, HeadShell, ShellGoneError
 from daskup.errors import DaskupError, UsageError
@@ -74,7 +75,7 @@ class Notebook:
         if not is_named:
             source = (not self._is_named and _of_open_client()) or self._source
         if options.restart or source != self._source or self._connection is None:
-            self._connection = find_connection(*source)
+            self._connection = cluster_for_later(find_connection(*source))
         self._source, self._is_named = source, self._is_named or is_named
         return self._connection
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 from datetime import datetime
 
 from daskup.targets.kubernetes.api import ApiError, Object
-from daskup.targets.kubernetes.fleet import Fleet
-from daskup.targets.kubernetes.layout import ADDON_NAMESPACE, COMPONENT_LABEL, Names
+from daskup.targets.kubernetes.layout import ADDON_NAMESPACE, Names
+from daskup.targets.kubernetes.pod_group import PodGroup, is_head
 
 _NEVER_PASSES = ("InvalidImageName", "ErrImageNeverPull")
 _FAILED_PULLS = ("ErrImagePull", "ImagePullBackOff")
@@ -57,17 +57,17 @@ class Diagnosis:
 
 
 class Diagnostician:
-    def __init__(self, fleet: Fleet, has_addons: bool) -> None:
-        self._fleet = fleet
-        self._api = fleet.api
+    def __init__(self, group: PodGroup, has_addons: bool) -> None:
+        self._group = group
+        self._api = group.api
         self._has_addons = has_addons
         self._pull_failing_since: dict[str, float] = {}
 
     def examine(self) -> Diagnosis:
-        pods = [pod for pod in self._fleet.pods() if "deletionTimestamp" not in pod["metadata"]]
+        pods = [pod for pod in self._group.pods() if "deletionTimestamp" not in pod["metadata"]]
         obstacles = [*self._refused_pods(), *(each for pod in pods for each in self._troubles_of(pod))]
         if obstacles and self._has_addons:  # A driver that does not install shows only as a lack of GPUs.
-            addons = Names(ADDON_NAMESPACE, self._fleet.names.cluster)
+            addons = Names(ADDON_NAMESPACE, self._group.names.cluster)
             with suppress(ApiError):
                 for pod in self._api.items(
                     addons.path("pods"), labelSelector=addons.selector("driver", "device-plugin")
@@ -77,7 +77,7 @@ class Diagnostician:
 
     def _refused_pods(self) -> Iterator[Obstacle]:
         """By a quota, an admission rule or a missing account."""
-        for deployment in self._fleet.deployments():
+        for deployment in self._group.deployments():
             failure = _condition(deployment, "ReplicaFailure")
             if failure.get("status") == "True":
                 yield Obstacle(f"Deployment {deployment['metadata']['name']}", failure["message"])
@@ -122,7 +122,7 @@ class Diagnostician:
     def _events(self, pod: Object) -> str:
         try:
             events = self._api.items(
-                self._fleet.names.path("events"), fieldSelector=f"involvedObject.uid={pod['metadata']['uid']}"
+                self._group.names.path("events"), fieldSelector=f"involvedObject.uid={pod['metadata']['uid']}"
             )
         except ApiError:
             return ""
@@ -153,7 +153,7 @@ def _age(pod: Object) -> float:
 
 
 def _phase(pods: list[Object]) -> str:
-    head = next((pod for pod in pods if pod["metadata"]["labels"][COMPONENT_LABEL] == "head"), None)
+    head = next((pod for pod in pods if is_head(pod)), None)
     if not head or not head["spec"].get("nodeName"):
         return "waiting for a node"
     return (

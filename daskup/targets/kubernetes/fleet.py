@@ -2,9 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable
 from dataclasses import asdict, replace
-from datetime import datetime
 
 from daskup.errors import ClusterError
 from daskup.node.spec import Limits
@@ -19,19 +17,17 @@ from daskup.targets.kubernetes.layout import (
     pack_files,
     unpack_files,
 )
+from daskup.targets.kubernetes.pod_group import PodGroup
+from daskup.targets.kubernetes.waiting import wait_until
 
-_TERMINATION_SECONDS = 180
-# Past its grace period by this much, a pod is on a node that no longer answers.
-_LOST_POD_SECONDS = 30
 _NOT_STARTED = Ending("requested", "it has no workers, or was never started")
 _SET_TO_ZERO = Ending("requested", "its head's Deployment was scaled to zero")
 _DELETED = Ending("requested", "its head's Deployment was deleted")
 
 
-class Fleet:
+class Fleet(PodGroup):
     def __init__(self, api: Api, names: Names) -> None:
-        self.api = api
-        self.names = names
+        super().__init__(api, names, names.selector("head", "worker"))
 
     def start(self, limits: Limits) -> None:
         """Returns once Kubernetes has been asked; whether the cluster works is asked later."""
@@ -51,7 +47,7 @@ class Fleet:
             raise ClusterError("The cluster stopped while it was being changed. Run `up` again.")
         self._annotate({RUN_ANNOTATION: _run(state.started_at, limits)})
         self._scale(self.names.workers, limits.cluster_workers - 1)
-        _wait(lambda: len(self.pods()) <= limits.cluster_workers, "The surplus pods did not end")
+        wait_until(lambda: len(self.pods()) <= limits.cluster_workers, "The surplus pods did not end")
         return before != self.counts()
 
     def stop(self, ending: Ending | None = None) -> None:
@@ -62,7 +58,7 @@ class Fleet:
         for name, count in self.counts().items():
             if count:
                 self._scale(name, 0)
-        _wait(self._is_empty, "The pods did not end")
+        wait_until(self._is_empty, "The pods did not end")
 
     def counts(self) -> dict[str, int]:
         """The pods wanted, by Deployment."""
@@ -95,15 +91,8 @@ class Fleet:
             name.removeprefix(f"{folder}/"): data for name, data in files if name.startswith(f"{folder}/")
         }
 
-    def pods(self) -> list[Object]:
-        found = self.api.items(self.names.path("pods"), labelSelector=self.names.selector("head", "worker"))
-        return [pod for pod in found if _holds_a_place(pod)]
-
     def head_pod_path(self) -> str:
-        for pod in self.api.items(self.names.path("pods"), labelSelector=self.names.selector("head")):
-            if pod["status"].get("phase") == "Running" and "deletionTimestamp" not in pod["metadata"]:
-                return self.names.path(f"pods/{pod['metadata']['name']}")
-        raise ClusterError("The head's pod is not running.")
+        return PodGroup(self.api, self.names, self.names.selector("head")).running_pod_path("The head's pod")
 
     def is_as_wanted(self, workers: int, objects: list[str]) -> bool:
         runs = not self.state().ending
@@ -148,17 +137,3 @@ class Fleet:
 
 def _run(started_at: float, limits: Limits) -> Object:
     return {"startedAt": started_at, "limits": asdict(limits)}
-
-
-def _holds_a_place(pod: Object) -> bool:
-    deadline = pod["metadata"].get("deletionTimestamp")
-    is_lost = deadline and time.time() > datetime.fromisoformat(deadline).timestamp() + _LOST_POD_SECONDS
-    return not is_lost and pod["status"].get("phase") not in ("Succeeded", "Failed")
-
-
-def _wait(condition: Callable[[], bool], complaint: str) -> None:
-    deadline = time.monotonic() + _TERMINATION_SECONDS
-    while not condition():
-        if time.monotonic() > deadline:
-            raise ClusterError(f"{complaint} within {_TERMINATION_SECONDS} s.")
-        time.sleep(0.3)

@@ -4,15 +4,14 @@ import re
 from contextlib import suppress
 
 from daskup.targets.kubernetes.api import ApiError
-from daskup.targets.kubernetes.fleet import Fleet
-from daskup.targets.kubernetes.layout import COMPONENT_LABEL
+from daskup.targets.kubernetes.pod_group import PodGroup, is_head
 
 
 class PodLogs:
     """The head's pod is called `head`, and the others by their own names, as their workers are."""
 
-    def __init__(self, fleet: Fleet) -> None:
-        self._fleet = fleet
+    def __init__(self, group: PodGroup) -> None:
+        self._group = group
         self._is_first = True
         # By pod and container: the last line's time, and how many lines had that time.
         self._seen: dict[tuple[str, str], tuple[str, int]] = {}
@@ -31,9 +30,9 @@ class PodLogs:
 
     def _pods(self) -> dict[str, tuple[str, list[str]]]:
         found = {}
-        for pod in sorted(self._fleet.pods(), key=lambda each: each["metadata"]["creationTimestamp"]):
+        for pod in sorted(self._group.pods(), key=lambda each: each["metadata"]["creationTimestamp"]):
             name = pod["metadata"]["name"]
-            node = "head" if pod["metadata"]["labels"][COMPONENT_LABEL] == "head" else name
+            node = "head" if is_head(pod) else name
             found[node] = name, [each["name"] for each in pod["spec"]["containers"]]
         return found
 
@@ -44,7 +43,7 @@ class PodLogs:
             {"tailLines": str(tail)} if tail else {"sinceTime": re.sub(r"\.\d+", "", last)} if last else {}
         )
         try:
-            text = self._fleet.api.text("GET", self._fleet.names.path(f"pods/{pod}/log"), None, **query)
+            text = self._group.api.text("GET", self._group.names.path(f"pods/{pod}/log"), None, **query)
         except ApiError as error:
             if error.status not in (400, 404):  # The container has not started, or has just gone.
                 raise

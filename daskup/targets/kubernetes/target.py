@@ -38,13 +38,13 @@ class KubernetesTarget:
     def __init__(self, connection: Connection) -> None:
         self._connection = connection
         self._locator = connection.locator
-        self._names = Names(self._locator["namespace"], self._locator["cluster"])
+        self.names = Names(self._locator["namespace"], self._locator["cluster"])
         self._obstacles = ""
         self.billing = Billing(standing=self._locator["standingCosts"])
 
     @cached_property
     def fleet(self) -> "Fleet":
-        return fleet_of(Access.model_validate(self._locator["access"]), self._names)
+        return fleet_of(Access.model_validate(self._locator["access"]), self.names)
 
     @contextmanager
     def open(self) -> Iterator[str]:

@@ -25,9 +25,9 @@ Stream = aiohttp.ClientWebSocketResponse
 
 
 @contextmanager
-def tunnel(api: Api, find_pod: Callable[[], str], remote_port: int) -> Iterator[int]:
+def tunnel(api: Api, find_pod: Callable[[], str], remote_port: int, local_port: int = 0) -> Iterator[int]:
     """Gives a port on loopback. `find_pod` gives the pod's path in the API."""
-    forwarder = _Forwarder(api, find_pod, remote_port)
+    forwarder = _Forwarder(api, find_pod, remote_port, local_port)
     thread = threading.Thread(
         target=lambda: asyncio.run(forwarder.serve()), daemon=True, name="daskup-tunnel"
     )
@@ -41,11 +41,12 @@ def tunnel(api: Api, find_pod: Callable[[], str], remote_port: int) -> Iterator[
 
 
 class _Forwarder:
-    def __init__(self, api: Api, find_pod: Callable[[], str], remote_port: int) -> None:
+    def __init__(self, api: Api, find_pod: Callable[[], str], remote_port: int, local_port: int) -> None:
         self.port: Future[int] = Future()
         self._api = api
         self._find_pod = find_pod
         self._remote_port = remote_port
+        self._local_port = local_port
         self._closing = asyncio.Event()
         self._relays: set[asyncio.Task[None]] = set()
 
@@ -60,7 +61,9 @@ class _Forwarder:
             try:
                 # Opened now, so that a refusal reaches the caller as an error.
                 self._spare: Stream | None = await self._open()
-                server = await asyncio.start_server(self._accept, "127.0.0.1", 0, family=socket.AF_INET)
+                server = await asyncio.start_server(
+                    self._accept, "127.0.0.1", self._local_port, family=socket.AF_INET
+                )
             except Exception as error:
                 self.port.set_exception(error)
                 return

@@ -1,0 +1,9 @@
+"""Lets a command clean up after a signal, as it does after Ctrl-C."""
+
+import signal
+
+
+def interrupt_on(*numbers: signal.Signals) -> None:
+    for number in numbers:
+        if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            signal.signal(number, signal.default_int_handler)

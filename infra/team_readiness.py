@@ -1,0 +1,67 @@
+"""Waits until Gateway and the hub answer, or says why they do not. It starts no cluster."""
+
+import time
+from collections.abc import Callable
+
+from daskup.errors import ClusterError
+from daskup.node.clocks import format_duration
+from daskup.record import Connection
+from daskup.targets.kubernetes.diagnosis import Diagnostician
+from daskup.targets.kubernetes.doors import Doors
+from daskup.targets.kubernetes.gateway_api import GatewayApi
+from daskup.targets.kubernetes.platform import Platform
+from daskup.targets.kubernetes.team_layout import ONE_OFF_ACCOUNT
+
+_HINTS = {
+    "PersistentVolumeClaim": "The hub needs a volume. Name a class in daskup:jupyterhub.storageClass.",
+    "untolerated taint": "The charts' own pods take tolerations in the Helm values.",
+}
+# Gateway's server waits for the hub's Secret, and either may end once while the other starts.
+_SECONDS_TO_SETTLE = 30
+
+
+def wait_for_platform(connection: Connection, timeout: float, say: Callable[[str], object]) -> None:
+    doors, began, said = Doors(connection), time.monotonic(), ""
+    platform = Platform(doors.fleet.api, doors.names, connection)
+    diagnostician = Diagnostician(platform, has_addons=False)
+    while awaited := _awaited(connection, doors, platform):
+        elapsed, diagnosis = time.monotonic() - began, diagnostician.examine()
+        obstacles = diagnosis.describe()
+        if elapsed > timeout or (diagnosis.is_final and elapsed > _SECONDS_TO_SETTLE):
+            what = (
+                f"Not ready in {format_duration(timeout)} (startTimeout)"
+                if elapsed > timeout
+                else "A pod cannot start"
+            )
+            hints = [f"Hint: {hint}" for sign, hint in _HINTS.items() if sign in obstacles]
+            billing = f"Billing until `destroy`: {doors.billing.standing}."
+            raise ClusterError(
+                "\n".join(filter(None, [f"{what}, while waiting for {awaited}.", obstacles, *hints, billing]))
+            )
+        if (line := "; ".join([f"waiting for {awaited}", *obstacles.splitlines()[:1]])) != said:
+            said = line
+            say(f"[{elapsed:.1f} s] {line}")
+        time.sleep(doors.poll_seconds)
+    if connection.gateway:
+        say("Gateway answers. `daskup smoke --gateway` proves a cluster of its own.")
+    if connection.hub:
+        address = platform.balancer_address()
+        say(
+            f"Point the DNS name of {connection.hub.public_url} at {address}."
+            if address
+            else "Open the hub with `daskup hub`."
+        )
+
+
+def _awaited(connection: Connection, doors: Doors, platform: Platform) -> str | None:
+    if late := platform.not_ready():
+        return ", ".join(late)
+    if connection.hub and platform.balancer_address() == "":
+        return "the hub's load balancer"
+    if connection.gateway:
+        try:
+            with doors.to_gateway() as door:
+                GatewayApi(door, connection.gateway, ONE_OFF_ACCOUNT).clusters()
+        except ClusterError as error:
+            return f"Gateway's API ({error})"
+    return None

@@ -1,0 +1,1 @@
+"""Dask Gateway and JupyterHub: the values for their charts, and the objects beside them."""
