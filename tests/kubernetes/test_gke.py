@@ -1,10 +1,7 @@
 """The real engine and terraform-provider-google, which plans. The "GKE cluster" is the test Kubernetes."""
 
 import json
-import threading
-from contextlib import closing, contextmanager
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from contextlib import closing
 
 import pytest
 
@@ -133,24 +130,11 @@ def test_the_provider_plans_other_machines(gke_stack, gke, has_installer):
     assert (changes["cluster-pool-workers"], "cluster-driver" in changes) == ("create", has_installer)
 
 
-@contextmanager
-def wheel_index(address):
-    handler = partial(SimpleHTTPRequestHandler, directory=downloads.WHEELS)
-    with ThreadingHTTPServer((address, 0), handler) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield {
-            "PIP_NO_INDEX": "1",
-            "PIP_TRUSTED_HOST": address,
-            "PIP_FIND_LINKS": f"http://{address}:{server.server_port}",
-        }
-        server.shutdown()
-
-
 @pytest.mark.timeout(900)
 def test_workers_get_gcsfs_and_write_to_the_new_bucket_with_no_key(gke_stack, google, kube):
     stack = gke_stack
     kube.kubectl("label", "node", NODE, "daskup/pool=workers")
-    with closing(Storage(kube.host_address)) as storage, wheel_index(kube.host_address) as pip:
+    with closing(Storage(kube.host_address)) as storage, downloads.serve_wheels(kube.host_address) as pip:
         settings = {"gpu": "none", "image": TAG, "workers": 2, "verify": True, "env": storage.env | pip}
         stack.configure(**settings, gke={"deleteBucket": True})
         stack.up()

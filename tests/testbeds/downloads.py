@@ -5,7 +5,11 @@ import os
 import shutil
 import subprocess
 import sys
+import threading
 import tomllib
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
@@ -16,6 +20,7 @@ from tests.testbeds.docker import tools as docker_tools
 from tests.testbeds.google import provider as google_provider
 from tests.testbeds.kubernetes import tools as kubernetes_tools
 from tests.testbeds.slurm import tools as slurm_tools
+from tests.testbeds.team import tools as team_tools
 
 FOLDER = ROOT / ".venv" / "testbeds"
 WHEELS = FOLDER / "wheels"
@@ -52,6 +57,7 @@ def find_other_python():
 def main():
     docker_tools.download()
     kubernetes_tools.download()
+    team_tools.download()
     slurm_tools.download()
     terraform.download()
     google_provider.download()
@@ -79,6 +85,22 @@ def main():
         subprocess.run([other, "-m", "venv", OTHER_PYTHON.parents[1]], check=True)
         pip(OTHER_PYTHON, "install", *_CLIENT_ONLY)
     stamp.touch()
+
+
+@contextmanager
+def serve_wheels(address, folder=WHEELS):
+    """Gives the variables that lead a pod's pip to them."""
+    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    with ThreadingHTTPServer((address, 0), handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield {
+                "PIP_NO_INDEX": "1",
+                "PIP_TRUSTED_HOST": address,
+                "PIP_FIND_LINKS": f"http://{address}:{server.server_port}",
+            }
+        finally:
+            server.shutdown()
 
 
 def unavailable(reason):

@@ -1,6 +1,6 @@
 """A real one-node Kubernetes cluster that runs pods, in a network namespace linked to the tests' own.
 
-To hold one open: `unshare --net python -m tests.testbeds.kubernetes.cluster FOLDER`.
+To hold one open: `unshare --net python -m tests.testbeds.kubernetes.cluster FOLDER [IMAGES.tar ...]`.
 """
 
 import base64
@@ -47,6 +47,7 @@ class Kubernetes:
             "PATH": os.pathsep.join([str(_HERE / "bin"), str(tools.KUBECTL_BIN), os.environ["PATH"]]),
             "TESTBED_PYTHON": sys.executable,
         }
+        self._imported = set()
         self._daemons = self._start()
         try:
             eventually(self._started, seconds=180)
@@ -96,6 +97,15 @@ class Kubernetes:
         options = ["--server-side", "--validate=strict", f"--dry-run={'server' if dry_run else 'none'}"]
         stream = "\n".join(map(json.dumps, manifests))
         return self.kubectl("apply", *options, "--field-manager=testbed", "--filename=-", input=stream)
+
+    def import_images(self, archive):
+        """`archive` is in the format of `docker save`. Importing it again does nothing."""
+        if archive not in self._imported:
+            # The node's /run is mounted only in its own namespaces.
+            socket = f"/proc/{self._daemons.pid}/root/run/containerd/containerd.sock"
+            ctr = [tools.FOLDER / "debian/usr/bin/ctr", "--address", socket, "--namespace", "k8s.io"]
+            execute(*ctr, "images", "import", archive)
+            self._imported.add(archive)
 
     def set_gpus(self, count):
         """They count for scheduling only: there is no device plugin."""
@@ -171,12 +181,14 @@ class Kubernetes:
         path.write_text(json.dumps(config, indent=2))
 
 
-def hold_open(folder):
+def hold_open(folder, archives):
     signal.signal(signal.SIGTERM, lambda *_: sys.exit())
     exports = folder / "env"
     exports.unlink(missing_ok=True)
     with closing(Kubernetes(folder)) as cluster:
         execute("ip", "link", "set", "lo", "up")
+        for archive in archives:
+            cluster.import_images(archive)
         values = cluster.env | {"TESTBED_PID": str(os.getpid()), "TESTBED_HOST": cluster.host_address}
         exports.write_text("".join(f"export {name}={shlex.quote(value)}\n" for name, value in values.items()))
         print(f"Ready: . {exports}; nsenter --target $TESTBED_PID --net COMMAND", flush=True)
@@ -187,4 +199,4 @@ def hold_open(folder):
 
 
 if __name__ == "__main__":
-    hold_open(Path(sys.argv[1]).resolve())
+    hold_open(Path(sys.argv[1]).resolve(), sys.argv[2:])
