@@ -1,7 +1,7 @@
 """A stand-in for Pulumi's Kubernetes plugin, against a real API server.
 
 It is stricter than the real one, which lets an unknown field pass. Of readiness it awaits only a load
-balancer's address. It has no Helm, YAML, Patch resources, imports or client-side apply.
+balancer's address. It has no Chart, YAML or Patch resources, imports or client-side apply.
 """
 
 import contextlib
@@ -23,6 +23,7 @@ from tests.testbeds.kubernetes import fields
 from tests.testbeds.kubernetes.api import Api, ApiError, active, ambient_kubeconfig, parse_kubeconfig
 from tests.testbeds.kubernetes.fields import annotation
 from tests.testbeds.kubernetes.wire import has_unknowns, plain, struct, with_secrets
+from tests.testbeds.team import helm_release
 
 _CLUSTER_SETTINGS = ("kubeconfig", "context", "cluster")
 # For any other kind, skipAwait does not shorten a deletion.
@@ -56,7 +57,10 @@ def rpc(method):
     @functools.wraps(method)
     def call(self, request, context):
         try:
-            return method(self, request) or empty_pb2.Empty()
+            try:
+                return method(self, request) or empty_pb2.Empty()
+            except helm_release.FailedRevisionError as error:
+                raise PartialError(*error.args) from error
         except (ApiError, PartialError) as error:
             if isinstance(error, PartialError):
                 context.set_trailing_metadata(error.trailers())
@@ -74,6 +78,13 @@ def _outputs(live, declared, manager, inputs):
     return struct(with_secrets(live, inputs) | remembered)
 
 
+def _log(manifest):
+    if path := os.environ.get("TESTBED_MANIFESTS"):
+        # One unbuffered write, so that the lines of concurrent calls do not mix.
+        with open(path, "ab", buffering=0) as log:  # noqa: PTH123
+            log.write(json.dumps(manifest).encode() + b"\n")
+
+
 def _active_cluster(settings):
     return active(parse_kubeconfig(settings.get("kubeconfig") or ""), settings)[1]
 
@@ -88,6 +99,10 @@ class Plugin(provider_pb2_grpc.ResourceProviderServicer):
         if not self._client:
             raise ApiError(f"configured Kubernetes cluster is unreachable: {self._unreachable}")
         return self._client
+
+    @property
+    def _releases(self):
+        return helm_release.Releases(self._settings, None if self._client else self._unreachable)
 
     def _enabled(self, setting):
         return self._settings.get(setting) in (True, "true")
@@ -155,6 +170,10 @@ class Plugin(provider_pb2_grpc.ResourceProviderServicer):
 
     @rpc
     def Check(self, request):
+        if helm_release.handles(request):
+            checked = helm_release.check(request, self._client.namespace if self._client else "default")
+            _log(helm_release.as_manifest(checked.inputs))
+            return checked
         manifest, old = plain(request.news), plain(request.olds)
         if not has_unknowns(manifest):
             fields.fold_string_data(manifest)
@@ -166,14 +185,13 @@ class Plugin(provider_pb2_grpc.ResourceProviderServicer):
             kind = self._client and self._client.describe(manifest)
             if kind and kind["namespaced"] and not metadata.get("namespace"):
                 metadata["namespace"] = self._client.namespace
-        if path := os.environ.get("TESTBED_MANIFESTS"):
-            # One unbuffered write, so that the lines of concurrent calls do not mix.
-            with open(path, "ab", buffering=0) as log:  # noqa: PTH123
-                log.write(json.dumps(manifest).encode() + b"\n")
+        _log(manifest)
         return pb.CheckResponse(inputs=struct(with_secrets(manifest, request.news)))
 
     @rpc
     def Diff(self, request):
+        if helm_release.handles(request):
+            return helm_release.diff(request)
         live, manifest = plain(request.olds), plain(request.news)
         replacing = fields.replacing(manifest, self._enabled(f"enable{manifest['kind']}Mutable"))
         detailed, replaces = {}, []
@@ -208,6 +226,8 @@ class Plugin(provider_pb2_grpc.ResourceProviderServicer):
 
     @rpc
     def Create(self, request):
+        if helm_release.handles(request):
+            return self._releases.create(request)
         manifest = plain(request.properties)
         if request.preview and not self._can_preview(manifest):
             return pb.CreateResponse(properties=request.properties)
@@ -244,6 +264,8 @@ class Plugin(provider_pb2_grpc.ResourceProviderServicer):
 
     @rpc
     def Update(self, request):
+        if helm_release.handles(request):
+            return self._releases.update(request)
         manifest, old = plain(request.news), plain(request.olds)
         if request.preview and not self._can_preview(manifest):
             return pb.UpdateResponse(properties=request.news)
@@ -264,6 +286,8 @@ class Plugin(provider_pb2_grpc.ResourceProviderServicer):
             return pb.ReadResponse()
         if not self._client and self._enabled("skipUpdateUnreachable"):
             return pb.ReadResponse(id=request.id, properties=request.properties, inputs=request.inputs)
+        if helm_release.handles(request):
+            return self._releases.read(request)
         old = plain(request.properties)
         if not (live := self._api.find(old)):
             return pb.ReadResponse()
@@ -276,6 +300,9 @@ class Plugin(provider_pb2_grpc.ResourceProviderServicer):
 
     @rpc
     def Delete(self, request):
+        if helm_release.handles(request):
+            self._releases.delete(request)
+            return
         if not self._client and self._enabled("deleteUnreachable"):
             return
         old = plain(request.properties)
