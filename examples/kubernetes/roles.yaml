@@ -2,7 +2,7 @@
 #   kubectl apply --namespace data-team --filename roles.yaml
 #   kubectl create rolebinding NAME --namespace data-team --role daskup-connector --group GROUP
 
-# For `connect`, `run`, `smoke`, `status`, `logs` and `dashboard`, given the stack's outputs.
+# For `connect`, `run`, `smoke`, `status`, `logs`, `dashboard` and `hub`, given the stack's outputs.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -21,6 +21,13 @@ rules:
   # To say why a cluster has stopped.
   - apiGroups: [apps]
     resources: [deployments]
+    verbs: [get]
+  # To say who holds the GPUs, with Gateway.
+  - apiGroups: [gateway.dask.org]
+    resources: [daskclusters]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [resourcequotas]
     verbs: [get]
 ---
 # For `up` and `destroy`. Kubernetes' own admin role has all of this too.

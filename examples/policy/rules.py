@@ -47,6 +47,10 @@ def _admitted_ranges(kind: str, inputs: Inputs) -> Iterable[str | None]:
             notes = (inputs.get("metadata") or {}).get("annotations") or {}
             if not any(notes.get(name) == value for name, value in _INTERNAL_BALANCERS.items()):
                 return inputs["spec"].get("loadBalancerSourceRanges") or ["0.0.0.0/0"]
+        case "kubernetes:helm.sh/v3:Release" if inputs.get("chart") == "jupyterhub":
+            service = ((inputs.get("values") or {}).get("proxy") or {}).get("service") or {}
+            if service.get("type", "LoadBalancer") == "LoadBalancer":
+                return service.get("loadBalancerSourceRanges") or ["0.0.0.0/0"]
     return ()
 
 
@@ -81,6 +85,10 @@ def endless_clusters(kind: str, inputs: Inputs) -> Iterator[str]:
         case "daskup:KubernetesFleet":
             limits = json.loads(inputs["limits"])
             has_lifetime = limits["lifetime_seconds"] or not limits["cluster_workers"]
+        case "v3:Release" if inputs.get("chart") == "dask-gateway":
+            has_lifetime = inputs.get("values") or {}
+            for key in ("gateway", "backend", "scheduler", "extraPodConfig", "activeDeadlineSeconds"):
+                has_lifetime = has_lifetime.get(key) or {}
         case _:
             return
     if not has_lifetime:

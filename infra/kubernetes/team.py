@@ -181,6 +181,7 @@ class _Builder:
             values=pulumi.Output.secret(values) if is_secret or request.has_secrets else values,
             # Our own wait says what is wrong, where Helm's would only time out.
             skip_await=True,
+            max_history=3,
             timeout=round(self._team.settings.start_seconds),
             opts=self._ground.options(request, after, delete_before_replace=True),
         )

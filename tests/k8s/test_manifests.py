@@ -1,4 +1,3 @@
-import ipaddress
 import json
 import os
 
@@ -12,6 +11,7 @@ from daskup.k8s.templates import FOLDER
 from daskup.targets.kubernetes.layout import Names
 from tests.testbeds.commands import execute
 from tests.testbeds.golden import assert_golden
+from tests.testbeds.network_policies import admits
 from tests.testbeds.nodes import valid_settings
 
 NAMES = Names("team", "daskup-etl-dev-0123456789")
@@ -58,25 +58,6 @@ def test_the_head_has_a_gpu_for_its_scheduler_and_every_container_goes_through_t
             None,
         ]
         assert not [each for each in spec["containers"] if "command" in each]
-
-
-def admits(policy, labels, port, pod=None, address=None):
-    """Kubernetes' rules, for a pod of the same namespace or for an address outside it."""
-
-    def selects(selector, subject):
-        return selector.get("matchLabels", {}).items() <= subject.items()
-
-    def matches(peer):
-        if "ipBlock" in peer:
-            return address and ipaddress.ip_address(address) in ipaddress.ip_network(peer["ipBlock"]["cidr"])
-        assert list(peer) == ["podSelector"]
-        return pod is not None and selects(peer["podSelector"], pod)
-
-    return not selects(policy["spec"]["podSelector"], labels) or any(
-        any(map(matches, rule["from"]))
-        and port in [each["port"] for each in rule.get("ports", [{"port": port}])]
-        for rule in policy["spec"]["ingress"]
-    )
 
 
 def test_the_policy_by_its_labels_and_ports():

@@ -10,6 +10,8 @@ from tests.testbeds.google import provider
 from tests.testbeds.google.cloud import PROJECT, Google
 from tests.testbeds.kubernetes import tools
 from tests.testbeds.kubernetes.cluster import NODE, Kubernetes
+from tests.testbeds.team import images, volumes, wheels
+from tests.testbeds.team import tools as team_tools
 
 ZONE = "us-central1-a"
 
@@ -65,3 +67,13 @@ def gke_stack(google, project):
     project.defaults = {"target": "gke", "preflight": False, "verify": False}
     project.configure()
     return project
+
+
+@pytest.fixture
+def team_stack(kube, stack):
+    """The charts' images are there, volumes are provided, and pods can install the notebook's packages."""
+    downloads.require(team_tools.READY)
+    images.load(kube)
+    with wheels.serve(kube) as pip, volumes.provision(kube):
+        stack.defaults |= {"workers": 0, "env": pip}
+        yield stack

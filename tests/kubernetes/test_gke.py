@@ -77,7 +77,11 @@ def test_the_default_stack_from_preview_to_destroy(gke_stack, google, kube):
     assert stack.preview() == {}
     stack.pulumi("preview", "--policy-pack", policy.copy_pack(stack.home.parent))
     stack.configure(workers=7)
-    assert stack.preview() == {"cluster-pool-workers": "update", "cluster-fleet": "update"}
+    assert stack.preview() == {
+        "cluster-pool-workers": "update",
+        "cluster-quota": "update",
+        "cluster-fleet": "update",
+    }
 
     kube.remove_fake_node("t4")
     before = len(google.journal())
@@ -104,7 +108,7 @@ def test_l4_on_spot_with_the_managed_driver_and_a_bucket_of_the_users(gke_stack,
     assert (workers["nodeConfig"]["spot"], head["nodeConfig"]["spot"]) == (True, False)
     assert [each["autoscaling"]["totalMaxNodeCount"] for each in (workers, head)] == [2, 1]
     assert (google.existing("Bucket"), view.outputs["bucket"]) == ({}, "lake")
-    assert made["cluster-nodes-registry"]["repository"] == "team"
+    assert made["cluster-nodes-registry-europe-images-team"]["repository"] == "team"
     assert kube.get("daemonsets", namespace="kube-system") == []
 
     for name, pool in (("spot-1", workers), ("spot-2", workers), ("steady", head)):

@@ -53,7 +53,6 @@ def gke(**section):
         (kube(context="prod") | {"target": "gke"}, KUBE + "context", "makes its own cluster"),
         (kube() | {"workers": 4, "maxGpus": 2}, "daskup:maxGpus", "below"),
         (kube(namespace="ours") | {"maxGpus": 2}, "daskup:maxGpus", "everyone"),
-        (kube() | {"gateway": {"enabled": True}}, "daskup:gateway", "not available"),
         (gke(gpuType="nvidia-tesla-t44"), GKE + "gpuType", "'nvidia-tesla-t44' is not a known GPU type"),
         (gke(gpuType="t44", gpusPerNode=8), GKE + "gpuType", "nvidia-l4"),
         (gke(machineType="n1-highmem-5"), GKE + "machineType", "not a known machine type"),

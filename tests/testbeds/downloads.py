@@ -87,10 +87,15 @@ def main():
     stamp.touch()
 
 
+class _QuietHandler(SimpleHTTPRequestHandler):
+    def log_message(self, *_):
+        return None
+
+
 @contextmanager
 def serve_wheels(address, folder=WHEELS):
     """Gives the variables that lead a pod's pip to them."""
-    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    handler = partial(_QuietHandler, directory=folder)
     with ThreadingHTTPServer((address, 0), handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         try:

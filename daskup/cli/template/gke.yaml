@@ -15,3 +15,7 @@ config:
   #   gpuType: nvidia-l4   # by default two T4s a node, whose support ends on 2027-08-01
   #   bucket: my-data      # by default a new one, which destroy keeps
   #   spot: true
+
+  # A notebook and GPU workers for each person. With workers: 0 there is no standing cluster.
+  # daskup:gateway: {enabled: true}
+  # daskup:jupyterhub: {enabled: true, users: [ada, grace]}

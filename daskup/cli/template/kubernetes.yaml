@@ -16,3 +16,7 @@ config:
   #   namespace: data-team   # by default, a new one
   #   nodeSelector: {example.com/pool: gpu}
   #   resources: {requests: {cpu: 4}, limits: {memory: 32Gi}}
+
+  # A notebook and GPU workers for each person. With workers: 0 there is no standing cluster.
+  # daskup:gateway: {enabled: true}
+  # daskup:jupyterhub: {enabled: true, users: [ada, grace]}

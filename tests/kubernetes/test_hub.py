@@ -1,0 +1,126 @@
+"""The real JupyterHub in a real browser, with Gateway and a standing cluster, and no image build."""
+
+import json
+
+import pytest
+import yaml
+
+from tests.testbeds import policy
+from tests.testbeds.commands import ROOT, eventually
+from tests.testbeds.kubernetes.view import View
+from tests.testbeds.team import browser, volumes
+from tests.testbeds.team.hub_user import Visitor, hub_tunnel
+
+ON = {"enabled": True}
+WORK = """
+from pathlib import Path
+from dask_gateway import Gateway
+from distributed import Client
+Path("notes.txt").write_text("mine")
+with Client() as standing:
+    print(standing.submit(sum, [1, 2]).result())
+cluster = Gateway().new_cluster()
+cluster.scale(1)
+print(cluster.get_client().submit(sum, [3, 4]).result())
+print(cluster.dashboard_link)
+"""
+# The second is a real token of the same person's, for something else.
+OTHER_TOKENS = """
+from dask_gateway import Gateway, JupyterHubAuth
+for token in ("made-up", %r):
+    try:
+        Gateway(auth=JupyterHubAuth(token)).list_clusters()
+    except Exception as error:
+        print(error)
+"""
+NARROW_TOKEN = """async () => {
+    const options = {method: "POST", body: JSON.stringify({scopes: ["read:users!user"]})};
+    const reply = await fetch(`/hub/api/users/ada/tokens?_xsrf=${jhdata.xsrf_token}`, options);
+    return (await reply.json()).token;
+}"""
+
+
+@pytest.mark.timeout(1500)
+def test_a_day_at_the_hub_and_homes_that_outlast_destroy(team_stack, kube):
+    stack = team_stack
+    stack.defaults["kubernetes"] = {"podAnnotations": {"note": "{braces}"}}
+    stack.configure(workers=1, gateway=ON, jupyterhub=ON | {"users": ["Ada", "grace"]})
+    stack.up()
+    view = View(kube, stack)
+    passwords = view.outputs["passwords"]
+    assert json.loads(stack.pulumi("stack", "output", "--json").stdout)["passwords"] == "[secret]"
+    assert stack.preview() == {}
+
+    with hub_tunnel(stack) as address, browser.launch() as chromium:
+        assert address == view.outputs["hubUrl"]
+        ada, grace, mallory = (Visitor(chromium, address, name) for name in ("ada", "grace", "mallory"))
+        assert not mallory.logs_in(passwords["ada"])
+        assert not ada.logs_in(passwords["grace"])
+        assert grace.logs_in(passwords["grace"])
+        assert ada.logs_in(passwords["ada"])
+        narrow = ada.page.evaluate(NARROW_TOKEN)
+
+        ada.start_server()
+        *answers, dashboard = ada.run(WORK).split()
+        assert answers == ["3", "7"]
+        assert ada.run(OTHER_TOKENS % narrow).count("401, message") == 2
+        # The second is the way on a public hub.
+        traefik = view.outputs["gatewayProxyAddress"].removeprefix("gateway://")
+        for link in (dashboard, f"/user/ada/proxy/{traefik}{dashboard}"):
+            assert ada.fetch(link.replace("/status", "/health")) == (200, "ok")
+        assert mallory.fetch(link)[0] in (302, 403)
+        in_use = json.loads(stack.daskup("status", "--json").stdout)["inUse"]
+        assert [(each["user"], each["kind"]) for each in in_use] == [("ada", "cluster"), ("ada", "notebook")]
+
+        stack.configure(workers=0, gateway=ON, jupyterhub=ON | {"users": ["ada"]})
+        stack.up()
+        assert (ada.is_logged_in(), grace.is_logged_in()) == (True, False)
+
+    said = stack.pulumi("destroy", "--yes", "--skip-preview").output
+    assert f"set daskup:kubernetes.namespace to {view.namespace}" in said
+    eventually(lambda: not kube.get("pods", None, view.namespace), 90)
+    volume = kube.get("persistentvolumeclaim", "claim-ada", view.namespace)["spec"]["volumeName"]
+
+    hub = ON | {"users": ["ada"], "deleteHomes": True, "idleTimeout": "20s"}
+    stack.configure(jupyterhub=hub, kubernetes={"namespace": view.namespace})
+    stack.up()
+    with hub_tunnel(stack) as address, browser.launch() as chromium:
+        ada = Visitor(chromium, address, "ada")
+        assert ada.logs_in(stack.outputs()["passwords"]["ada"])
+        ada.start_server()
+        assert ada.run("print(open('notes.txt').read())") == "mine\n"
+    eventually(lambda: not kube.get("pod", "jupyter-ada", view.namespace), 120)
+    stack.pulumi("destroy", "--yes", "--skip-preview")
+    assert not volumes.folder(kube, volume).exists()
+
+
+@pytest.mark.timeout(900)
+def test_the_example_on_gke_with_a_home_from_an_earlier_cluster(gke_stack, google, kube):
+    example = yaml.safe_load((ROOT / "examples/team/Pulumi.team.yaml").read_text())["config"]
+    settings = {key.removeprefix("daskup:"): value for key, value in example.items() if "daskup:" in key}
+    settings["gke"]["homeDisks"] = {"claim-ada": "pvc-1234"}
+    gke_stack.configure(**settings)
+    assert {"cluster-gateway", "cluster-hub", "cluster-quota"} <= set(gke_stack.preview())
+    gke_stack.up()
+    view, made = View(kube, gke_stack), google.existing()
+    pools = {name: made[f"cluster-pool-{name}"]["autoscaling"] for name in ("workers", "notebooks")}
+    assert [(each["totalMinNodeCount"], each["totalMaxNodeCount"]) for each in pools.values()] == [
+        (0, 12),
+        (0, 1),
+    ]
+    assert view.get("resourcequota")["spec"]["hard"] == {"requests.nvidia.com/gpu": "12"}
+    assert kube.get("storageclass", "daskup-homes")["reclaimPolicy"] == "Retain"
+    eventually(lambda: kube.get("pvc", "claim-ada", view.namespace)["status"]["phase"] == "Bound")
+    assert kube.get("pv", "pvc-1234")["spec"]["csi"]["volumeHandle"].endswith("/us-central1-a/disks/pvc-1234")
+
+    settings["jupyterhub"] |= {"publicHost": "hub.example.com", "letsEncryptEmail": "ops@example.com"}
+    gke_stack.configure(**settings, maxLifetime="never")
+    pack = policy.copy_pack(gke_stack.home.parent)
+    assert policy.violations(gke_stack.pulumi("preview", "--policy-pack", pack, expect="failure").output) == {
+        "no-world-open-ports": {"cluster-hub"},
+        "cluster-lifetime": {"cluster-gateway"},
+    }
+
+    said = gke_stack.pulumi("destroy", "--yes", "--skip-preview").output
+    assert "set daskup:gke.homeDisks to {claim-ada: pvc-1234}" in said
+    assert kube.get("namespace", view.namespace) is None
