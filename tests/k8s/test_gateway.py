@@ -100,9 +100,7 @@ def test_the_gpu_commands_start_with_all_that_gateway_appends(make_cluster, tmp_
     with as_processes(team, make_cluster(1).connection, tmp_path, pretend(gpu(0))) as connection:
         checks = {check.name: check for check in run_smoke(connection, 120).checks}
         script = tmp_path / "job.py"
-        script.write_text(
-            SHUFFLE_METHOD
-        )
+        script.write_text(SHUFFLE_METHOD)
         assert daskup.run(script, outputs=connection.to_output()).stdout == "tasks\n"
     assert [name for name, check in checks.items() if check.status != "pass"] == ["transfer", "bucket"]
     assert "driver 580.0.pretend" in checks["gpus"].detail

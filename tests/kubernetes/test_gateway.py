@@ -25,6 +25,8 @@ client = cluster.get_client()
 client.wait_for_workers(2)
 print(client.submit(sum, [1, 2]).result(), len(daskup.gateway().list_clusters()))
 """
+CELL = "%load_ext daskup\nget_ipython().run_cell_magic('daskup', '', 'print(6 * 7)')"
+CONNECT = "import daskup\nwith daskup.connect() as client: print(client.submit(sum, [3, 4]).result())"
 # Longer than the idle timeout, with no task.
 QUIET_SCRIPT = (
     "import os, time\ntime.sleep(25)\nprint(os.environ['GREETING'], os.environ['THROUGH_ENTRYPOINT'])"
@@ -32,7 +34,9 @@ QUIET_SCRIPT = (
 
 
 def dask_pods(kube, view):
-    return kube.get("pods", None, view.namespace, "gateway.dask.org/cluster")
+    """One that has ended holds no GPU, and Kubernetes removes it a moment later."""
+    pods = kube.get("pods", None, view.namespace, "gateway.dask.org/cluster")
+    return [pod for pod in pods if pod["status"]["phase"] not in ("Succeeded", "Failed")]
 
 
 @pytest.mark.timeout(1200)
@@ -78,8 +82,11 @@ def test_from_up_to_destroy(team_stack, kube, tmp_path):
     in_use = json.loads(stack.daskup("status", "--json").stdout)["inUse"]
     assert {each["user"]: each["pods"] for each in in_use} == {"ada": 3, "daskup-jobs": 2}
     assert stack.daskup("attach").stdout == "it's $(HOME) {x} 1\n"
+    (tmp_path / "cell.ipy").write_text(CELL)
+    assert "42" in stack.execute(sys.executable, "-m", "IPython", tmp_path / "cell.ipy").stdout
     assert "Scheduler at" in stack.daskup("logs").stdout
     eventually(lambda: len(dask_pods(kube, view)) == 3)
+    assert stack.execute(sys.executable, "-c", CONNECT).stdout == "7\n"
     assert "0 ended" in stack.daskup("stop").stdout
 
     said = stack.pulumi("destroy", "--yes", "--skip-preview").output

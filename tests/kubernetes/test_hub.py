@@ -34,9 +34,10 @@ for token in ("made-up", %r):
         print(error)
 """
 NARROW_TOKEN = """async () => {
-    const options = {method: "POST", body: JSON.stringify({scopes: ["read:users!user"]})};
-    const reply = await fetch(`/hub/api/users/ada/tokens?_xsrf=${jhdata.xsrf_token}`, options);
-    return (await reply.json()).token;
+    const body = JSON.stringify({scopes: ["read:users!user=ada"]});
+    const headers = {"X-XSRFToken": jhdata.xsrf_token, "Content-Type": "application/json"};
+    const reply = await fetch("/hub/api/users/ada/tokens", {method: "POST", headers, body});
+    return await reply.json();
 }"""
 
 
@@ -59,11 +60,12 @@ def test_a_day_at_the_hub_and_homes_that_outlast_destroy(team_stack, kube):
         assert grace.logs_in(passwords["grace"])
         assert ada.logs_in(passwords["ada"])
         narrow = ada.page.evaluate(NARROW_TOKEN)
+        assert "token" in narrow, narrow
 
         ada.start_server()
         *answers, dashboard = ada.run(WORK).split()
         assert answers == ["3", "7"]
-        assert ada.run(OTHER_TOKENS % narrow).count("401, message") == 2
+        assert ada.run(OTHER_TOKENS % narrow["token"]).count("401, message") == 2
         # The second is the way on a public hub.
         traefik = view.outputs["gatewayProxyAddress"].removeprefix("gateway://")
         for link in (dashboard, f"/user/ada/proxy/{traefik}{dashboard}"):
