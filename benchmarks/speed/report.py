@@ -1,0 +1,82 @@
+"""The results as Markdown tables."""
+
+import statistics
+from collections.abc import Iterable, Iterator
+
+from .runs import Result
+
+NAMES = {
+    "cudf": "cuDF alone",
+    "daskup": "daskup",
+    "stock": "stock Dask-CUDA",
+    "cpu": "CPU Dask",
+    "capped": "daskup, 16 GB",
+    "tls": "two workers, TLS",
+    "ucx": "two workers, UCX",
+    "no-async": "no async allocator",
+    "no-spill": "no spilling",
+    "sized": "cudf-sized",
+}
+
+
+def warm(result: Result) -> float | None:
+    """The median after the first run. For a case that was cut off, its limit: a lower bound."""
+    if result.error:
+        return None
+    return result.cut_off or statistics.median(result.seconds[1:] or result.seconds)
+
+
+def _cell(result: Result | None) -> str:
+    if result is None:
+        return ""
+    if result.error:
+        return "failed"
+    if result.cut_off:
+        return f"over {result.cut_off:g}"
+    cold, *later = result.seconds
+    if not later:
+        return f"{cold:.3g}, once"
+    spread = f" ±{(max(later) - min(later)) / 2 / statistics.median(later):.0%}" if later[1:] else ""
+    return f"{warm(result):.3g}{spread} ({cold:.2g})"
+
+
+def _ratio(slow: Result | None, fast: Result | None) -> str:
+    if not (slow and fast and (above := warm(slow)) and (below := warm(fast))) or fast.cut_off:
+        return ""
+    return f"{'over ' if slow.cut_off else ''}{above / below:.{0 if above > 10 * below else 1}f}"
+
+
+def _table(title: str, header: list[str], rows: Iterable[list[str]]) -> Iterator[str]:
+    yield f"\n{title}\n"
+    for row in (header, ["---"] * len(header), *rows):
+        yield f"| {' | '.join(row)} |"
+
+
+def tables(results: list[Result]) -> Iterator[str]:
+    found = {(each.engine, each.rows, each.case): each for each in results}
+    sizes, cases = sorted({each.rows for each in results}), list(dict.fromkeys(each.case for each in results))
+    for rows in sizes:
+        names = [name for name in NAMES if any(key[:2] == (name, rows) for key in found)]
+        lines = [[case, *(_cell(found.get((name, rows, case))) for name in names)] for case in cases]
+        for label, kind in (("peak GPU, GB", "gpu_bytes"), ("peak host, GB", "host_bytes")):
+            peaks = (
+                max(getattr(each, kind) for key, each in found.items() if key[:2] == (name, rows))
+                for name in names
+            )
+            lines.append([label, *(f"{peak / 1e9:.0f}" for peak in peaks)])
+        title = f"{rows:,} rows. Seconds: warm median ± half the range (cold)."
+        yield from _table(title, ["", *map(NAMES.__getitem__, names)], lines)
+
+    usual = sizes[0]
+    pairs = {
+        "daskup / cuDF": (("daskup", usual), ("cudf", usual)),
+        "stock / daskup": (("stock", usual), ("daskup", usual)),
+        "CPU / daskup": (("cpu", usual), ("daskup", usual)),
+        "ten times the rows": (("daskup", 10 * usual), ("daskup", usual)),
+        "TLS / UCX": (("tls", usual), ("ucx", usual)),
+    }
+    ratios = (
+        [case, *(_ratio(found.get((*slow, case)), found.get((*fast, case))) for slow, fast in pairs.values())]
+        for case in cases
+    )
+    yield from _table("Ratios of the warm times.", ["", *pairs], ratios)

@@ -1,0 +1,29 @@
+"""Keeps the speed benchmark alive, at a size that says nothing of speed."""
+
+import json
+import sys
+
+from benchmarks.speed.report import tables
+from benchmarks.speed.runs import Memory, Series, run_series
+from benchmarks.speed.tables import write_tables
+from tests.testbeds.commands import ROOT, execute
+
+ROWS = 6400
+
+
+def test_every_query_gets_its_known_answer(tmp_path):
+    options = [f"--rows={ROWS}", "--repeats=0", "--engines=daskup"]
+    said = execute(sys.executable, "-m", "benchmarks.speed", tmp_path, *options, cwd=ROOT).stdout
+    results = json.loads((tmp_path / "results.json").read_text())["results"]
+    assert [(len(each["seconds"]), each["error"]) for each in results] == [(1, None)] * 14
+    assert "| persisted/q3 |" in said
+    assert "parquet/join" in (tmp_path / "speed.svg").read_text()
+
+
+def test_a_case_past_its_limit_is_a_lower_bound_and_a_wrong_answer_a_failure(tmp_path):
+    answers = write_tables(tmp_path, ROWS)
+    answers["q6"][0] += 0.01
+    series = Series("cpu", ROWS, {"parquet/join": 0.01, "parquet/q6": 60})
+    cut, wrong = run_series(series, tmp_path, answers, 1, Memory(on_gpu=False), {})
+    assert wrong.error.startswith("wrong answer")
+    assert {"| parquet/join | over 0.01 |", "| parquet/q6 | failed |"} <= set(tables([cut, wrong]))
