@@ -16,6 +16,7 @@ from daskup.targets.local.gpus import MIG_ADVICE
 _HEAD_START_FOR_AGENTS = 20
 # A tunnel's far end may register a little after the cluster is up.
 _ROUTE_SECONDS = 120
+_WARM_UP_SECONDS = 60
 _REMINDER_SECONDS = 30
 _LONGEST_QUEUE_PAUSE = 20
 _HINTS = {
@@ -157,4 +158,8 @@ def _prove(session: Session, timeout: float, progress: _Progress) -> None:
     run_steps(session, ["every-worker"], timeout, outcomes.append)
     if error := outcomes[0].error:
         raise ClusterError(error)
+    deadline = progress.elapsed + _WARM_UP_SECONDS
+    while session.call("status").get("warming") and progress.elapsed < deadline:
+        progress.update("warming up the head")
+        time.sleep(0.1)
     progress.update("every worker computed the right answer")

@@ -9,11 +9,13 @@ import dask.config
 from distributed import Client, Security
 
 from daskup.client import versions
+from daskup.client.cudf_client import prepare_cudf
 from daskup.client.gateway_clusters import cluster_for_now, needs_gateway
 from daskup.client.locate import Outputs, find_connection
 from daskup.client.session import Session
 from daskup.errors import UsageError
 from daskup.node.software import installed_versions
+from daskup.record import Connection
 
 _MISSING = object()
 
@@ -55,7 +57,7 @@ def connect(
         cluster_versions = session.call("versions", wait=0)["scheduler"]
         if check_versions:
             versions.check_versions(installed_versions(), cluster_versions)
-        cleanup.enter_context(dask.config.set(dict(not_set_by_user(connection.dask))))
+        cleanup.enter_context(dask.config.set(_config_for_this_machine(connection)))
         credentials = connection.credentials
         security = Security(
             require_encryption=True,
@@ -71,6 +73,15 @@ def connect(
         )
         owned_by_client.push(cleanup.pop_all())
         return client
+
+
+def _config_for_this_machine(connection: Connection) -> dict[str, Any]:
+    if prepare_cudf(connection.expected):
+        return dict(not_set_by_user(dask.config.merge({"dataframe": {"backend": "cudf"}}, connection.dask)))
+    config = dict(not_set_by_user(connection.dask))
+    if str(config.get("dataframe.backend")).startswith("cudf"):
+        del config["dataframe.backend"]
+    return config
 
 
 def import_gateway_package() -> Any:

@@ -84,20 +84,13 @@ class Agent:
 
     def _scheduler_env(self) -> dict[str, str]:
         assert self._plan.scheduler
-        # The preload is imported from the zip.
-        search_path = [
-            self._plan.env.get("PYTHONPATH", os.environ.get("PYTHONPATH")),
-            str(self._folder.agent),
-        ]
-        return {
-            **self._plan.scheduler.env,
-            "PYTHONPATH": os.pathsep.join(filter(None, search_path)),
-            AGENT_VARIABLE: str(os.getpid()),
-        }
+        return {**self._plan.scheduler.env, AGENT_VARIABLE: str(os.getpid())}
 
     def _launch(self, name: str, arguments: Sequence[str], own_env: dict[str, str]) -> Child:
         log.info("Starting the %s", name)
         env = {**os.environ, **self._plan.env, **own_env, NODE_VARIABLE: str(self._folder.path)}
+        # The preload, its plugins and the dataframe backend are imported from the zip.
+        env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(self._folder.agent), env.get("PYTHONPATH")]))
         return Child(arguments, env, self._folder.log(name), cwd=self._folder.scratch)
 
     def _begin_joining(self) -> None:

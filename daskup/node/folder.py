@@ -52,6 +52,10 @@ class NodeFolder:
         return self.path / "tls"
 
     @property
+    def kernels(self) -> Path:
+        return self.path / "kernels"
+
+    @property
     def logs(self) -> Path:
         return self.path / "logs"
 

@@ -27,6 +27,7 @@ from .job_folder import (
     matching_files,
 )
 from .processes import signal_group
+from .standby import Standby, suits
 
 CHUNK_BYTES = 2**20
 Reply = dict[str, Any]
@@ -50,7 +51,7 @@ class _Running:
 class Jobs:
     """Callers choose the ids, so every request can be repeated after a lost reply."""
 
-    def __init__(self, root: Path, env: Mapping[str, str], importers: Importers) -> None:
+    def __init__(self, root: Path, env: Mapping[str, str], importers: Importers, engine: str | None) -> None:
         # Counts what began or ended, for the idle clock.
         self.activity = 0
         self._root = root
@@ -60,6 +61,18 @@ class Jobs:
         self._running: dict[str, _Running] = {}
         self._ended: dict[str, JobRecord] = {}
         self._is_closing = False
+        # With an engine, a warm process stands by whenever no script is at work.
+        self._engine = engine
+        self._standby: Standby | None = None
+
+    @property
+    def is_warming(self) -> bool:
+        return bool(self._standby and self._standby.is_warming)
+
+    def keep_standby(self) -> None:
+        """One that has ended is not replaced before the next script, so a broken one costs nothing."""
+        if self._engine and not (self._standby or self.are_busy or self._is_closing):
+            self._standby = Standby(self._engine, self._env)
 
     @property
     def running(self) -> list[str]:
@@ -104,11 +117,31 @@ class Jobs:
                 record = JobRecord(job, kind, script, shown, shared, time.time())
                 if kind != INTERNAL:
                     folder.write_record(record)
-                self._running[job] = _Running(_launch(folder, record, [path, *arguments], env), record)
+                # Nobody can tell what a notebook's cells will need.
+                may_be_warm = self._standby and kind == SCRIPT
+                is_suitable = may_be_warm and await asyncio.to_thread(suits, folder.files, path)
+                command: list[Path | bytes] = [path, *arguments]
+                warm = self._take_standby(folder, record, command) if is_suitable else None
+                self._running[job] = _Running(warm or _launch(folder, record, command, env), record)
             except BaseException:
                 self._importers.remove(job)
                 raise
         return {}
+
+    def _take_standby(
+        self, folder: JobFolder, record: JobRecord, command: Sequence[Path | bytes]
+    ) -> subprocess.Popen[bytes] | None:
+        standby = self._standby
+        if standby is None or standby.is_warming:
+            return None
+        self._standby = None
+        if not standby.is_ready:
+            return None
+        for stream in STREAMS:
+            (folder.path / stream).touch()
+        modules = str(folder.files) if folder.archive.exists() else None
+        cwd = record.cwd or str(folder.files)
+        return standby.become(command, folder.path, cwd, modules)
 
     def send_cell(self, job: str, number: int, source: str) -> Reply:
         running, folder = self._running.get(job), self._folder(job)
@@ -193,6 +226,8 @@ class Jobs:
     def kill_all(self) -> None:
         """They get no status: whoever follows one is to hear why the cluster stopped."""
         self._is_closing = True
+        if self._standby:
+            self._standby.process.kill()
         for running in self._running.values():
             signal_group(running.process.pid, signal.SIGKILL)
 

@@ -12,6 +12,7 @@ from typing import Any
 import dask.config
 from distributed import Scheduler
 from distributed.diagnostics.plugin import SchedulerPlugin
+from distributed.protocol.pickle import dumps
 from distributed.scheduler import WorkerState
 from tornado.ioloop import PeriodicCallback
 
@@ -20,7 +21,10 @@ from .folder import NodeFolder
 from .job_modules import JobModules
 from .jobs import Jobs
 from .processes import AGENT_VARIABLE, NODE_VARIABLE
+from .shuffle_pieces import SeparatePieces
 from .software import DISTRIBUTIONS, installed_versions, versions_in_report
+from .spec import WARM_UP_VARIABLE
+from .warm_up import WarmUp, warm_up
 from .wire import HANDLER_PREFIX
 
 Reply = dict[str, Any]
@@ -38,9 +42,22 @@ class Head(SchedulerPlugin):
         self._failure: Reply | None = None
         node = os.environ.get(NODE_VARIABLE)
         spool = NodeFolder(Path(node)).jobs if node else Path(tempfile.mkdtemp(prefix="daskup-jobs-"))
-        self.jobs = Jobs(spool, _script_env(scheduler), JobModules(scheduler, spool))
+        self._engine = os.environ.get(WARM_UP_VARIABLE)
+        self._warming: asyncio.Future[bool] | None = None
+        self.jobs = Jobs(spool, _script_env(scheduler), JobModules(scheduler, spool), self._engine)
         self._idle_seconds_left: float | None = None
         self._woken_at = 0.0
+
+    async def start(self, scheduler: Scheduler) -> None:
+        async def add_to_workers(plugin: SeparatePieces | WarmUp) -> None:
+            await scheduler.register_worker_plugin(None, dumps(plugin), plugin.name, idempotent=True)
+
+        if os.environ.get("CUDF_SPILL") == "on":
+            await add_to_workers(SeparatePieces())
+        if self._engine:
+            await add_to_workers(WarmUp(self._engine))
+            # The scheduler builds graphs from frames too.
+            self._warming = asyncio.ensure_future(asyncio.to_thread(warm_up, self._engine))
 
     def status(self, clocks: Reply | None = None) -> Reply:
         """The head's agent keeps the idle clock, and leaves its reading here."""
@@ -53,6 +70,7 @@ class Head(SchedulerPlugin):
             # Unlike Dask's own idea of idle, a task that can never run does not count.
             "busy": self.jobs.are_busy or any(worker.processing for worker in workers),
             "activity": self._scheduler.transition_counter + self.jobs.activity,
+            "warming": self.jobs.is_warming or bool(self._warming and not self._warming.done()),
             "ending": self._ending,
             "failure": self._failure,
         }
@@ -79,6 +97,7 @@ class Head(SchedulerPlugin):
 
     async def tick(self) -> None:
         self.jobs.reap()
+        self.jobs.keep_standby()
         if "gateway" in self._scheduler.services and self.jobs.are_busy:
             self._keep_gateway_awake()
         # With the agent gone nothing keeps the time limits.
@@ -144,6 +163,8 @@ def _with_plain_errors(handler: Callable[..., Reply | Awaitable[Reply]]) -> Call
 
 
 def dask_setup(scheduler: Scheduler) -> None:
+    # Over UCX workers would send results as GPU memory, which cannot be passed on to a client over TLS.
+    scheduler.rpc.deserializers = ["dask", "pickle", "error", "msgpack"]
     head = Head(scheduler)
     scheduler.add_plugin(head)
     handlers: list[Callable[..., Any]] = [head.status, head.usage, head.versions, head.stop]

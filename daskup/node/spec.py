@@ -7,6 +7,10 @@ from typing import Any
 
 PLAN_VERSION = 1
 PACKAGE_IN_ZIP = "daskup_node"
+# Its value is the dataframe library to warm up: cudf or pandas.
+WARM_UP_VARIABLE = "DASKUP_WARM_UP"
+# In Dask's config: what a worker may allocate, in bytes or as a share of its GPU.
+GPU_MEMORY_KEY = "daskup.worker-gpu-memory"
 
 
 class PlanError(ValueError):

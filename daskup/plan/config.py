@@ -4,16 +4,24 @@ from pathlib import Path
 from typing import Any
 
 from daskup.node.folder import NodeFolder
+from daskup.node.spec import GPU_MEMORY_KEY
 from daskup.plan.placement import Placement
 from daskup.settings import Settings
-from daskup.settings.passthrough import merge_dask_config
+from daskup.settings.passthrough import merge_dask_config, parse_dask_config
 
 
 def client_config(settings: Settings, on_gpu: bool) -> dict[str, Any]:
     """What must be set wherever a graph is built."""
+    cap = settings.worker_options.rmm_maximum_pool_size
     # Dask's default shuffle takes every partition through Arrow on the host.
-    tuned = {"dataframe": {"shuffle": {"method": "tasks"}}} if on_gpu else {}
-    return merge_dask_config(tuned, settings.dask)
+    tuned = {"dataframe.shuffle.method": "tasks", **({GPU_MEMORY_KEY: cap} if cap else {})}
+    return merge_dask_config(parse_dask_config(tuned if on_gpu else {}), settings.dask)
+
+
+def resident_config(settings: Settings, on_gpu: bool) -> dict[str, Any]:
+    """For processes that are sure to have the cluster's GPUs, as a client elsewhere is not."""
+    backend = {"dataframe": {"backend": "cudf"}} if on_gpu else {}
+    return merge_dask_config(backend, client_config(settings, on_gpu))
 
 
 def preload_flags(settings: Settings, process: str) -> list[str]:
@@ -44,4 +52,4 @@ def node_config(settings: Settings, placement: Placement) -> dict[str, Any]:
             "scheduler": {"idle-timeout": None},
         },
     }
-    return merge_dask_config(client_config(settings, placement.gpu is not None), owned)
+    return merge_dask_config(resident_config(settings, placement.gpu is not None), owned)

@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from daskup.plan.config import client_config, preload_flags
-from daskup.plan.node import PRELOAD, SCHEDULER_PROGRAM, engine_env
+from daskup.plan.config import preload_flags, resident_config
+from daskup.plan.node import PRELOAD, SCHEDULER_PROGRAM, engine_env, warm_up_env
 from daskup.plan.placement import Placement
 from daskup.plan.workers import render_flags, worker_flags, worker_program
 from daskup.settings import Settings
@@ -36,6 +36,6 @@ def plan_gateway(settings: Settings, worker: Placement) -> GatewayPlan:
         scheduler=[*SCHEDULER_PROGRAM, f"--preload={PRELOAD}", *preload_flags(settings, "scheduler")],
         worker=[*worker_program(worker), *render_flags(flags), *preload_flags(settings, "worker")],
         last_worker_flags=render_flags(last),
-        env=engine_env(settings.worker_options, worker) | settings.variables,
-        dask=merge_dask_config(client_config(settings, worker.gpu is not None), encrypted),
+        env=engine_env(settings.worker_options, worker) | warm_up_env(settings, worker) | settings.variables,
+        dask=merge_dask_config(resident_config(settings, worker.gpu is not None), encrypted),
     )

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from daskup.node.folder import NodeFolder
-from daskup.node.spec import PACKAGE_IN_ZIP, Command, Limits, NodePlan
+from daskup.node.spec import PACKAGE_IN_ZIP, WARM_UP_VARIABLE, Command, Limits, NodePlan
 from daskup.plan.config import node_config, preload_flags
 from daskup.plan.placement import Placement
 from daskup.plan.workers import plan_workers, render_flags
@@ -65,7 +65,22 @@ def _shared_env(settings: Settings, placement: Placement) -> dict[str, str]:
         # setproctitle, where installed, would overwrite the variable by which a node's processes are found.
         "SPT_NOENV": "1",
         **engine_env(settings.worker_options, placement),
+        **warm_up_env(settings, placement),
+        **_kernel_cache_env(settings, placement),
     }
+
+
+def _kernel_cache_env(settings: Settings, placement: Placement) -> dict[str, str]:
+    """The caches are in the home folder by default, which a container loses when it restarts."""
+    if not placement.gpu or settings.target in ("local", "slurm"):
+        return {}
+    folder = NodeFolder(Path(placement.folder)).kernels
+    return {"CUDA_CACHE_PATH": str(folder / "cuda"), "CUPY_CACHE_DIR": str(folder / "cupy")}
+
+
+def warm_up_env(settings: Settings, placement: Placement) -> dict[str, str]:
+    is_wanted = bool(placement.gpu) if settings.warm_up is None else settings.warm_up
+    return {WARM_UP_VARIABLE: "cudf" if placement.gpu else "pandas"} if is_wanted else {}
 
 
 def engine_env(options: WorkerOptions, placement: Placement) -> dict[str, str]:

@@ -46,6 +46,7 @@ class Settings(Section):
     allow_unauthenticated_ucx: Flag = False
     worker_options: WorkerOptions = WorkerOptions()
     dask: Annotated[dict[str, Any], PlainValidator(parse_dask_config)] = Field(default_factory=dict)
+    warm_up: Flag | None = None
     preflight: Flag = True
     verify: Flag = True
     max_gpus: Count | None = None

@@ -40,7 +40,6 @@ def launch(words: list[str], folder: PodFolder, boot: Path, secret: Path) -> NoR
         log.error(FAILURE_ADVICE)
         time.sleep(_TIME_TO_READ_THE_LOG)
         sys.exit(status)
-    if options.role == "scheduler":
-        shutil.copyfile(boot / "agent.zip", folder.agent)  # Kubernetes changes mounted files under a pod.
-        env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder.agent), env.get("PYTHONPATH")]))
+    shutil.copyfile(boot / "agent.zip", folder.agent)  # Kubernetes changes mounted files under a pod.
+    env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder.agent), env.get("PYTHONPATH")]))
     os.execvpe(command[0], [*command, *options.last], env)

@@ -11,7 +11,7 @@ from daskup.k8s.pod.shared import SECRET_FOLDER
 from daskup.k8s.team.charts import Values, config_program, image_values, merged
 from daskup.k8s.team.launch import VOLUME_MOUNTS, Team, launched
 from daskup.k8s.templates import fill
-from daskup.plan import client_config
+from daskup.plan import client_config, resident_config
 from daskup.settings.jupyterhub import JupyterHubSettings
 from daskup.settings.passthrough import merge_dask_config
 from daskup.settings.pod_values import GPU_RESOURCE, amount_of
@@ -131,12 +131,13 @@ def _profiles(team: Team) -> list[Values]:
     if site.gpu:
         cores, memory = float(amount_of(size["requests"]["cpu"])), int(amount_of(size["limits"]["memory"]))
         runtime = settings.kubernetes.runtime_class
+        backend = resident_config(settings, on_gpu=True)["dataframe"]["backend"]
         on_gpu = {
             "cpu_guarantee": cores,
             "mem_guarantee": f"{amount_of(size['requests']['memory']) // 2**20}M",
             "mem_limit": f"{memory // 2**20}M",
             "extra_resource_limits": {GPU_RESOURCE: "1"},
-            "environment": pod_parts.open_env(site, on_gpu=True),
+            "environment": pod_parts.open_env(site, on_gpu=True) | {"DASK_DATAFRAME__BACKEND": backend},
             "node_selector": pod_parts.node_selector(settings, site.head_selector),
             "tolerations": pod_parts.tolerations(settings, site),
             "extra_pod_config": {"runtimeClassName": runtime} if runtime else {},

@@ -13,6 +13,7 @@ from .cluster import ByValue, CheckError, Cluster, expect, load_collections, on_
 
 # For each partition. Enough to fill a GPU's cores, and few enough for a laptop's.
 ROWS = 120_000
+_PAYLOAD_BYTES = {"cudf": 64_000_000, "pandas": 16_000_000}
 
 
 def _ids(partition: int) -> Any:
@@ -115,7 +116,38 @@ def transfer(cluster: Cluster) -> str:
     # Far more than the few totals that move in any case.
     if cluster.moved_bytes < ROWS:
         raise CheckError(f"the join moved only {cluster.moved_bytes} bytes between workers")
-    return f"the join moved {cluster.moved_bytes / 1e6:.1f} MB between workers"
+    moved = f"the join moved {cluster.moved_bytes / 1e6:.1f} MB between workers"
+    return f"{moved}; {_bandwidth(cluster)}"
+
+
+def _payload(engine: str) -> Any:
+    return import_module(engine).Series(np.arange(_PAYLOAD_BYTES[engine] // 8))
+
+
+def _arrival(dask_worker: Worker, key: str) -> dict[str, Any]:
+    entry = next(each for each in reversed(dask_worker.transfer_incoming_log) if key in each["keys"])
+    return {name: entry[name] for name in ("who", "total", "duration")}
+
+
+def _bandwidth(cluster: Cluster) -> str:
+    """Of one large column, from the first worker to the last, which is on another node if there is one."""
+    first, *_, last = cluster.workers
+    arrivals = []
+    for _ in range(2):  # The first may have to open the connection.
+        sent = cluster.submit(0, _payload, cluster.engine)
+        rows = cluster.submit(-1, _length, sent).result()
+        expect("the number of rows that arrived", rows, _PAYLOAD_BYTES[cluster.engine] // 8)
+        arrivals += cluster.client.run(
+            ByValue(_arrival), key=sent.key, workers=[cluster.workers[last]]
+        ).values()
+    best = min(arrivals, key=lambda each: each["duration"])
+    transport, megabytes = best["who"].partition(":")[0], best["total"] / 1e6
+    speed = f"{megabytes / best['duration']:,.0f} MB/s"
+    return f"{megabytes:.0f} MB went from {first} to {last} over {transport}, at {speed}"
+
+
+def _length(column: Any) -> int:
+    return len(column)
 
 
 def _round_trip(engine: str) -> list[str]:

@@ -58,7 +58,7 @@ class Cluster:
 
     def on_each_worker(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
         """As tasks, since a worker's CUDA context belongs to the thread that computes."""
-        futures = {name: self._submit(i, function, *arguments) for i, name in enumerate(self.workers)}
+        futures = {name: self.submit(i, function, *arguments) for i, name in enumerate(self.workers)}
         results = {}
         for name, future in futures.items():
             try:
@@ -69,7 +69,7 @@ class Cluster:
 
     def collection(self, make: Callable[[str, int], Any], partitions: int, first_worker: int = 0) -> Any:
         """A Dask dataframe whose partitions are made on the workers in turn."""
-        parts = [self._submit(first_worker + i, make, self.engine, i) for i in range(partitions)]
+        parts = [self.submit(first_worker + i, make, self.engine, i) for i in range(partitions)]
         # The scheduler needs the same imports, which take a second or more. Here they overlap.
         with ThreadPoolExecutor() as pool:
             pool.submit(self.client.run_on_scheduler, ByValue(load_collections), self.engine)
@@ -77,7 +77,7 @@ class Cluster:
         meta = make(self.engine, 0).head(0)
         return import_module("dask.dataframe").from_delayed(parts, meta=meta)
 
-    def _submit(self, worker: int, function: Callable[..., Any], *arguments: Any) -> Any:
+    def submit(self, worker: int, function: Callable[..., Any], *arguments: Any) -> Any:
         address = list(self.workers.values())[worker % len(self.workers)]
         return self.client.submit(
             ByValue(function), *arguments, workers=[address], pure=False, priority=_PRIORITY

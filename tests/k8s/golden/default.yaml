@@ -175,6 +175,7 @@
   - address: tls://daskup-etl-dev-0123456789:8786
     dask:
       dataframe:
+        backend: cudf
         shuffle:
           method: tasks
       distributed:
@@ -195,8 +196,11 @@
           idle-timeout: null
       scheduler-address: tls://daskup-etl-dev-0123456789:8786
     env:
+      CUDA_CACHE_PATH: /daskup/node/kernels/cuda
       CUDA_DEVICE_ORDER: PCI_BUS_ID
       CUDF_SPILL: 'on'
+      CUPY_CACHE_DIR: /daskup/node/kernels/cupy
+      DASKUP_WARM_UP: cudf
       DASK_CONFIG: /daskup/node/dask.yaml
       DASK_CUDF_SPILL_WARNING: 'False'
       SPT_NOENV: '1'
@@ -407,6 +411,7 @@
   - address: tls://daskup-etl-dev-0123456789:8786
     dask:
       dataframe:
+        backend: cudf
         shuffle:
           method: tasks
       distributed:
@@ -424,8 +429,11 @@
           idle-timeout: null
       scheduler-address: tls://daskup-etl-dev-0123456789:8786
     env:
+      CUDA_CACHE_PATH: /daskup/node/kernels/cuda
       CUDA_DEVICE_ORDER: PCI_BUS_ID
       CUDF_SPILL: 'on'
+      CUPY_CACHE_DIR: /daskup/node/kernels/cupy
+      DASKUP_WARM_UP: cudf
       DASK_CONFIG: /daskup/node/dask.yaml
       DASK_CUDF_SPILL_WARNING: 'False'
       SPT_NOENV: '1'

@@ -32,12 +32,12 @@ ON = {"enabled": True}
 _BASE = Path(__file__).parent / "charts/dask-gateway/files/api.py"
 # The launcher's folders are fixed in a pod.
 _LAUNCHER = """
-import sys
+import sys, tempfile
 from pathlib import Path
 root = Path(sys.argv[1])
 sys.path.insert(0, str(root / "boot/pod.zip"))
 from daskup.k8s.pod.launcher import PodFolder, launch
-launch(sys.argv[2:], PodFolder(root / "node"), root / "boot", root / "secret")
+launch(sys.argv[2:], PodFolder(Path(tempfile.mkdtemp(dir=root))), root / "boot", root / "secret")
 """
 
 

@@ -1,0 +1,47 @@
+"""Layouts are held against Dask's own reader, which dask-cudf uses for them too."""
+
+import dask.dataframe as dd
+import numpy as np
+import pandas as pd
+import pytest
+
+from daskup.node.partitions import Dataset, estimate, layout
+
+ROWS = 80_000
+DECODED = ROWS * 16
+
+
+def write(folder, files, **options):
+    table = pd.DataFrame({"key": np.arange(ROWS), "few": np.arange(ROWS) % 3})
+    for part, rows in enumerate(np.array_split(table.index, files)):
+        table.loc[rows].to_parquet(folder / f"{part:02}.parquet", index=False, **options)
+    (folder / "_SUCCESS").write_text("not Parquet" * 10**5)
+    return str(folder)
+
+
+@pytest.mark.parametrize(("files", "row_group_size"), [(16, None), (16, 1000), (1, 2500)])
+@pytest.mark.parametrize("partitions", [1, 4, 8])
+def test_as_few_partitions_as_fit_and_every_row_in_order(tmp_path, files, row_group_size, partitions):
+    path = write(tmp_path, files, row_group_size=row_group_size)
+    memory = 16 * DECODED / partitions * 1.05
+    table = dd.read_parquet(path, **layout(estimate(path, None), 1, memory))
+    sizes = table.map_partitions(len).compute(scheduler="synchronous")
+    assert partitions * 0.6 <= len(sizes) <= partitions
+    assert sizes.max() <= ROWS / partitions * 1.5
+    assert table["key"].compute(scheduler="synchronous").tolist() == list(range(ROWS))
+
+
+def test_text_counts_as_it_is_in_memory_and_not_as_its_dictionary(tmp_path):
+    pd.DataFrame({"text": ["a" * 100, "b" * 100] * 5000}).to_parquet(tmp_path / "one.parquet")
+    data = estimate(str(tmp_path / "*.parquet"), None)
+    assert data.encoded_bytes < 10**4 < 10**6 <= data.decoded_bytes
+
+
+def test_every_worker_gets_a_share_of_large_data_that_dask_cannot_join_again():
+    data = Dataset(files=16, rows=1e8, row_groups=96, encoded_bytes=2e9, decoded_bytes=3.2e9)
+    assert layout(data, 4, 80e9) == {"blocksize": None, "split_row_groups": 24, "aggregate_files": True}
+
+
+def test_no_partition_has_more_rows_than_cudf_can_count():
+    data = Dataset(files=100, rows=4e9, row_groups=4000, encoded_bytes=1e9, decoded_bytes=4e9)
+    assert layout(data, 1, 141e9)["split_row_groups"] == 1000
