@@ -103,7 +103,12 @@ class _Builder:
         disks = [ground.make(request, part, each, after) for part, each in ground.home_objects.items()]
         # Removed after the hub, which leaves people's servers running.
         homes = self._sweeper(
-            Homes, "homes", [*after, *disks, files], kept=not section.delete_homes, zone=ground.home_zone
+            Homes,
+            "homes",
+            [*after, *disks, files],
+            kept=not section.delete_homes,
+            zone=ground.home_zone,
+            people=list(section.people),
         )
         digests = self._passwords.apply(lambda known: _digests(known, set(section.people) & set(known)))
         values = hub.hub_values(team, digests)

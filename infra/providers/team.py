@@ -7,6 +7,7 @@ from typing import Any
 
 from pulumi.dynamic import CreateResult, DiffResult, UpdateResult
 
+from daskup.errors import UsageError
 from daskup.infra.providers.base import Properties, Provider, changed_keys, plain_errors, target_module
 from daskup.record import Connection
 from daskup.targets.kubernetes.access import Access
@@ -46,7 +47,7 @@ class Ready(Provider):
 
 
 class _Sweeper(Provider):
-    """Acts only when it is deleted."""
+    """Clears up, when it is deleted, what people made."""
 
     def create(self, props: Properties) -> CreateResult:
         return CreateResult(secrets.token_hex(4), props)
@@ -73,17 +74,34 @@ class GatewayClusters(_Sweeper):
 
 class Homes(_Sweeper):
     @plain_errors
+    def create(self, props: Properties) -> CreateResult:
+        """It comes before the hub, and must never come to sweep another's."""
+        if self._notebooks(props).has_hub():
+            raise UsageError(
+                f"The namespace {props['namespace']} has a JupyterHub already. "
+                "Name another in daskup:kubernetes.namespace."
+            )
+        return super().create(props)
+
+    @plain_errors
+    def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
+        self._notebooks(_news).end_unlisted(_news["people"])
+        return UpdateResult(_news)
+
+    def _notebooks(self, props: Properties) -> Any:
+        return target_module("kubernetes.team").Notebooks(*self._place(props))
+
+    @plain_errors
     def delete(self, _id: str, _props: Properties) -> None:
-        notebooks = target_module("kubernetes.team").Notebooks(*self._place(_props))
+        notebooks = self._notebooks(_props)
         notebooks.end_all()
         if not _props["kept"]:
             notebooks.delete_homes()
-        elif homes := notebooks.homes():
-            _say(
-                _kept_disks(homes, _props["zone"])
-                if _props["zone"]
-                else _kept_claims(homes, _props["namespace"])
-            )
+        elif (homes := notebooks.homes()) and _props["zone"]:
+            notebooks.keep_volumes()
+            _say(_kept_disks(homes, _props["zone"]))
+        elif homes:
+            _say(_kept_claims(homes, _props["namespace"]))
 
 
 def _kept_claims(homes: dict[str, str | None], namespace: str) -> str:

@@ -28,7 +28,10 @@ values:
       00-daskup: ${config}
     services: ${services}
     loadRoles: ${roles}
-    networkPolicy: ${to_traefik}
+    networkPolicy:
+      egress: ${hub_egress}
+    # Or five notebooks in a row that the quota refuses would restart the hub.
+    consecutiveFailureLimit: 0
     resources:
       requests: {cpu: 100m, memory: 256Mi}
     db: ${database}

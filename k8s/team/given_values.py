@@ -30,9 +30,7 @@ _OWNED = {
     HUB_CHART: {
         **dict.fromkeys(("fullnameOverride", "nameOverride", "hub.baseUrl", "singleuser.cmd"), _NEEDED),
         "hub.config.JupyterHub.authenticator_class": _LOGIN,
-        **{
-            f"hub.config.Authenticator.{key}": _LOGIN for key in ("allow_all", "allowed_users", "admin_users")
-        },
+        **{f"hub.config.Authenticator.{key}": _LOGIN for key in ("allowed_users", "admin_users")},
         **dict.fromkeys(("proxy.service.type", "proxy.service.externalIPs", "proxy.https"), _PUBLIC),
         **dict.fromkeys(("hub.service.type", "httpRoute"), _PUBLIC),
         "singleuser.storage.homeMountPath": _NEEDED,
@@ -56,6 +54,8 @@ def _problems(chart: Chart, setting: str, values: Mapping[str, Any], above: str)
         path = f"{above}.{key}".lstrip(".")
         if fix := _OWNED[chart].get(path):
             yield Problem(f"{setting}.{path}", "is set by daskup", fix)
+        elif key == "allow_all" and above.startswith("hub.config."):
+            yield Problem(f"{setting}.{path}", "is set by daskup", _LOGIN)
         elif above in known and key not in known[above]:
             what = f"is not a value of the {chart.name} chart there"
             yield Problem(f"{setting}.{path}", what, _fix_for(key, above, known))

@@ -29,6 +29,8 @@ from daskup.targets.kubernetes.team_layout import (
 FILES = "notebook"
 # Three of these fit a node of GKE's pool for them.
 _CPU_NOTEBOOK = {"cpu_guarantee": 1, "mem_guarantee": "4G", "mem_limit": "4G"}
+# The chart allows every address, which to Cilium, and so on GKE, need not include Kubernetes' own API.
+_TO_THE_API = {"ports": [{"protocol": "TCP", "port": port} for port in (443, 6443)]}
 _HOME = "/home/jovyan"
 _GATEWAY_SCOPE = f"access:services!service={GATEWAY_SERVICE}"
 # Each replaces a default role, and so repeats that one's scopes.
@@ -63,6 +65,7 @@ def hub_values(team: Team, digests: object) -> Values:
         services={GATEWAY_SERVICE: {"display": False, **service}} if has_gateway else None,
         roles=_GATEWAY_ROLES if has_gateway else None,
         to_traefik={"egress": to_traefik} if has_gateway and service else None,
+        hub_egress=[*(to_traefik if service else []), _TO_THE_API],
         database={"pvc": {"storageClassName": hub.storage_class}} if hub.storage_class else None,
         **_front_door(hub),
         image=image | _pulling(team),

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import Any
 
 from jupyterhub.auth import Authenticator
+from jupyterhub.utils import maybe_future
 from traitlets import Dict
 
 OAUTH_CLASSES = {
@@ -31,8 +32,11 @@ def only_listed(base: Any, people: list[str], admins: list[str]) -> Any:
     """The hub remembers everyone who ever got in, and by itself would go on trusting them."""
 
     class OnlyListed(base):
-        async def check_allowed(self, username: str, authentication: Any = None) -> bool:
-            return username in people
+        async def check_blocked_users(self, username: str, authentication: Any = None) -> bool:
+            """Unlike `check_allowed`, where a provider has checks of its own, no setting skips this."""
+            return username in people and await maybe_future(
+                super().check_blocked_users(username, authentication)
+            )
 
         async def is_admin(self, handler: Any, authentication: dict[str, Any]) -> bool:
             return authentication["name"] in admins

@@ -6,9 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 from aiohttp import web
+from tornado.web import HTTPError
 from traitlets.config import Config
 
 from daskup.k8s.team.gateway import gateway_policies
+from daskup.k8s.team.given_values import problems_in_values
 from daskup.k8s.team.hub import hub_values
 from daskup.targets.kubernetes.team_layout import traefik_labels
 from tests.testbeds.network_policies import connects
@@ -65,6 +67,7 @@ def test_notebook_hub_and_proxy_may_reach_traefiks_pod_port_and_no_scheduler_dir
         policies = [{"spec": spec}, *gateway_policies(team).values()]
         assert connects(policies, pod, traefik, 8000)
         assert not connects(policies, pod, traefik, 9000)
+        assert connects(policies, pod, {"is": "the API"}, 443) is (name == "hub")
         assert connects(policies, pod, NAMES.labels("head"), 8786) is (name == "notebook")
         assert not connects(policies[1:], pod, ours, 8787)
         assert connects(policies, traefik, ours, 8786)
@@ -79,7 +82,8 @@ def test_a_known_provider_returns_to_the_tunnel_or_the_public_host(provider):
         assert (login.client_secret, login.oauth_callback_url) == ("secret", f"{place}/hub/oauth_callback")
 
 
-def test_oauth_lets_in_the_listed_people_alone():
+@pytest.mark.parametrize("allow_all", [False, True])
+def test_oauth_lets_in_the_listed_people_alone(allow_all):
     async def token(request):
         return web.json_response({"access_token": (await request.post())["code"], "token_type": "Bearer"})
 
@@ -94,7 +98,7 @@ def test_oauth_lets_in_the_listed_people_alone():
         await web.TCPSite(runner, "127.0.0.1", 0).start()
         base = f"http://127.0.0.1:{runner.addresses[0][1]}"
         urls = {"token_url": f"{base}/token", "userdata_url": f"{base}/user"}
-        login = authenticator_of(values_of({"oauth": OAUTH}), enable_pkce=False, **urls)
+        login = authenticator_of(values_of({"oauth": OAUTH}), enable_pkce=False, allow_all=allow_all, **urls)
         callbacks = [SimpleNamespace(get_argument=lambda _, code=name: code) for name in names]
         try:
             return [await login.get_authenticated_user(each, None) for each in callbacks]
@@ -104,3 +108,27 @@ def test_oauth_lets_in_the_listed_people_alone():
     ada, grace, stranger = asyncio.run(log_in("ADA", "grace", "mallory"))
     assert [(each["name"], each["admin"]) for each in (ada, grace)] == [("ada", False), ("grace", True)]
     assert stranger is None
+
+
+def test_google_must_have_verified_a_listed_address():
+    oauth = {"provider": "google", "clientId": "id", "clientSecret": "secret"}
+    login = authenticator_of(values_of({"oauth": oauth, "users": ["ada@example.com"], "admins": []}))
+
+    def log_in(is_verified):
+        person = {"email": "ada@example.com", "domain": "example.com", "verified_email": is_verified}
+
+        async def from_google(*_):
+            return {"name": person["email"], "admin": None, "auth_state": {"google_user": person}}
+
+        login.authenticate = from_google
+        return asyncio.run(login.get_authenticated_user(None, None))
+
+    assert log_in(True)["name"] == "ada@example.com"
+    with pytest.raises(HTTPError, match="unverified"):
+        log_in(False)
+
+
+def test_no_class_may_be_told_to_allow_all():
+    values = {"hub": {"config": {"GitHubOAuthenticator": {"allow_all": True}}}}
+    (problem,) = problems_in_values(team_on_gke(jupyterhub=HUB | {"values": values}).settings)
+    assert "GitHubOAuthenticator.allow_all" in str(problem)

@@ -1,12 +1,14 @@
 """The real JupyterHub in a real browser, with Gateway and a standing cluster, and no image build."""
 
 import json
+import subprocess
 
 import pytest
 import yaml
 
+from daskup.targets.kubernetes.team_layout import NOTEBOOK_LABELS
 from tests.testbeds import policy
-from tests.testbeds.commands import ROOT, eventually
+from tests.testbeds.commands import ROOT, environment, eventually
 from tests.testbeds.kubernetes.view import View
 from tests.testbeds.team import browser, volumes
 from tests.testbeds.team.hub_user import Visitor, hub_tunnel
@@ -39,6 +41,27 @@ NARROW_TOKEN = """async () => {
     const reply = await fetch("/hub/api/users/ada/tokens", {method: "POST", headers, body});
     return await reply.json();
 }"""
+
+
+def waiting_notebook(user, namespace):
+    """The test node has no room for a second real one."""
+    about = {"labels": NOTEBOOK_LABELS, "annotations": {"hub.jupyter.org/username": user}}
+    spec = {"containers": [{"name": "notebook", "image": "none"}], "nodeSelector": {"no": "node"}}
+    metadata = {"name": f"jupyter-{user}", "namespace": namespace, **about}
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def test_another_hub_in_the_namespace_is_named_and_left_alone(team_stack, kube):
+    kube.kubectl("create", "namespace", "theirs")
+    record = {"name": "release", "namespace": "theirs", "labels": {"owner": "helm", "name": "jupyterhub"}}
+    kube.apply({"apiVersion": "v1", "kind": "Secret", "metadata": record})
+    eventually(lambda: kube.get("serviceaccount", "default", "theirs"))
+    kube.apply(waiting_notebook("ada", "theirs"))
+    team_stack.configure(jupyterhub=ON | {"users": ["ada"]}, kubernetes={"namespace": "theirs"})
+    assert "theirs has a JupyterHub already" in team_stack.up(expect="failure").output
+    team_stack.pulumi("destroy", "--yes", "--skip-preview")
+    assert kube.get("pod", "jupyter-ada", "theirs")
+    kube.kubectl("delete", "namespace", "theirs", "--wait=false")
 
 
 @pytest.mark.timeout(1500)
@@ -74,8 +97,13 @@ def test_a_day_at_the_hub_and_homes_that_outlast_destroy(team_stack, kube):
         in_use = json.loads(stack.daskup("status", "--json").stdout)["inUse"]
         assert [(each["user"], each["kind"]) for each in in_use] == [("ada", "cluster"), ("ada", "notebook")]
 
+        kube.apply(waiting_notebook("grace", view.namespace))
         stack.configure(workers=0, gateway=ON, jupyterhub=ON | {"users": ["ada"]})
         stack.up()
+        assert [bool(kube.get("pod", f"jupyter-{name}", view.namespace)) for name in ("ada", "grace")] == [
+            True,
+            False,
+        ]
         assert (ada.is_logged_in(), grace.is_logged_in()) == (True, False)
 
     said = stack.pulumi("destroy", "--yes", "--skip-preview").output
@@ -123,6 +151,21 @@ def test_the_example_on_gke_with_a_home_from_an_earlier_cluster(gke_stack, googl
         "cluster-lifetime": {"cluster-gateway"},
     }
 
-    said = gke_stack.pulumi("destroy", "--yes", "--skip-preview").output
+    of_another_class = json.dumps({"spec": {"persistentVolumeReclaimPolicy": "Delete"}})
+    kube.kubectl("patch", "pv", "pvc-1234", "--patch", of_another_class)
+    watch = [
+        "kubectl",
+        "get",
+        "pv",
+        "pvc-1234",
+        "--watch-only",
+        "--output=jsonpath={.spec.persistentVolumeReclaimPolicy} ",
+    ]
+    with subprocess.Popen(watch, env=environment(kube.env), stdout=subprocess.PIPE, text=True) as policies:
+        try:
+            said = gke_stack.pulumi("destroy", "--yes", "--skip-preview").output
+        finally:
+            policies.terminate()
+        assert policies.stdout.read().split()[-1] == "Retain"
     assert "set daskup:gke.homeDisks to {claim-ada: pvc-1234}" in said
     assert kube.get("namespace", view.namespace) is None

@@ -1,5 +1,6 @@
 """What people made through Gateway and the hub, which neither Pulumi nor Helm knows of."""
 
+from collections.abc import Collection
 from contextlib import suppress
 from datetime import datetime
 
@@ -12,6 +13,7 @@ from daskup.targets.kubernetes.team_layout import (
     GATEWAY_CLUSTER_LABEL,
     GATEWAY_LABEL,
     HOME_LABELS,
+    HUB_RELEASE,
     NOTEBOOK_LABELS,
     gateway_release,
     selector,
@@ -67,6 +69,23 @@ class Notebooks:
     def end_all(self) -> None:
         self._api.call("DELETE", self._names.path("pods"), labelSelector=selector(NOTEBOOK_LABELS))
         wait_until(lambda: not self._pods.pods(), "The notebooks' pods did not end")
+
+    def end_unlisted(self, people: Collection[str]) -> None:
+        """An open terminal or kernel never asks the hub again."""
+        for each in self.in_use():
+            if each.user not in people:
+                self._api.call("DELETE", self._names.path(f"pods/{each.name}"))
+
+    def has_hub(self) -> bool:
+        helms_records = selector({"owner": "helm", "name": HUB_RELEASE})
+        return bool(self._api.items(self._names.path("secrets"), labelSelector=helms_records))
+
+    def keep_volumes(self) -> None:
+        """Whatever their class says, since their claims are about to go with the cluster."""
+        for volume in filter(None, self.homes().values()):
+            self._api.patch(
+                f"/api/v1/persistentvolumes/{volume}", {"spec": {"persistentVolumeReclaimPolicy": "Retain"}}
+            )
 
     def homes(self) -> dict[str, str | None]:
         """Each claim's volume, if it has one yet."""
