@@ -6,3 +6,5 @@ SETTINGS_MARKER = "DASKUP_BAD_SETTINGS_MARKER"
 PRIVATE_STATE = "DASKUP_PRIVATE_STATE"
 # Set where a stopped cluster is not to count as a change.
 KEEP_STOPPED = "DASKUP_KEEP_STOPPED"
+# A file that appears at Ctrl-C. Pulumi tells no dynamic provider, whose wait would go on to its deadline.
+CANCEL_MARKER = "DASKUP_CANCEL_MARKER"

@@ -17,6 +17,7 @@ from daskup.plan import client_config
 from daskup.program_variables import PRIVATE_STATE, SETTINGS_MARKER
 from daskup.record import Connection, Credentials
 from daskup.settings import Findings, Settings, parse_settings
+from daskup.settings.passthrough import env_text
 
 _PRIVATE_STATE_WARNING = (
     "This stack is kept in your private state, where CI and colleagues cannot see it or destroy it, and "
@@ -88,7 +89,7 @@ class DaskCluster(pulumi.ComponentResource):
         )
         timeout = settings.start_seconds
         if settings.verify and deployment.run is not None:
-            Ready(f"{name}-ready", for_deployer, deployment.run, timeout, children)
+            Ready(f"{name}-ready", children, connection=for_deployer, run=deployment.run, timeout=timeout)
         if settings.verify and deployment.team_run is not None:
             TeamReady(
                 f"{name}-team-ready",
@@ -110,7 +111,7 @@ def _split_outputs(raw: dict[str, Any]) -> tuple[dict[str, Any], dict[str, pulum
     env = raw.get("env")
     if not isinstance(env, Mapping):
         return raw, {}
-    late = {name: value for name, value in env.items() if isinstance(value, pulumi.Output)}
+    late = {name: value.apply(env_text) for name, value in env.items() if isinstance(value, pulumi.Output)}
     return raw | {"env": {**env, **dict.fromkeys(late, "")}}, late
 
 

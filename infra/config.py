@@ -34,7 +34,9 @@ def stack_config() -> StackConfig:
     # Pulumi's public Config cannot list keys, and a misspelt one has to be seen to be reported.
     for full_key, text in get_config_env().items():
         namespace, _, key = full_key.partition(":")
-        if namespace == _NAMESPACE:
+        if namespace.lower() == _NAMESPACE:
+            if key in config:
+                config.problems.append(Problem(f"{_NAMESPACE}:{key}", "is given twice", "keep one of them"))
             config[key] = _decoded(text)
             if is_config_secret(full_key):
                 config.secret_keys.add(fold(key))
@@ -66,6 +68,10 @@ def _resembles(written: str, meant: str) -> bool:
     return SequenceMatcher(None, fold(written), meant).ratio() >= 0.8
 
 
+def _in_any_case(values: dict[str, Any], name: str) -> object:
+    return next((value for key, value in values.items() if fold(key) == name), None)
+
+
 def _stack_file_problems(config: StackConfig) -> Iterator[Problem]:
     """What Pulumi drops or changes before the program sees it."""
     project = find_project()
@@ -81,8 +87,8 @@ def _stack_file_problems(config: StackConfig) -> Iterator[Problem]:
         elif key != "config" and _resembles(key, "config"):
             yield Problem(key, f"is not a key of {file.name}", "write `config:`")
     section = written.get("config")
-    as_written = section.get("daskup:env") if isinstance(section, dict) else None
-    if isinstance(as_written, dict) and isinstance(env := config.get("env"), dict):
+    as_written = _in_any_case(section, "daskup:env") if isinstance(section, dict) else None
+    if isinstance(as_written, dict) and isinstance(env := _in_any_case(config, "env"), dict):
         for name, text in as_written.items():
             value = env.get(name)
             was_parsed = isinstance(value, int | float) or str(value).endswith(" UTC")  # Such is a date.

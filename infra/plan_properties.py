@@ -28,9 +28,7 @@ def from_plan(
         return pulumi.Output.secret(text) if all_secret else text
 
     env: Any = pulumi.Output.all(plan, pulumi.Output.from_input(dict(late_env))).apply(
-        lambda both: json.dumps(
-            both[0].env | {name: str(value) for name, value in both[1].items()}, sort_keys=True
-        )
+        lambda both: json.dumps(both[0].env | both[1], sort_keys=True)
     )
     return {prefix + name: pulumi.Output.secret(env) if name == "env" else part(name) for name in PARTS}
 

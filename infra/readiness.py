@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from daskup.client.session import Session, describe_ending
 from daskup.errors import ClusterError
+from daskup.infra.progress import Progress
 from daskup.node.clocks import format_duration
 from daskup.node.state import Ending
 from daskup.record import Connection
@@ -17,7 +18,6 @@ _HEAD_START_FOR_AGENTS = 20
 # A tunnel's far end may register a little after the cluster is up.
 _ROUTE_SECONDS = 120
 _WARM_UP_SECONDS = 60
-_REMINDER_SECONDS = 30
 _LONGEST_QUEUE_PAUSE = 20
 _HINTS = {
     "NoPermission": f"NVML was refused the GPU. If it is split with MIG, {MIG_ADVICE}.",
@@ -32,46 +32,11 @@ _HINTS = {
 }
 
 
-class _Progress:
-    """Says each new state once, and repeats it during a long wait. What precedes a colon is the phase."""
-
-    def __init__(self, say: Callable[[str], object]) -> None:
-        self.state = "starting"
-        self.obstacles = self._said = ""
-        self._say = say
-        self._began = self._said_at = self._updated_at = time.monotonic()
-        self._seconds_by_phase: dict[str, float] = {}
-
-    @property
-    def elapsed(self) -> float:
-        return time.monotonic() - self._began
-
-    def update(self, state: str) -> None:
-        self._charge_phase()
-        self.state = state
-        line = "; ".join([state, *self.obstacles.splitlines()[:1]])
-        if line != self._said or time.monotonic() - self._said_at > _REMINDER_SECONDS:
-            self._said, self._said_at = line, time.monotonic()
-            self._say(f"[{self.elapsed:.1f} s] {line}")
-
-    def finish(self) -> None:
-        self._charge_phase()
-        phases = [
-            f"{seconds:.1f} s {phase}" for phase, seconds in self._seconds_by_phase.items() if seconds > 0.05
-        ]
-        self._say(f"Ready in {self.elapsed:.1f} s: {', '.join(phases)}.")
-
-    def _charge_phase(self) -> None:
-        phase, now = self.state.partition(":")[0], time.monotonic()
-        self._seconds_by_phase[phase] = self._seconds_by_phase.get(phase, 0) + now - self._updated_at
-        self._updated_at = now
-
-
 def wait_until_proven(
     connection: Connection, timeout: float, say: Callable[[str], object], is_start: bool
 ) -> None:
     """A cluster that was running before, and has only lost workers, is left running whatever comes."""
-    progress = _Progress(say)
+    progress = Progress(say)
     with Session(connection, timeout=5) as session:
         _wait_in_queue(session, timeout, progress)
         try:
@@ -97,7 +62,7 @@ def _stop(session: Session, ending: Ending) -> str:
     return f"The cluster is stopped. {session.target.describe_remains()}"
 
 
-def _wait_in_queue(session: Session, timeout: float, progress: _Progress) -> None:
+def _wait_in_queue(session: Session, timeout: float, progress: Progress) -> None:
     """Queueing is no failure, so the job keeps its place."""
     while True:
         try:
@@ -115,7 +80,7 @@ def _wait_in_queue(session: Session, timeout: float, progress: _Progress) -> Non
         time.sleep(min(_LONGEST_QUEUE_PAUSE, session.target.poll_seconds + progress.elapsed / 10))
 
 
-def _wait_for_workers(session: Session, timeout: float, progress: _Progress) -> None:
+def _wait_for_workers(session: Session, timeout: float, progress: Progress) -> None:
     wanted = session.connection.expected.workers
     last_error = ""
     reachable_by = math.inf
@@ -143,14 +108,14 @@ def _wait_for_workers(session: Session, timeout: float, progress: _Progress) -> 
     raise ClusterError(f"It was not ready in {format_duration(timeout)} (startTimeout). {last_error}".strip())
 
 
-def _phase(session: Session, progress: _Progress) -> str:
+def _phase(session: Session, progress: Progress) -> str:
     try:
         return session.target.start_phase()
     finally:
         progress.obstacles = session.target.start_obstacles()
 
 
-def _prove(session: Session, timeout: float, progress: _Progress) -> None:
+def _prove(session: Session, timeout: float, progress: Progress) -> None:
     expected = session.connection.expected
     progress.update(f"computing a known answer with {expected.engine} on every worker")
     outcomes: list[Outcome] = []

@@ -1,57 +1,61 @@
-"""The resources that every target has. Their type tokens and names are a stored format."""
+"""The resources that every target has, and the base of daskup's own. Type tokens are a stored format."""
 
 import re
-from typing import Any
+from typing import Any, ClassVar
 
 import pulumi
 from pulumi import dynamic
 
+from daskup.infra import providers
 from daskup.infra.awaited import wait_for
-from daskup.infra.providers import CertificatesProvider, ReadyProvider, TeamReadyProvider, TokenProvider
 from daskup.settings.values import UNKNOWN
 
-FORMAT = 1
+_FORMAT = 1
 
 
-def with_secret_outputs(opts: pulumi.ResourceOptions, *names: str) -> pulumi.ResourceOptions:
-    """A dynamic provider sees secrets as plain values, and hands them back as such."""
-    return opts.merge(pulumi.ResourceOptions(additional_secret_outputs=list(names)))
+class OwnResource(dynamic.Resource):
+    kept_by: ClassVar[type[dynamic.ResourceProvider]]
+    # The properties that its provider fills in.
+    computed: ClassVar[tuple[str, ...]] = ()
+    # A dynamic provider sees secrets as plain values, and hands them back as such.
+    secrets: ClassVar[tuple[str, ...]] = ()
+
+    def __init__(self, name: str, opts: pulumi.ResourceOptions, **properties: Any) -> None:
+        properties |= {
+            key: pulumi.Output.secret(properties[key]) for key in self.secrets if key in properties
+        }
+        properties |= {"format": _FORMAT, **dict.fromkeys(self.computed)}
+        opts = opts.merge(pulumi.ResourceOptions(additional_secret_outputs=list(self.secrets)))
+        super().__init__(self.kept_by(), name, properties, opts)
 
 
-class Token(dynamic.Resource, module="daskup", name="Token"):
-    def __init__(self, name: str, opts: pulumi.ResourceOptions) -> None:
-        super().__init__(TokenProvider(), name, {"format": FORMAT}, opts)
+class Token(OwnResource, module="daskup", name="Token"):
+    kept_by = providers.TokenProvider
+    label: pulumi.Output[str]
 
 
 def unique_name(component: str, opts: pulumi.ResourceOptions, label_length: int) -> str:
     """It ends in a token, since bucket names are global and two people may call their stacks alike."""
-    token = wait_for(Token(f"{component}-token", opts).id)
     label = re.sub(r"[^a-z0-9]+", "-", f"{pulumi.get_project()}-{pulumi.get_stack()}".lower())
-    return f"daskup-{label[:label_length].strip('-')}-{'0' * 10 if token == UNKNOWN else token}"
+    token = Token(f"{component}-token", opts, label=label)
+    if (suffix := wait_for(token.id)) == UNKNOWN:
+        suffix = "0" * 10
+    else:  # As it was at first, or renaming the stack would replace everything.
+        label = wait_for(token.label)
+    return f"daskup-{label[:label_length].strip('-')}-{suffix}"
 
 
-class Certificates(dynamic.Resource, module="daskup", name="Certificates"):
+class Certificates(OwnResource, module="daskup", name="Certificates"):
+    kept_by = providers.CertificatesProvider
+    computed = secrets = ("files",)
     files: pulumi.Output[dict[str, str]]
 
-    def __init__(self, name: str, opts: pulumi.ResourceOptions) -> None:
-        properties = {"format": FORMAT, "files": None}
-        super().__init__(CertificatesProvider(), name, properties, with_secret_outputs(opts, "files"))
+
+class Ready(OwnResource, module="daskup", name="Ready"):
+    kept_by = providers.ReadyProvider
+    secrets = ("connection",)
 
 
-class Ready(dynamic.Resource, module="daskup", name="Ready"):
-    def __init__(
-        self,
-        name: str,
-        connection: pulumi.Output[dict[str, Any]],
-        run: pulumi.Output[str],
-        timeout: float,
-        opts: pulumi.ResourceOptions,
-    ) -> None:
-        properties = {"format": FORMAT, "connection": connection, "run": run, "timeout": timeout}
-        super().__init__(ReadyProvider(), name, properties, with_secret_outputs(opts, "connection"))
-
-
-class TeamReady(dynamic.Resource, module="daskup", name="TeamReady"):
-    def __init__(self, name: str, opts: pulumi.ResourceOptions, **properties: Any) -> None:
-        properties |= {"format": FORMAT}
-        super().__init__(TeamReadyProvider(), name, properties, with_secret_outputs(opts, "connection"))
+class TeamReady(OwnResource, module="daskup", name="TeamReady"):
+    kept_by = providers.TeamReadyProvider
+    secrets = ("connection",)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable
 
 from daskup.errors import ClusterError
+from daskup.infra.progress import Progress
 from daskup.node.clocks import format_duration
 from daskup.record import Connection
 from daskup.targets.kubernetes.diagnosis import Diagnostician
@@ -21,11 +22,11 @@ _SECONDS_TO_SETTLE = 30
 
 
 def wait_for_platform(connection: Connection, timeout: float, say: Callable[[str], object]) -> None:
-    doors, began, said = Doors(connection), time.monotonic(), ""
+    doors, progress = Doors(connection), Progress(say)
     platform = Platform(doors.fleet.api, doors.names, connection)
     diagnostician = Diagnostician(platform, has_addons=False)
     while awaited := _awaited(connection, doors, platform):
-        elapsed, diagnosis = time.monotonic() - began, diagnostician.examine()
+        elapsed, diagnosis = progress.elapsed, diagnostician.examine()
         obstacles = diagnosis.describe()
         if elapsed > timeout or (diagnosis.is_final and elapsed > _SECONDS_TO_SETTLE):
             what = (
@@ -38,9 +39,8 @@ def wait_for_platform(connection: Connection, timeout: float, say: Callable[[str
             raise ClusterError(
                 "\n".join(filter(None, [f"{what}, while waiting for {awaited}.", obstacles, *hints, billing]))
             )
-        if (line := "; ".join([f"waiting for {awaited}", *obstacles.splitlines()[:1]])) != said:
-            said = line
-            say(f"[{elapsed:.1f} s] {line}")
+        progress.obstacles = obstacles
+        progress.update(f"waiting for {awaited}")
         time.sleep(doors.poll_seconds)
     if connection.gateway:
         say("Gateway answers. `daskup smoke --gateway` proves a cluster of its own.")

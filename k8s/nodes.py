@@ -35,7 +35,7 @@ class Node:
         resources = self.site.resources(self.settings.kubernetes.resources)
         return plan_node(self.settings, pod_parts.placement(self.site, self.names, resources, self.is_head))
 
-    def files(self, tls: Mapping[str, str], late_env: Mapping[str, object]) -> dict[str, str]:
+    def files(self, tls: Mapping[str, str], late_env: Mapping[str, str]) -> dict[str, str]:
         plan = self.plan
         env = pod_parts.secret_env(self.site, plan.env, late_env)
         # The limits come through the keeper, so that a change in them restarts nothing.

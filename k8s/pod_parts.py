@@ -39,8 +39,8 @@ def open_env(site: Site, on_gpu: bool) -> dict[str, str]:
     return {**site.env, **({"LD_LIBRARY_PATH": LIBRARY_PATH} if on_gpu else NO_GPUS)}
 
 
-def secret_env(site: Site, planned: Mapping[str, str], late: Mapping[str, object]) -> dict[str, str]:
-    env = {**planned, **{name: str(value) for name, value in late.items()}}
+def secret_env(site: Site, planned: Mapping[str, str], late: Mapping[str, str]) -> dict[str, str]:
+    env = {**planned, **late}
     if site.gpu and "LD_LIBRARY_PATH" in env:
         env["LD_LIBRARY_PATH"] += f":{LIBRARY_PATH}"
     return env

@@ -25,11 +25,11 @@ _DEVICE_CHECKS: dict[str, Callable[[Any, Expectations], Verdict]] = {
     "spilling": devices.judge_spilling,
 }
 # These hold their own answers against the known ones, on the head, and raise when they differ.
-_JOBS = ("every-worker", "timeseries-mean", "groupby", "join", "transfer", "parquet", "bucket")
+_JOBS = ("every-worker", "network", "timeseries-mean", "groupby", "join", "transfer", "parquet", "bucket")
 CHECK_NAMES = (*_ACCESS_CHECKS, *_DEVICE_CHECKS, *_JOBS)
 # Going on could harm a cluster that others use: pickles between different versions can crash the
-# scheduler, and jobs hang where processes disagree about spilling.
-_BLOCKING = ("scheduler", "versions", "spilling")
+# scheduler, and jobs hang where processes disagree about spilling or cannot reach each other.
+_BLOCKING = ("scheduler", "versions", "spilling", "network")
 
 
 class _BlockedError(Exception):
@@ -107,4 +107,6 @@ def _not_applicable(expected: Expectations) -> dict[str, str]:
     skipped = dict.fromkeys(_DEVICE_CHECKS, "CPU workers") if expected.engine == "pandas" else {}
     if not expected.bucket:
         skipped["bucket"] = "the stack has no writable bucket"
-    return skipped | ({"transfer": "there is only one worker"} if expected.workers == 1 else {})
+    return skipped | dict.fromkeys(
+        ("network", "transfer") if expected.workers == 1 else (), "there is only one worker"
+    )

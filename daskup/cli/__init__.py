@@ -31,6 +31,7 @@ _outputs = click.option(
 )
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table.")
 _no_browser = click.option("--no-browser", is_flag=True, help="Only print the address.")
+_refresh = click.option("--refresh", is_flag=True, help="First look at what was changed or deleted by hand.")
 _yes = click.option("--yes", "-y", is_flag=True, help="Go ahead with no preview and no question.")
 
 
@@ -56,9 +57,7 @@ def init(folder: Path, target: str) -> None:
 @main.command(cls=_Command)
 @_stack
 @_yes
-@click.option(
-    "--refresh", is_flag=True, help="First look at what is really there, to repair what was changed."
-)
+@_refresh
 @click.option(
     "--policy-pack",
     "policy_packs",
@@ -77,11 +76,25 @@ def up(stack: str | None, yes: bool, refresh: bool, policy_packs: tuple[Path, ..
 @main.command(cls=_Command)
 @_stack
 @_yes
-def down(stack: str | None, yes: bool) -> int:
+@_refresh
+def down(stack: str | None, yes: bool, refresh: bool) -> int:
     """Destroy the cluster, its keys and its logs."""
     from daskup.cli import deploy_commands
 
-    return deploy_commands.down(stack, yes)
+    return deploy_commands.down(stack, yes, refresh)
+
+
+@main.command(cls=_Command)
+@_stack
+@click.option("--yes", "-y", is_flag=True, help="Do not ask whether every other run has ended.")
+def unlock(stack: str | None, yes: bool) -> int:
+    """Recover from an `up` or a `down` that was killed.
+
+    It lifts Pulumi's lock, and takes what was being made into the state.
+    """
+    from daskup.cli import unlock_command
+
+    return unlock_command.unlock(stack, yes)
 
 
 @main.command(cls=_Command)

@@ -10,6 +10,7 @@ from contextlib import suppress
 import click
 
 from daskup.cli import reports
+from daskup.cli.signals import interrupt_on
 from daskup.client.dashboard import dashboard_tunnel
 from daskup.client.gateway_clusters import running_cluster
 from daskup.client.locate import Place, find_connection
@@ -66,7 +67,7 @@ def logs(place: Place, node: str, backlog: int, follow: bool) -> int:
 
 
 def dashboard(place: Place, open_browser: bool) -> int:
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_on(signal.SIGTERM)
     with Session(running_cluster(find_connection(*place))) as session:
         session.call("status")
         if address := session.target.direct_dashboard():
@@ -89,7 +90,7 @@ def hub(place: Place, open_browser: bool) -> int:
     if connection.hub.public_url:
         _show(connection.hub.public_url, open_browser)
         return 0
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    interrupt_on(signal.SIGTERM)
     with suppress(KeyboardInterrupt), Doors(connection).to_hub() as address:
         _show(address, open_browser)
         click.echo("The tunnel stays open until Ctrl-C.", err=True)

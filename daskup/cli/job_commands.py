@@ -15,6 +15,7 @@ from daskup.client.fetch import check_patterns
 from daskup.client.gateway_clusters import cluster_for_now, needs_gateway, running_cluster
 from daskup.client.job_index import find_job, list_jobs
 from daskup.client.locate import Place, find_connection
+from daskup.client.parcel import Parcel
 from daskup.client.session import Session
 from daskup.errors import UsageError
 
@@ -42,7 +43,7 @@ def run(
         click.echo(f"Follow it with `daskup attach {job.id}`.", err=True)
         return 0
     check_patterns(patterns)
-    parcel = scripts.Parcel(script, args, folder)
+    parcel = Parcel(script, args, folder)
     # A cancelled CI step ends the script as Ctrl-C does. A lost terminal (SIGHUP) ends only this command.
     interrupt_on(signal.SIGTERM)
     stack = find_connection(*place)

@@ -14,6 +14,8 @@ from daskup.node.clocks import format_duration
 from daskup.node.job_folder import SCRIPT
 from daskup.targets.kubernetes.in_use import InUse
 
+_SHOWN_DEPARTURES = 5
+
 
 def job_as_data(job: Listed) -> dict[str, Any]:
     record = job.record
@@ -53,6 +55,7 @@ def status_as_data(status: Status) -> dict[str, Any]:
         "endedAt": _iso(status.ended_at),
         "expectedWorkers": status.expected_workers,
         "workers": [{to_camel(key): value for key, value in asdict(each).items()} for each in status.workers],
+        "departures": [asdict(each) | {"at": _iso(each.at)} for each in status.departures],
         "scripts": list(map(job_as_data, status.scripts)),
         "busy": status.is_busy,
         "idleSecondsLeft": _rounded(status.idle_seconds_left, None),
@@ -76,6 +79,9 @@ def status_as_text(status: Status) -> str:
         on_gpu = any(each.gpu_memory_used is not None for each in status.workers)
         header = ["WORKER", "TASKS", "MEMORY", *(["GPU MEMORY"] if on_gpu else [])]
         parts.append(_table([header, *(_worker_row(each)[: len(header)] for each in status.workers)]))
+    if status.departures:
+        rows = [[each.name, _local(each.at), each.reason] for each in status.departures[-_SHOWN_DEPARTURES:]]
+        parts.append(_table([["LEFT", "AT", "BECAUSE"], *rows]))
     if status.scripts:
         parts.append(jobs_as_text(status.scripts))
     if status.in_use is not None:
@@ -101,7 +107,7 @@ def _facts(status: Status, has_ended: bool) -> dict[str, str]:
     if not (status.expected_workers or has_ended):
         return {"Standing cluster": "none", "Bills when idle": status.still_billing}
     facts = {"Started": _local(status.started_at)}
-    if status.state in ("starting", "running") and not status.problem:
+    if status.state == "starting" or (status.scheduler_answers and not has_ended):
         facts["Workers"] = f"{len(status.workers)} of {status.expected_workers}"
     if (idle := status.idle_seconds_left) is not None:
         facts["Idle stop"] = (
@@ -109,7 +115,7 @@ def _facts(status: Status, has_ended: bool) -> dict[str, str]:
             if status.is_busy
             else f"in {format_duration(idle)}"
         )
-    elif status.state == "running" and not status.problem:
+    elif status.state == "running" and status.scheduler_answers:
         facts["Idle stop"] = "never"
     if status.lifetime_seconds_left is not None:
         facts["Lifetime"] = f"ends in {format_duration(status.lifetime_seconds_left)}"

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-import subprocess
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
@@ -11,15 +10,16 @@ from pathlib import Path
 
 import click
 
-from daskup.cli.deploy_commands import require_project, with_salt_of
+from daskup.cli.engine import require_project, with_salt_of
 from daskup.cli.install_pulumi import ensure_pulumi
 from daskup.client import private_state
+from daskup.client.locks import lock_files
 from daskup.client.project import Project
+from daskup.client.pulumi_cli import output_of, run_quietly
 from daskup.client.stack import find_stack
 from daskup.errors import DaskupError, UsageError
 
 _PASSPHRASE = "PULUMI_CONFIG_PASSPHRASE"
-_SECONDS = 300
 
 
 def move_state(name: str | None, url: str, secrets_provider: str | None) -> int:
@@ -35,12 +35,12 @@ def move_state(name: str | None, url: str, secrets_provider: str | None) -> int:
             "A shared stack needs a key that others can use. Give --secrets-provider, such as "
             f"awskms://alias/NAME?region=REGION, or set {_PASSPHRASE} to the team's passphrase."
         )
-    pulumi = ensure_pulumi()
+    ensure_pulumi()
     state = stack.stored_state() if stack.private else None
     if not stack.private or state is None:
         raise UsageError(f"Stack {stack.name} is not in private state, so there is nothing to move.")
-    if private_state.is_locked(*stack.private):
-        raise UsageError(f"Stack {stack.name} is being updated. Wait, or unlock it with `pulumi cancel`.")
+    if lock_files(stack):
+        raise UsageError(f"Stack {stack.name} is being updated. Wait, or run `daskup unlock`.")
     outputs, file = stack.outputs(), project.stack_file(stack.name)
     new_name = stack.private[1]
     old_key = {_PASSPHRASE: _passphrase(stack.env()) or ""}
@@ -48,19 +48,17 @@ def move_state(name: str | None, url: str, secrets_provider: str | None) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         # A stand-in for the project, whose files change only once all has gone well.
         folder = Path(scratch)
-        (folder / f"Pulumi{project.suffix}").write_text(
-            json.dumps({"name": project.name, "runtime": "python"})
-        )
+        project.write_stand_in(folder)
         config = folder / file.name
 
         def there(*arguments: str, key: Mapping[str, str] = old_key, stdin: str = "") -> str:
             env = {name: value for name, value in os.environ.items() if not name.startswith(_PASSPHRASE)}
-            return _run([pulumi, *arguments], folder, {**env, **key, "PULUMI_BACKEND_URL": url}, stdin)
+            return output_of(run_quietly(arguments, folder, {**env, **key, "PULUMI_BACKEND_URL": url}, stdin))
 
         config.write_bytes(with_salt_of(state, file.read_bytes() if file.exists() else b""))
         there("stack", "init", "--no-select", "--secrets-provider", "passphrase", new_name)
         try:
-            exported = stack.query("stack", "export", "--stack", stack.name).stdout
+            exported = stack.require("stack", "export", "--stack", stack.name)
             there("stack", "import", "--stack", new_name, stdin=exported)
             there("stack", "change-secrets-provider", provider, "--stack", new_name, stdin=f"{ours or ''}\n")
             new_key = {_PASSPHRASE: ours} if ours else {}
@@ -99,23 +97,3 @@ def _passphrase(env: Mapping[str, str]) -> str | None:
     if _PASSPHRASE not in env and (file := env.get(f"{_PASSPHRASE}_FILE")):
         return Path(file).read_text().strip()
     return env.get(_PASSPHRASE)
-
-
-def _run(command: list[str], folder: Path, env: Mapping[str, str], stdin: str) -> str:
-    try:
-        done = subprocess.run(
-            [*command, "--non-interactive"],
-            cwd=folder,
-            env=env,
-            input=stdin,
-            capture_output=True,
-            text=True,
-            timeout=_SECONDS,
-        )
-    except subprocess.TimeoutExpired:
-        raise DaskupError(f"The backend gave no answer in {_SECONDS} s.") from None
-    if done.returncode:
-        raise DaskupError(
-            f"`pulumi {' '.join(command[1:3])}` said: {done.stderr.strip().removeprefix('error: ')}"
-        )
-    return done.stdout

@@ -4,6 +4,7 @@ import io
 import os
 import zipfile
 from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
 
 from pathspec import GitIgnoreSpec
@@ -11,7 +12,8 @@ from pathspec import GitIgnoreSpec
 from daskup.errors import UsageError
 
 # The scheduler holds a copy for workers that join later.
-_MOST_BYTES = 50 * 10**6
+MOST_BYTES = 50 * 10**6
+_MOST_FILES = 20_000
 _IGNORE_FILES = (".gitignore", ".daskupignore")
 _ALWAYS_LEFT_OUT = GitIgnoreSpec.from_lines([".git", "__pycache__/", ".ipynb_checkpoints/", ".*_cache/"])
 Rules = Sequence[tuple[Path, GitIgnoreSpec]]
@@ -20,13 +22,18 @@ Rules = Sequence[tuple[Path, GitIgnoreSpec]]
 def pack_folder(folder: Path, script: Path) -> bytes:
     """Leaves out virtual environments, and what the ignore files name. Never the script."""
     try:
-        files = sorted({script, *_walk(folder, _rules_from_above(folder), set())})
+        files = sorted({script, *islice(_walk(folder, _rules_from_above(folder), set()), _MOST_FILES + 1)})
+        if len(files) > _MOST_FILES:
+            raise UsageError(
+                f"The folder {folder} holds over {_MOST_FILES:,} files. Name a smaller one, or list what "
+                "the script does not need in a .daskupignore file."
+            )
         sizes = {path: path.stat().st_size for path in files}
-        if (total := sum(sizes.values())) > _MOST_BYTES:
+        if (total := sum(sizes.values())) > MOST_BYTES:
             largest = sorted(sizes, key=lambda path: -sizes[path])[:3]
             named = ", ".join(f"{path.relative_to(folder)} ({sizes[path] / 1e6:.0f} MB)" for path in largest)
             raise UsageError(
-                f"The folder {folder} holds {total / 1e6:.0f} MB, and at most {_MOST_BYTES / 1e6:.0f} MB are "
+                f"The folder {folder} holds {total / 1e6:.0f} MB, and at most {MOST_BYTES / 1e6:.0f} MB are "
                 f"sent. The largest: {named}. Name data in a .daskupignore file, and read it from a bucket."
             )
         buffer = io.BytesIO()

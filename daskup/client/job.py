@@ -101,6 +101,8 @@ class HeadJob:
             if reply[stream]:
                 self._offsets[stream] += len(reply[stream])
                 self._sink(stream, reply[stream])
+        if note := reply.get("note"):
+            self._sink("stderr", note_as_output(note))
         return any(reply[stream] for stream in STREAMS)
 
     def end(self) -> None:
@@ -122,6 +124,10 @@ class HeadJob:
                     return
                 time.sleep(0.1)
         raise ClusterError(f"Job {self.id} was killed, but has not ended yet.")
+
+
+def note_as_output(note: str) -> bytes:
+    return f"\ndaskup: {note}\n".encode()
 
 
 def status_of(job_id: str, returncode: int | None) -> int:

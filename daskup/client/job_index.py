@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
-from daskup.client.job import Sink, status_of
+from daskup.client.job import Sink, note_as_output, status_of
 from daskup.client.session import Session
 from daskup.errors import ClusterError, UsageError
 from daskup.node.job_folder import NOTEBOOK, RECORD_FILE, SCRIPT, STREAMS, JobRecord
 from daskup.node.jobs import CHUNK_BYTES
+from daskup.node.stored import from_stored
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Listed:
 
 def jobs_on_head(session: Session, limit: int, containing: str = "") -> list[Listed]:
     reply = session.call("list_jobs", containing=containing, limit=limit)
-    records = (JobRecord(**each) for each in reply["jobs"])
+    records = (from_stored(JobRecord, each) for each in reply["jobs"])
     return [
         Listed(each, "running" if each.id in reply["running"] else _outcome(each, "interrupted"), True)
         for each in records
@@ -77,6 +78,8 @@ def replay_kept(session: Session, job: Listed, sink: Sink) -> int:
         name = f"{job.record.id}/{stream}"
         for offset in range(0, sizes.get(name, 0), 8 * CHUNK_BYTES):
             sink(stream, shelf.read(name, offset, 8 * CHUNK_BYTES))
+    if job.record.note:
+        sink("stderr", note_as_output(job.record.note))
     if job.state == "unknown":
         raise ClusterError(f"The scheduler does not answer, so job {job.record.id} may have written more.")
     return status_of(job.record.id, job.record.returncode)

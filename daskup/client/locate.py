@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -17,6 +18,7 @@ Outputs = str | os.PathLike[str] | Mapping[str, Any]
 # A stack's name and an outputs file, of which at most one is given.
 Place = tuple[str | None, str | None]
 _SECRET_OUTPUTS = ("connection", "kubeconfig", "ec2ClusterKwargs", "passwords")
+_MOST_FILE_BYTES = 10**7
 _SAVE_COMMAND = "`pulumi stack output --json --show-secrets > out.json`"
 
 
@@ -56,14 +58,17 @@ def find_outputs(stack: str | None, outputs: Outputs | None) -> tuple[object, st
 
 def _read(path: Path) -> object:
     try:
-        content = path.read_bytes()
+        with path.open("rb") as file:
+            content = file.read(_MOST_FILE_BYTES + 1)
     except OSError as error:
         raise UsageError(
             f"Cannot read {path}: {error.strerror}. Save the outputs with {_SAVE_COMMAND}."
         ) from None
-    with suppress(ValueError):
-        return json.loads(content)
-    if b"[secret]" in content:
+    if len(content) > _MOST_FILE_BYTES:
+        raise UsageError(f"{path} is over 10 MB, so it is not outputs. Save them with {_SAVE_COMMAND}.")
+    with suppress(RecursionError, ValueError):
+        return json.loads(content)  # Given bytes, it also reads PowerShell's UTF-16 and byte-order mark.
+    if b"[secret]" in content.replace(b"\0", b""):
         return "[secret]"
     raise UsageError(f"{path} is not JSON. Save the outputs with {_SAVE_COMMAND}.")
 
@@ -78,6 +83,8 @@ def connection_in(data: object, source: str) -> "Connection":
         raise UsageError(f"{source} was saved without its secrets. Save it again with {_SAVE_COMMAND}.")
     if not isinstance(data, dict) or "version" not in data:
         raise UsageError(f"{source} holds no `connection` output. Save the outputs with {_SAVE_COMMAND}.")
+    if re.search(r'"(@\{.*|System\.(Object\[]|Collections\..*))"', json.dumps(data, default=str)):
+        raise UsageError(f"{source} was cut short by PowerShell's ConvertTo-Json. Give that `-Depth 100`.")
     connection = Connection.from_output(data, source)
     if connection.target == "kubernetes" and isinstance(kubeconfig, str):
         # The stack was given one as text, so this machine may have none of its own.

@@ -67,10 +67,6 @@ def prepare_new_stack(project: str, stack: str) -> None:
         write_private(passphrase, secrets.token_urlsafe(32))
 
 
-def is_locked(project: str, stack: str) -> bool:
-    return any((state_folder() / ".pulumi/locks/organization" / project / stack).glob("*.json"))
-
-
 def retire(project: str, stack: str, url: str, stack_file: Path) -> Path:
     """Sets a stack's state aside, and notes where it went. Returns the folder that holds it now."""
     backup = private_folder("retired", project, f"{stack}-{time.strftime('%Y%m%d-%H%M%S')}")

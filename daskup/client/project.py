@@ -1,5 +1,7 @@
 """The Pulumi project that the current folder belongs to."""
 
+import json
+from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +10,7 @@ import yaml
 
 from daskup.errors import UsageError
 
+_MOST_FILE_BYTES = 10**6
 _SUFFIXES = (".yaml", ".yml")
 
 
@@ -15,15 +18,20 @@ class _TextLoader(yaml.BaseLoader):
     """Keeps every value as it is written."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        if twice := next((key for key in keys if keys.count(key) > 1), None):
+        counts = Counter(key.value for key, _ in node.value if isinstance(key.value, str))
+        if twice := next((key for key, count in counts.items() if count > 1), None):
             raise yaml.YAMLError(f"{twice} is given twice; keep one")
         return super().construct_mapping(node, deep)
 
 
 def read_yaml(path: Path) -> dict[str, Any]:
     try:
+        if path.stat().st_size > _MOST_FILE_BYTES:
+            raise UsageError(f"{path} is over 1 MB. Keep data out of it.")
         content = yaml.load(path.read_bytes(), _TextLoader)
+    except yaml.MarkedYAMLError as error:  # Its own message quotes the line, which may hold a secret.
+        place = f" in line {mark.line + 1}" if (mark := error.problem_mark) else ""
+        raise UsageError(f"{path} cannot be read as YAML{place}: {error.problem}.") from None
     except (OSError, yaml.YAMLError) as error:
         raise UsageError(f"{path} cannot be read as YAML: {error}") from None
     if content and not isinstance(content, dict):
@@ -41,6 +49,10 @@ class Project:
 
     def stack_file(self, stack: str) -> Path:
         return self.stack_folder / f"Pulumi.{stack.rpartition('/')[2]}{self.suffix}"
+
+    def write_stand_in(self, folder: Path) -> None:
+        """For Pulumi's commands that would edit the project's own files."""
+        (folder / f"Pulumi{self.suffix}").write_text(json.dumps({"name": self.name, "runtime": "python"}))
 
     def stacks_with_files(self) -> list[str]:
         files = self.stack_folder.glob(f"Pulumi.*{self.suffix}")

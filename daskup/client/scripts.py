@@ -1,24 +1,21 @@
 """`daskup.run`, `submit`, `job` and `jobs`."""
 
-import codecs
 import os
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from daskup.client.code_folder import pack_folder
 from daskup.client.fetch import check_patterns, fetch_files
 from daskup.client.gateway_clusters import cluster_for_later, cluster_for_now, running_cluster
 from daskup.client.job import PATIENCE_SECONDS, HeadJob, Sink
 from daskup.client.job_index import Listed, find_job, list_jobs, replay_kept
 from daskup.client.locate import Outputs, find_connection
+from daskup.client.parcel import Parcel, StrPath, as_strings
 from daskup.client.session import Session
+from daskup.client.transcript import Transcript
 from daskup.errors import ClusterError, UsageError
-from daskup.node.job_folder import ARCHIVE_NAME, SCRIPT
+from daskup.node.job_folder import SCRIPT, STREAMS
 from daskup.record import Connection
-
-StrPath = str | os.PathLike[str]
 
 
 @dataclass(frozen=True)
@@ -28,37 +25,6 @@ class RunResult:
     returncode: int
     stdout: str
     stderr: str
-
-
-class Parcel:
-    """A script with its arguments, and its folder if that is sent too."""
-
-    def __init__(self, script: StrPath, args: Sequence[StrPath], folder: StrPath | None) -> None:
-        self.arguments = _strings(args, '`args` must be a list of strings, such as ["--rows", "10"].')
-        self._has_folder = folder is not None
-        path = Path(os.path.normpath(Path(script).expanduser().absolute()))
-        try:
-            source = path.read_bytes()
-        except OSError as error:
-            raise UsageError(f"Cannot read the script {script}: {error.strerror}.") from None
-        if folder is None:
-            self.script, self._files = path.name, {path.name: source}
-            return
-        root = Path(folder).expanduser().resolve()
-        within = next((each for each in path.parents if each.resolve() == root), None)
-        if within is None:
-            raise UsageError(
-                f"The script {script} is not inside the folder {folder}. Name one that holds it."
-            )
-        self.script = path.relative_to(within).as_posix()
-        self._files = {ARCHIVE_NAME: pack_folder(root, root / self.script)}
-
-    def send(self, session: Session, sink: Sink) -> tuple[HeadJob, str | None]:
-        """Returns the job, not yet started, and the folder for it to work in."""
-        session.call("status")  # A cluster that never answered is not waited for.
-        head_job = HeadJob(session, sink, patience=PATIENCE_SECONDS)
-        head_job.upload(self._files)
-        return head_job, str(Path.cwd()) if session.target.shares_files and not self._has_folder else None
 
 
 class Job:
@@ -110,7 +76,7 @@ def run(
     also printed as it comes. Ctrl-C ends the script, and so does `timeout`, which raises TimeoutError.
     """
     parcel = Parcel(script, args, folder)
-    patterns = _strings(fetch, '`fetch` must be a list of paths, such as ["result.parquet"].')
+    patterns = as_strings(fetch, '`fetch` must be a list of paths, such as ["result.parquet"].')
     check_patterns(patterns)
     with cluster_for_now(find_connection(stack, outputs)) as cluster, Session(cluster) as session:
         return _collected(lambda sink: run_and_fetch(session, parcel, patterns, sink, timeout), echo)
@@ -180,26 +146,9 @@ def fetch(session: Session, listed: Listed, patterns: Sequence[str], into: StrPa
 
 
 def _collected(follow: Callable[[Sink], int], echo: bool) -> RunResult:
-    text = {"stdout": list[str](), "stderr": list[str]()}
-    decoders = {stream: codecs.getincrementaldecoder("utf-8")("replace") for stream in text}
-
-    def collect(stream: str, data: bytes, final: bool = False) -> None:
-        text[stream].append(decoders[stream].decode(data, final))
-        if echo:
-            print(text[stream][-1], end="", file=getattr(sys, stream), flush=True)
-
-    returncode = follow(collect)
-    for stream in text:
-        collect(stream, b"", final=True)
-    return RunResult(returncode, "".join(text["stdout"]), "".join(text["stderr"]))
-
-
-def _strings(values: Sequence[StrPath], complaint: str) -> list[str]:
-    if isinstance(values, str | os.PathLike) or not all(
-        isinstance(each, str | os.PathLike) for each in values
-    ):
-        raise UsageError(complaint)
-    return [os.fspath(each) for each in values]
+    transcripts = {stream: Transcript(stream, echo) for stream in STREAMS}
+    returncode = follow(lambda stream, data: transcripts[stream].add(data))
+    return RunResult(returncode, *(each.finish() for each in transcripts.values()))
 
 
 def _discard(_stream: str, _data: bytes) -> None:

@@ -1,5 +1,6 @@
 """An open way to one cluster's scheduler, which explains itself when it fails."""
 
+import re
 import ssl
 import tempfile
 import time
@@ -15,6 +16,9 @@ from daskup.node.wire import Channel, RefusedError, tls_context
 from daskup.record import Connection, Credentials
 from daskup.targets import target_of
 from daskup.targets.kubernetes import gateway_target
+
+# OpenSSL's reasons for not trusting a certificate.
+_NOT_YET_VALID, _EXPIRED = 9, 10
 
 
 class StoppedError(ClusterError):
@@ -106,17 +110,29 @@ class Session:
         state = self.target.head_state()
         if reason := self._why_stopped(state):
             return reason
-        if isinstance(error, ssl.SSLCertVerificationError):
-            return ClusterError(
-                f"The scheduler at {self.address} is not the one these outputs were made for "
-                f"({error.verify_message}). Read the outputs of stack {stack} again."
-            )
+        if isinstance(error, ssl.SSLError) and (trouble := _certificate_trouble(error, stack)):
+            return ClusterError(f"The scheduler at {self.address} {trouble}")
         if isinstance(error, TimeoutError):
             return UnreachableError(f"The scheduler at {self.address} gave no answer in {self.timeout:g} s.")
         advice = "It is still starting." if state and not state.ready else f"Is stack {stack} up?"
         return UnreachableError(
             f"The scheduler at {self.address} does not answer: {error.strerror or error}. {advice}"
         )
+
+
+def _certificate_trouble(error: ssl.SSLError, stack: str) -> str | None:
+    again = f"Read the outputs of stack {stack} again."
+    if not isinstance(error, ssl.SSLCertVerificationError):
+        is_refusal = re.search("CERTIFICATE|UNKNOWN_CA|DECRYPT_ERROR", error.reason or "")
+        return f"refused the certificate in these outputs ({error.reason}). {again}" if is_refusal else None
+    if error.verify_code == _EXPIRED:
+        return f"has a certificate that has expired. Renew it with `daskup up --stack {stack}`. {again}"
+    if error.verify_code == _NOT_YET_VALID:
+        return "has a certificate that is not valid yet. Check this machine's clock."
+    return (
+        f"is not the one these outputs were made for ({error.verify_message}). They are another stack's, "
+        f"or from before its certificates were renewed. {again}"
+    )
 
 
 def describe_ending(state: NodeState) -> str:

@@ -10,10 +10,8 @@ from typing import Any
 
 from daskup.client import private_state
 from daskup.client.project import Project, find_project
-from daskup.client.pulumi_cli import find_pulumi, pulumi_home
+from daskup.client.pulumi_cli import complaint_of, output_of, pulumi_home, run_quietly
 from daskup.errors import UsageError
-
-_QUERY_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -37,25 +35,11 @@ class Stack:
             env.setdefault("PULUMI_BACKEND_URL", url)
         return env
 
-    def query(self, *arguments: str) -> subprocess.CompletedProcess[str]:
-        pulumi = find_pulumi()
-        if pulumi is None:
-            raise UsageError(
-                "The Pulumi CLI is not installed, so the stack cannot be read. Run `daskup up`, which "
-                "installs it, or use an outputs file: --outputs FILE, or outputs=FILE in Python."
-            )
-        try:
-            return subprocess.run(
-                [pulumi, *arguments, "--non-interactive"],
-                cwd=self.project.folder if self.project else Path.cwd(),
-                env=self.env() | {"PULUMI_SKIP_UPDATE_CHECK": "true"},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-                timeout=_QUERY_SECONDS,
-            )
-        except subprocess.TimeoutExpired:
-            raise UsageError(f"Pulumi's backend gave no answer in {_QUERY_SECONDS} s.") from None
+    def query(self, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
+        return run_quietly(arguments, self.project.folder if self.project else Path.cwd(), self.env(), stdin)
+
+    def require(self, *arguments: str, stdin: str = "") -> str:
+        return output_of(self.query(*arguments, stdin=stdin))
 
     def stored_state(self) -> dict[str, Any] | None:
         """With its secrets still encrypted. None where the backend has no such stack."""
@@ -87,9 +71,8 @@ class Stack:
         return self.private is not None and self.private not in private_state.stored_stacks()
 
     def _unreadable(self, answer: subprocess.CompletedProcess[str]) -> UsageError:
-        return UsageError(
-            f"Pulumi cannot read stack {self.name}: {answer.stderr.strip().removeprefix('error: ')}"
-        )
+        advice = "\nIf Pulumi was killed, run `daskup unlock`." if "EOF" in answer.stderr else ""
+        return UsageError(f"Pulumi cannot read stack {self.name}: {complaint_of(answer)}{advice}")
 
 
 def find_stack(name: str | None) -> Stack:

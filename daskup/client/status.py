@@ -8,6 +8,7 @@ from daskup.client.job_index import Listed, jobs_on_head
 from daskup.client.session import Session
 from daskup.errors import ClusterError
 from daskup.node.state import NodeState
+from daskup.node.stored import from_stored
 from daskup.record import Connection
 from daskup.targets.kubernetes.doors import Doors
 from daskup.targets.kubernetes.in_use import InUse
@@ -28,6 +29,15 @@ class WorkerUsage:
     gpu_memory_total: int | None
 
 
+@dataclass(frozen=True)
+class Departure:
+    """A worker left the scheduler. It may be back."""
+
+    name: str
+    at: float
+    reason: str
+
+
 @dataclass
 class Status:
     stack: str
@@ -46,6 +56,8 @@ class Status:
     started_at: float | None = None
     ended_at: float | None = None
     workers: list[WorkerUsage] = field(default_factory=list)
+    departures: list[Departure] = field(default_factory=list)
+    scheduler_answers: bool = False
     scripts: list[Listed] = field(default_factory=list)
     is_busy: bool = False
     idle_seconds_left: float | None = None
@@ -101,13 +113,28 @@ def _ask_scheduler(session: Session, status: Status, state: NodeState | None) ->
     usage = session.call("usage")
     # Dask also reports the machine's GPU for workers that do not use it.
     unused = {} if session.connection.expected.engine == "cudf" else _NO_GPU
-    status.workers = [WorkerUsage(**each | unused) for each in usage["workers"]]
+    status.workers = [from_stored(WorkerUsage, each | unused) for each in usage["workers"]]
+    status.departures = [from_stored(Departure, each) for each in usage["departures"]]
+    status.scheduler_answers = True
     status.idle_seconds_left = usage["idle_seconds_left"]
     status.is_busy = session.call("status")["busy"]
     status.scripts = [each for each in jobs_on_head(session, limit=0) if each.state == "running"]
     status.state = "running"
-    if state and not state.ready and len(status.workers) < status.expected_workers:
+    status.problem = status.problem or usage["disk_trouble"]
+    if len(status.workers) >= status.expected_workers:
+        return
+    if state and not state.ready:
         _describe_start(session, status, "waiting for workers")
+    elif state or status.departures:
+        status.problem = " ".join(filter(None, [_describe_missing(status), status.problem]))
+
+
+def _describe_missing(status: Status) -> str:
+    missing = status.expected_workers - len(status.workers)
+    present = {each.name for each in status.workers}
+    gone = list({each.name: each for each in status.departures if each.name not in present}.values())
+    named = "".join(f" {each.name} left: {each.reason}." for each in gone[-min(missing, 3) :])
+    return f"Workers are missing: {missing} of {status.expected_workers}.{named}"
 
 
 def _describe_start(session: Session, status: Status, phase: str | None = None) -> None:

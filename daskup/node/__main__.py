@@ -8,6 +8,7 @@ from pathlib import Path
 
 from .agent import Agent
 from .folder import NodeFolder
+from .processes import kill_node_processes
 from .spec import PlanError
 
 
@@ -18,9 +19,12 @@ def main() -> int:
     parser.add_argument(
         "--started-at", type=float, help="when the lifetime began, in Unix time; default: now"
     )
+    parser.add_argument("--sweep", action="store_true", help="only end the processes of a dead agent")
     arguments = parser.parse_args()
     logging.basicConfig(level=logging.INFO, format="%(asctime)s - daskup.agent - %(message)s")
     folder = NodeFolder(arguments.folder.absolute())
+    if arguments.sweep:
+        return int(bool(kill_node_processes(folder.path)))
     try:
         with folder.locked():
             return Agent(folder, arguments.node, arguments.started_at).run()

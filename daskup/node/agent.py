@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -14,10 +15,12 @@ from typing import Any
 import yaml
 
 from .clocks import IdleClock, format_duration, lifetime_ending
+from .disk import keep_logs_small
 from .folder import NodeFolder, write_private
-from .processes import AGENT_VARIABLE, NODE_VARIABLE, Child, describe_exit, kill_node_processes
+from .processes import NODE_VARIABLE, Child, describe_exit, kill_node_processes, start_sweeper
 from .spec import PlanError, node_of
 from .state import Ending, NodeState
+from .stored import from_stored
 from .watcher import SchedulerWatcher
 
 log = logging.getLogger(__name__)
@@ -26,6 +29,7 @@ _POLL_WHILE_JOINING = 0.1
 _POLL_WHILE_RUNNING = 0.5
 # Longer than a nanny takes to restart its worker.
 _MISSING_WORKER_SECONDS = 15
+_RESERVE_BYTES = 2**18
 
 
 class Agent:
@@ -38,6 +42,7 @@ class Agent:
         earlier = folder.read_state()
         started_at = earlier.started_at if earlier else started_at or time.time()
         self._state = NodeState(os.getpid(), started_at, self._plan.revision)
+        self._is_recorded = False
         self._watcher = SchedulerWatcher(folder, self._plan.address)
         self._scheduler: Child | None = None
         self._workers: Child | None = None
@@ -63,11 +68,14 @@ class Agent:
     def _supervise(self) -> Ending:
         self._record()
         kill_node_processes(self._folder.path)
+        self._sweeper = start_sweeper(self._folder.agent, self._folder.path)
         self._folder.logs.mkdir(exist_ok=True)
+        threading.Thread(target=keep_logs_small, args=[self._folder.logs], daemon=True).start()
+        write_private(self._folder.reserve, os.urandom(_RESERVE_BYTES))
         self._folder.scratch.mkdir(exist_ok=True)
         write_private(self._folder.dask_config, yaml.safe_dump(self._plan.dask))
-        if self._plan.scheduler:
-            self._scheduler = self._launch("scheduler", self._plan.scheduler.arguments, self._scheduler_env())
+        if command := self._plan.scheduler:
+            self._scheduler = self._launch("scheduler", command.arguments, command.env)
         self._begin_joining()
         while True:
             status = self._watcher.status(since=self._joining_since)
@@ -80,11 +88,9 @@ class Agent:
             if ending:
                 return ending
             self._take_up_new_plan()
+            if not self._is_recorded:
+                self._record()
             time.sleep(_POLL_WHILE_JOINING)
-
-    def _scheduler_env(self) -> dict[str, str]:
-        assert self._plan.scheduler
-        return {**self._plan.scheduler.env, AGENT_VARIABLE: str(os.getpid())}
 
     def _launch(self, name: str, arguments: Sequence[str], own_env: dict[str, str]) -> Child:
         log.info("Starting the %s", name)
@@ -104,9 +110,9 @@ class Agent:
     def _requested_ending(self, status: dict[str, Any] | None) -> Ending | None:
         if self._signal:
             with suppress(OSError, TypeError, ValueError):
-                return Ending(**json.loads(self._folder.stop_reason.read_bytes()))
+                return from_stored(Ending, json.loads(self._folder.stop_reason.read_bytes()))
             return Ending("requested", f"node {self._node} was told to stop ({self._signal.name})")
-        return Ending(**status["ending"]) if status and status["ending"] else None
+        return from_stored(Ending, status["ending"]) if status and status["ending"] else None
 
     def _lifetime_ending(self) -> Ending | None:
         return lifetime_ending(self._plan.limits, self._state.started_at, time.time())
@@ -126,7 +132,7 @@ class Agent:
         names = status["workers"] if status else []
         if self._is_head and not self._idle:
             if status and status["failure"]:
-                return Ending(**status["failure"])
+                return from_stored(Ending, status["failure"])
             joined, wanted = len(names), self._plan.limits.cluster_workers
         else:
             joined, wanted = self._own_workers(names)
@@ -176,14 +182,14 @@ class Agent:
         return sum(node_of(name) == self._node for name in names), wanted
 
     def _replace_missing_workers(self, status: dict[str, Any]) -> None:
-        """One process runs all of a node's workers, so this waits for a pause in the work."""
+        """One process runs all of a node's workers, so this waits for a pause in their work."""
         joined, wanted = self._own_workers(status["workers"])
         short = (
             len(status["workers"]) < self._plan.limits.cluster_workers if self._is_head else joined < wanted
         )
         if short != self._state.short:
             self._record(short=short)
-        if joined >= wanted or status["busy"]:
+        if joined >= wanted or (joined and status["busy"]):
             self._complete_at = time.monotonic()
         elif time.monotonic() - self._complete_at > _MISSING_WORKER_SECONDS:
             log.info("Only %s of %s workers are left", joined, wanted)
@@ -212,12 +218,14 @@ class Agent:
         self._state = replace(
             self._state, expires_at=lifetime and self._state.started_at + lifetime, **changes
         )
-        self._folder.write_state(self._state)
+        self._is_recorded = False
+        with suppress(OSError):  # A full disk must neither end the cluster nor keep it running.
+            self._folder.write_state(self._state)
+            self._is_recorded = True
 
     def _shut_down(self, ending: Ending) -> bool:
         log.info("Stopping because %s", ending.reason)
-        with suppress(OSError):  # A full disk must not keep the machines running.
-            self._record(ready=False, ending=ending, ended_at=time.time())
+        self._record(ready=False, ending=ending, ended_at=time.time())
         if self._is_head:
             self._send_other_nodes_home(ending)
             stops_cluster = True
@@ -230,6 +238,10 @@ class Agent:
                 child.stop()
         if survivors := kill_node_processes(self._folder.path):
             log.error("These processes would not die: %s", survivors)
+        with suppress(OSError):  # Only now, with no process left to take the room.
+            self._folder.reserve.unlink()
+        if not self._is_recorded:
+            self._record()
         # A signal comes from whoever owns the machines, who may only be restarting this node.
         released = self._release_machines() if stops_cluster and not self._signal else True
         return released and not survivors

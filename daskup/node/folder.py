@@ -17,9 +17,12 @@ from .state import NodeState
 def write_private(path: Path, content: str | bytes) -> None:
     """Replace a file in one step, readable by its owner alone."""
     descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    with os.fdopen(descriptor, "wb") as file:
-        file.write(content.encode() if isinstance(content, str) else content)
-    Path(temporary).replace(path)
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            file.write(content.encode() if isinstance(content, str) else content)
+        Path(temporary).replace(path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,11 @@ class NodeFolder:
     def stop_reason(self) -> Path:
         """Whoever signals the agent may leave an `Ending` here first."""
         return self.path / "stop-reason.json"
+
+    @property
+    def reserve(self) -> Path:
+        """Holds room for the last state, in case the disk fills."""
+        return self.path / "reserve"
 
     @property
     def dask_config(self) -> Path:

@@ -5,10 +5,12 @@ import os
 import re
 import zipfile
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, fields
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from pathlib import Path, PurePosixPath
 
 from .folder import write_private
+from .stored import from_stored
 
 RECORD_FILE = "job.json"
 STREAMS = ("stdout", "stderr")
@@ -32,11 +34,12 @@ class JobRecord:
     collected: bool = False
     # Whether someone asked for its end.
     cancelled: bool = False
+    # What daskup has to add to its output.
+    note: str | None = None
 
     @classmethod
     def from_json(cls, text: bytes) -> "JobRecord":
-        data = json.loads(text)
-        return cls(**{field.name: data[field.name] for field in fields(cls)})
+        return from_stored(cls, json.loads(text))
 
 
 def is_job_id(text: str) -> bool:
@@ -83,8 +86,31 @@ class JobFolder:
 
     def unchanged(self) -> list[str]:
         """The files in its own folder that are still as they were sent."""
-        sent = json.loads(self._sent.read_bytes())
+        sent = self._read_sent()
         return [name for name, seen in _versions(self.files, self.files) if seen == sent.get(name)]
+
+    def sent_bytes(self) -> int:
+        return sum(size for size, _ in self._read_sent().values())
+
+    def output_bytes(self) -> int:
+        with suppress(OSError):
+            return sum((self.path / stream).stat().st_size for stream in STREAMS)
+        return 0
+
+    def remove_output_and_copies(self) -> None:
+        copies = [self.files / name for name in self.unchanged()]
+        for path in (*copies, self._sent, *(self.path / stream for stream in STREAMS)):
+            path.unlink(missing_ok=True)
+
+    def _read_sent(self) -> dict[str, list[int]]:
+        with suppress(OSError, ValueError):
+            return dict(json.loads(self._sent.read_bytes()))
+        return {}
+
+
+def job_folders(root: Path) -> list[JobFolder]:
+    """The oldest first."""
+    return [JobFolder(root, path.name) for path in sorted(root.glob("*")) if is_job_id(path.name)]
 
 
 def matching_files(folder: Path, pattern: str) -> list[str] | None:

@@ -7,13 +7,15 @@ import signal
 import subprocess
 import sys
 import time
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
+from weakref import WeakValueDictionary
 
+from . import job_limits
+from .disk import is_full
 from .folder import write_private
 from .job_folder import (
     INTERNAL,
@@ -23,13 +25,15 @@ from .job_folder import (
     JobFolder,
     JobRecord,
     inside,
-    is_job_id,
+    job_folders,
     matching_files,
 )
 from .processes import signal_group
 from .standby import Standby, suits
 
 CHUNK_BYTES = 2**20
+_MOST_UNSTORED = 1000
+_PRUNE_AFTER_BYTES = 10**8
 Reply = dict[str, Any]
 
 
@@ -57,9 +61,11 @@ class Jobs:
         self._root = root
         self._env = env
         self._importers = importers
-        self._starting: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
         self._running: dict[str, _Running] = {}
-        self._ended: dict[str, JobRecord] = {}
+        # The ended jobs that have no record on disk.
+        self._unstored: dict[str, JobRecord] = {}
+        self._bytes_since_pruning = _PRUNE_AFTER_BYTES
         self._is_closing = False
         # With an engine, a warm process stands by whenever no script is at work.
         self._engine = engine
@@ -99,11 +105,11 @@ class Jobs:
         self, job: str, script: str, arguments: Sequence[bytes], cwd: bytes | None, kind: str = SCRIPT
     ) -> Reply:
         folder = self._folder(job)
-        async with self._starting[job]:
-            if job in self._running or job in self._ended:
+        async with self._lock(job):
+            if job in self._running or job in self._unstored or folder.read_record():
                 return {}
             path, env = inside(folder.files, script), dict(self._env)
-            if folder.archive.exists():
+            if has_modules := folder.archive.exists():
                 archive = await asyncio.to_thread(folder.unpack)
                 await self._importers.add(job, archive, script)
                 env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder.files), env.get("PYTHONPATH")]))
@@ -121,15 +127,16 @@ class Jobs:
                 may_be_warm = self._standby and kind == SCRIPT
                 is_suitable = may_be_warm and await asyncio.to_thread(suits, folder.files, path)
                 command: list[Path | bytes] = [path, *arguments]
-                warm = self._take_standby(folder, record, command) if is_suitable else None
+                warm = self._take_standby(folder, record, command, has_modules) if is_suitable else None
                 self._running[job] = _Running(warm or _launch(folder, record, command, env), record)
             except BaseException:
                 self._importers.remove(job)
+                shutil.rmtree(folder.path, ignore_errors=True)
                 raise
         return {}
 
     def _take_standby(
-        self, folder: JobFolder, record: JobRecord, command: Sequence[Path | bytes]
+        self, folder: JobFolder, record: JobRecord, command: Sequence[Path | bytes], has_modules: bool
     ) -> subprocess.Popen[bytes] | None:
         standby = self._standby
         if standby is None or standby.is_warming:
@@ -139,7 +146,7 @@ class Jobs:
             return None
         for stream in STREAMS:
             (folder.path / stream).touch()
-        modules = str(folder.files) if folder.archive.exists() else None
+        modules = str(folder.files) if has_modules else None
         cwd = record.cwd or str(folder.files)
         return standby.become(command, folder.path, cwd, modules)
 
@@ -170,12 +177,13 @@ class Jobs:
                 return {**chunks, "ended": False, "returncode": None, "has_cell": has_cell}
             if ended:
                 self._collect(record)
-                return {**chunks, "ended": True, "returncode": record.returncode, "has_cell": False}
+                ending = {"returncode": record.returncode, "note": record.note}
+                return {**chunks, "ended": True, "has_cell": False, **ending}
             await asyncio.sleep(0.02)
 
     async def signal(self, job: str, name: str) -> Reply:
         """By name, since the numbers differ between systems."""
-        async with self._starting[job]:  # Or a job that is still starting would get away.
+        async with self._lock(job):  # Or a job that is still starting would get away.
             self._record(job)
         if running := self._running.get(job):
             if running.record.kind != NOTEBOOK or name == "SIGKILL":
@@ -189,11 +197,11 @@ class Jobs:
         running = self.running
 
         def read() -> list[Reply]:
-            names = [each.name for each in self._root.glob("*") if is_job_id(each.name)]
             found: list[Reply] = []
-            for name in sorted((each for each in names if containing in each), reverse=True):
-                if (len(found) < limit or name in running) and (record := self._folder(name).read_record()):
-                    found.append(asdict(record))
+            for folder in reversed(job_folders(self._root)):
+                is_wanted = containing in (job := folder.path.name) and (len(found) < limit or job in running)
+                if is_wanted and (record := self._unstored.get(job) or folder.read_record()):
+                    found += [asdict(record)] if record.kind != INTERNAL else []
             return found
 
         return {"jobs": await asyncio.to_thread(read), "running": running}
@@ -211,6 +219,17 @@ class Jobs:
         self.activity += 1
         return {"data": await asyncio.to_thread(_chunk, inside(self._working_folder(job), name), offset)}
 
+    async def bound_output(self) -> None:
+        for job, running in list(self._running.items()):
+            # The folder may be on a slow shared disk.
+            if await asyncio.to_thread(self._folder(job).output_bytes) > job_limits.MOST_OUTPUT_BYTES:
+                running.record = replace(running.record, note=job_limits.FLOOD_NOTE)
+                running.process.kill()
+        if self._bytes_since_pruning >= _PRUNE_AFTER_BYTES:
+            self._bytes_since_pruning = 0
+            pruning = asyncio.to_thread(job_limits.prune, self._root, self._is_at_work)
+            self._pruning = asyncio.ensure_future(pruning)
+
     def reap(self) -> None:
         for job, running in list(self._running.items()):
             if self._is_closing or (returncode := running.process.poll()) is None:
@@ -221,7 +240,13 @@ class Jobs:
             del self._running[job]
             self.activity += 1
             self._importers.remove(job)
-            self._store(replace(running.record, ended_at=time.time(), returncode=returncode))
+            self._bytes_since_pruning += job_limits.disposable_bytes(self._folder(job))
+            note = running.record.note or (self.disk_trouble() if returncode else None)
+            self._store(replace(running.record, ended_at=time.time(), returncode=returncode, note=note))
+
+    def disk_trouble(self) -> str | None:
+        full = next(filter(is_full, (self._root, self._root.parent)), None)
+        return f"The head's disk is full, at {full}." if full else None
 
     def kill_all(self) -> None:
         """They get no status: whoever follows one is to hear why the cluster stopped."""
@@ -232,10 +257,13 @@ class Jobs:
             signal_group(running.process.pid, signal.SIGKILL)
 
     def _store(self, record: JobRecord) -> None:
-        self._ended[record.id] = record
+        self._unstored[record.id] = record
         if record.kind != INTERNAL:
             with suppress(OSError):  # On a full disk, whoever follows the job still gets its status.
                 self._folder(record.id).write_record(record)
+                del self._unstored[record.id]
+        if len(self._unstored) > _MOST_UNSTORED:
+            del self._unstored[next(iter(self._unstored))]
 
     def _collect(self, record: JobRecord) -> None:
         if record.kind == INTERNAL:
@@ -245,10 +273,16 @@ class Jobs:
 
     def _record(self, job: str) -> JobRecord:
         running = self._running.get(job)
-        record = running.record if running else self._ended.get(job) or self._folder(job).read_record()
+        record = running.record if running else self._unstored.get(job) or self._folder(job).read_record()
         if record is None:
             raise ValueError(f"this scheduler has not run job {job}; the cluster may have restarted")
         return record
+
+    def _lock(self, job: str) -> asyncio.Lock:
+        return self._locks.setdefault(job, asyncio.Lock())
+
+    def _is_at_work(self, job: str) -> bool:
+        return job in self._running or job in self._locks
 
     def _working_folder(self, job: str) -> Path:
         return Path(self._record(job).cwd or self._folder(job).files)

@@ -1,6 +1,7 @@
 """The scheduler's preload: versioned handlers that take and give plain data. It works without the agent."""
 
 import asyncio
+import errno
 import inspect
 import os
 import tempfile
@@ -17,10 +18,11 @@ from distributed.scheduler import WorkerState
 from tornado.ioloop import PeriodicCallback
 
 from .dashboard_relay import relay_dashboard
+from .departures import Departures
 from .folder import NodeFolder
 from .job_modules import JobModules
 from .jobs import Jobs
-from .processes import AGENT_VARIABLE, NODE_VARIABLE
+from .processes import NODE_VARIABLE
 from .shuffle_pieces import SeparatePieces
 from .software import DISTRIBUTIONS, installed_versions, versions_in_report
 from .spec import WARM_UP_VARIABLE
@@ -37,7 +39,7 @@ class Head(SchedulerPlugin):
     def __init__(self, scheduler: Scheduler) -> None:
         self._scheduler = scheduler
         self._versions = installed_versions()
-        self._agent = os.environ.get(AGENT_VARIABLE)
+        self.departures = Departures()
         self._ending: Reply | None = None
         self._failure: Reply | None = None
         node = os.environ.get(NODE_VARIABLE)
@@ -77,7 +79,12 @@ class Head(SchedulerPlugin):
 
     def usage(self) -> Reply:
         workers = sorted(map(_usage_of, self._scheduler.workers.values()), key=lambda each: each["name"])
-        return {"workers": workers, "idle_seconds_left": self._idle_seconds_left}
+        return {
+            "workers": workers,
+            "idle_seconds_left": self._idle_seconds_left,
+            "departures": list(self.departures.latest),
+            "disk_trouble": self.jobs.disk_trouble(),
+        }
 
     async def versions(self, wait: float) -> Reply:
         """A worker that does not answer in time has None. With no time, only the scheduler answers."""
@@ -100,10 +107,7 @@ class Head(SchedulerPlugin):
         self.jobs.keep_standby()
         if "gateway" in self._scheduler.services and self.jobs.are_busy:
             self._keep_gateway_awake()
-        # With the agent gone nothing keeps the time limits.
-        if self._agent and os.getppid() != int(self._agent):
-            self._agent = None
-            await self._scheduler.close(reason="daskup-agent-died")
+        await self.jobs.bound_output()
 
     async def before_close(self) -> None:
         self.jobs.kill_all()
@@ -157,6 +161,8 @@ def _with_plain_errors(handler: Callable[..., Reply | Awaitable[Reply]]) -> Call
         except ValueError as error:
             return {"error": str(error)}
         except Exception as error:
+            if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT):
+                return {"error": f"the head's disk is full ({error})"}
             return {"error": f"{type(error).__name__}: {error}"}
 
     return handle
@@ -167,6 +173,7 @@ def dask_setup(scheduler: Scheduler) -> None:
     scheduler.rpc.deserializers = ["dask", "pickle", "error", "msgpack"]
     head = Head(scheduler)
     scheduler.add_plugin(head)
+    scheduler.add_plugin(head.departures)
     handlers: list[Callable[..., Any]] = [head.status, head.usage, head.versions, head.stop]
     handlers += [head.report_failure, head.jobs.upload, head.jobs.start, head.jobs.read, head.jobs.signal]
     handlers += [head.jobs.send_cell, head.jobs.list_jobs, head.jobs.list_files, head.jobs.read_file]

@@ -14,7 +14,9 @@ import psutil
 
 # Every process of a node inherits this variable, so it can be found after its parent has died.
 NODE_VARIABLE = "DASKUP_NODE_FOLDER"
-AGENT_VARIABLE = "DASKUP_AGENT_PID"
+_EXCERPT_LINES = 12
+_GRACE_SECONDS = 5
+_KILL_SECONDS = 20
 _EXCEPTION_LINE = re.compile(r"[\w.]*(Error|Exception)\w*: .*")
 
 
@@ -28,16 +30,18 @@ def describe_exit(status: int) -> str:
     return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
 
 
-def log_excerpt(path: Path, start: int = 0, lines: int = 12) -> str:
+def log_excerpt(path: Path, start: int = 0) -> str:
     """The end of a log, after the exceptions above it: Dask buries the cause under its own tracebacks."""
     try:
         with path.open("rb") as file:
-            file.seek(max(start, file.seek(0, os.SEEK_END) - 2**17))
+            size = file.seek(0, os.SEEK_END)
+            file.seek(max(start if start <= size else 0, size - 2**17))  # It may have been trimmed.
             written = [line[:400] for line in file.read().decode(errors="replace").splitlines() if line]
     except OSError:
         return ""
-    causes = list(dict.fromkeys(filter(_EXCEPTION_LINE.fullmatch, written[:-lines])))[:4]
-    return "\n".join([*causes, "...", *written[-lines:]] if causes else written[-lines:])
+    above, end = written[:-_EXCERPT_LINES], written[-_EXCERPT_LINES:]
+    causes = list(dict.fromkeys(filter(_EXCEPTION_LINE.fullmatch, above)))[:4]
+    return "\n".join([*causes, "...", *end] if causes else end)
 
 
 class Child:
@@ -63,13 +67,23 @@ class Child:
     def excerpt(self) -> str:
         return log_excerpt(self._log, self._log_start)
 
-    def stop(self, grace: float = 5) -> None:
+    def stop(self) -> None:
         self._process.terminate()
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(grace)
+            self._process.wait(_GRACE_SECONDS)
         signal_group(self._process.pid, signal.SIGKILL)
         with suppress(subprocess.TimeoutExpired):
-            self._process.wait(grace)
+            self._process.wait(_GRACE_SECONDS)
+
+
+def start_sweeper(agent: Path, folder: Path) -> subprocess.Popen[bytes]:
+    """A shell that ends the node's processes if the caller is killed, which closes the pipe to it."""
+    return subprocess.Popen(
+        ["sh", "-c", 'read -r _; exec "$@"', "sh", sys.executable, agent, folder, "--sweep"],
+        env={**os.environ, NODE_VARIABLE: str(folder)},
+        stdin=subprocess.PIPE,
+        start_new_session=True,
+    )
 
 
 def node_processes(folder: Path) -> list[psutil.Process]:
@@ -82,9 +96,9 @@ def node_processes(folder: Path) -> list[psutil.Process]:
     return [process for process in found if process.pid != os.getpid() and _is_alive(process)]
 
 
-def kill_node_processes(folder: Path, patience: float = 20) -> list[int]:
+def kill_node_processes(folder: Path) -> list[int]:
     """Kill whatever is left of a node. Returns the ids of those that would not die."""
-    deadline = time.monotonic() + patience
+    deadline = time.monotonic() + _KILL_SECONDS
     left: set[psutil.Process] = set()
     # A dying process loses its environment before it frees its GPU, so the known ones are kept in view.
     while left := {*filter(_is_alive, left), *node_processes(folder)}:

@@ -5,6 +5,8 @@ import json
 from dataclasses import asdict, dataclass
 from typing import Any
 
+from .stored import from_stored
+
 PLAN_VERSION = 1
 PACKAGE_IN_ZIP = "daskup_node"
 # Its value is the dataframe library to warm up: cudf or pandas.
@@ -61,9 +63,9 @@ class NodePlan:
                 raise PlanError(f"the plan has version {data['version']}; this agent reads {PLAN_VERSION}")
             return cls(
                 address=data["address"],
-                scheduler=data["scheduler"] and Command(**data["scheduler"]),
-                workers=data["workers"] and WorkersCommand(**data["workers"]),
-                limits=Limits(**data["limits"]),
+                scheduler=data["scheduler"] and from_stored(Command, data["scheduler"]),
+                workers=data["workers"] and from_stored(WorkersCommand, data["workers"]),
+                limits=from_stored(Limits, data["limits"]),
                 env=data["env"],
                 dask=data["dask"],
                 stop_command=data["stop_command"],

@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+from .stored import from_stored
+
 
 @dataclass(frozen=True)
 class Ending:
     """Why a node stopped."""
 
-    cause: str  # idle, lifetime, requested or failed
+    cause: str  # idle, lifetime, requested, preempted or failed
     reason: str  # completes "The cluster stopped because ..."
     log: str = ""
 
@@ -33,13 +35,4 @@ class NodeState:
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "NodeState":
-        return cls(
-            pid=data["pid"],
-            started_at=data["started_at"],
-            revision=data["revision"],
-            ready=data["ready"],
-            short=data["short"],
-            ending=data["ending"] and Ending(**data["ending"]),
-            ended_at=data["ended_at"],
-            expires_at=data.get("expires_at"),
-        )
+        return from_stored(cls, data | {"ending": data["ending"] and from_stored(Ending, data["ending"])})

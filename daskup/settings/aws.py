@@ -81,28 +81,56 @@ def _parse_instance_type(value: object) -> str:
     return matching(r"[a-z0-9-]+\.[a-z0-9-]+", "an instance type", "g4dn.xlarge")(str(value).lower())
 
 
+def _parse_zone(value: object) -> str:
+    return matching(r"[a-z0-9-]+", "a zone", "us-east-1a")(str(value).lower())
+
+
 class AwsSettings(Section):
     instance_type: Annotated[str, PlainValidator(_parse_instance_type)] | None = None
+    """The node count is `workers` over the type's real GPU count, or one node for each worker on a type
+    with none.
+    Default: `g4dn.xlarge`; `m6i.xlarge` with `gpu: none`."""
     spot: Flag = False
+    """Spot for every node but the head."""
     placement_group: Flag = False
+    """Put the nodes in a cluster placement group."""
     disk_size: DiskGiB | None = None
+    """The encrypted gp3 root volume. Data spills to the instance's own NVMe disk where it has one.
+    Default: `100GiB`, or the AMI's if larger."""
     volume_initialization_rate: Annotated[int, PlainValidator(_parse_rate)] | None = None
+    """How fast the AMI is loaded, in MiB/s. AWS bills it for each volume. `none` loads blocks on first
+    use. Clusters that start together share the cap.
+    Default: 300, 200 or 100, to stay within the region's 5,000; none above 50 nodes."""
 
     ami: Annotated[str, _resource_id("ami")] | None = None
+    """A ready AMI. Nothing is baked."""
     base_ami: Annotated[str, _resource_id("ami")] | None = None
+    """What to bake on.
+    Default: AWS's Deep Learning base with one CUDA, Ubuntu 24.04."""
     keep_ami: Flag = True
+    """`false` lets `destroy` remove the AMI that this stack baked, and its snapshots."""
 
     vpc_id: Annotated[str, _resource_id("vpc")] | None = None
+    """Checked against `subnetId`."""
     subnet_id: Annotated[str, _resource_id("subnet")] | None = None
-    availability_zone: (
-        Annotated[str, PlainValidator(matching(r"[a-z0-9-]+", "a zone", "us-east-1a"))] | None
-    ) = None
+    """Your subnet.
+    Default: in a small VPC of the stack's own."""
+    availability_zone: Annotated[str, PlainValidator(_parse_zone)] | None = None
+    """All nodes are in one zone.
+    Default: the first that offers the type."""
     private: Flag = False
+    """No public addresses."""
     allowed_cidrs: Cidrs = ()
+    """IPv4 ranges that may reach ports 8786 and 8787. The dashboard there has no login.
+    Default: none."""
     allow_whole_internet: Flag = False
+    """Needed for ranges that cover a quarter of the internet or more."""
 
     buckets: Annotated[tuple[BucketGrant, ...], PlainValidator(_parse_buckets)] = ()
+    """S3 buckets for tasks: `my-data` to read, `{name: my-data, writable: true}` to write too. Smoke
+    writes to the first writable one."""
     tags: Annotated[dict[str, str], PlainValidator(_parse_tags)] | None = None
+    """Added to every resource that takes tags."""
 
     def initialization_rate(self, nodes: int) -> int | None:
         if self.volume_initialization_rate is not None:

@@ -45,21 +45,42 @@ def _parse_home_disks(value: object) -> dict[str, str]:
 
 class GkeSettings(Section):
     machine_type: Annotated[Machine, PlainValidator(gke_machines.parse_machine)] | None = None
+    """Any one of this, `gpuType` and `gpusPerNode` is enough.
+    Default: [the GPU's](gke.md#machines); `e2-standard-4` with `gpu: none`."""
     gpu_type: Annotated[Accelerator, PlainValidator(gke_machines.parse_accelerator)] | None = None
+    """One of [these](gke.md#machines). `t4`, `l4`, `a100`, `a100-80gb` and `h100` work too.
+    Default: the machine's, or `nvidia-tesla-t4`."""
     gpus_per_node: Annotated[int, PlainValidator(whole_number(1, 16))] | None = None
+    """Each gets a worker.
+    Default: the machine's."""
     spot: Flag = False
+    """Spot nodes for the workers. Schedulers and GPU notebooks get an on-demand pool, of the smallest
+    machine with the same GPU."""
     disk_size: DiskGiB = 100
+    """Each node's disk, for the image and for spilling.
+    Default: `100GiB`."""
     image_streaming: Flag = True
+    """Starts pods before the pull ends. It works for public Docker Hub images and Artifact Registry."""
 
     driver: Annotated[str, PlainValidator(one_of("daemonset", "managed"))] = "daemonset"
+    """Who installs NVIDIA's driver: daskup's DaemonSet, or with `managed` GKE."""
     driver_version: Annotated[str, PlainValidator(one_of("latest", "default"))] = "latest"
+    """Or `default`, which is refused with a CUDA 13 image, known by its name."""
 
     bucket: Annotated[str, PlainValidator(_parse_bucket)] | None = None
+    """A bucket of yours, in place of the stack's own.
+    Default: a new one."""
     delete_bucket: Flag = False
+    """Lets the stack delete its own bucket, with all that is in it."""
     home_disks: Annotated[dict[str, str], PlainValidator(_parse_home_disks)] | None = None
+    """The [homes](hub.md#homes) of an earlier hub."""
 
     authorized_networks: Cidrs = ()
+    """IPv4 ranges that may reach the Kubernetes API, which always needs a login. They must include the
+    deployer and every client. To lift it, write `0.0.0.0/0`: removing the setting leaves it on.
+    Default: everywhere."""
     labels: Annotated[dict[str, str], PlainValidator(_parse_labels)] | None = None
+    """For the cluster, its nodes and the bucket."""
 
     def machine(self, on_gpu: bool) -> Machine:
         if self.machine_type:

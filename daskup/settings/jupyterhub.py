@@ -39,38 +39,68 @@ _Key = Annotated[str, PlainValidator(_secret_text("PRIVATE KEY", "a key in PEM")
 
 class OAuthSettings(Section):
     provider: Annotated[str, PlainValidator(one_of("github", "google", "generic"))] | None = None
+    """`github`, `google` or `generic`. With `google`, `users` are e-mail addresses."""
     client_id: Text | None = None
+    """Of the application that you registered."""
     client_secret: Annotated[str, PlainValidator(_secret_text("", "text"))] | None = Field(
         default=None, repr=False
     )
+    """Set it with `pulumi config set --path --secret daskup:jupyterhub.oauth.clientSecret`."""
     authorize_url: _Url | None = None
+    """For `generic`: where people log in."""
     token_url: _Url | None = None
+    """For `generic`: where the hub gets a token."""
     userdata_url: _Url | None = None
+    """For `generic`: where it asks who has logged in."""
     username_claim: Text | None = None
+    """For `generic`: the field of that answer that holds the name."""
 
 
 class JupyterHubSettings(Section):
     enabled: Flag = False
+    """Installs the `jupyterhub` chart. A namespace has room for one hub."""
     users: People = ()
+    """Who may log in."""
     admins: People = ()
+    """These may log in too, and open and stop others' servers."""
     oauth: OAuthSettings = OAuthSettings()
+    """[A login provider](hub.md#logins), in place of generated passwords."""
     image: Image | None = None
+    """For notebooks. Its versions must match the workers'.
+    Default: the stack's."""
     idle_timeout: Duration = 3600
+    """Stops a server that has had no traffic for this long.
+    Default: `1h`."""
     max_lifetime: Duration | None = None
+    """Stops a server this long after its start.
+    Default: the stack's."""
 
     home_size: DiskGiB = 10
+    """For new homes. With `gke.homeDisks` it cannot be lowered.
+    Default: `10GiB`."""
     storage_class: Annotated[str, PlainValidator(parse_object_name)] | None = None
+    """For new homes. The hub's own volume has that class too, so set it before the first `up`.
+    Default: the default class."""
     delete_homes: Flag = False
+    """Lets `destroy`, or turning the hub off, delete the homes. Run `up` after setting it, while the hub
+    is still on."""
 
     public_host: _Host | None = None
+    """[Opens the hub](hub.md#a-public-hub) under this name."""
     lets_encrypt_email: _Email | None = None
+    """Gets the public hub's certificate from Let's Encrypt."""
     tls_certificate: _Certificate | None = None
+    """Or a certificate of your own, in PEM."""
     tls_key: _Key | None = Field(default=None, repr=False)
+    """Its key. Set it with `--secret`."""
     allowed_cidrs: Cidrs = ()
+    """Who may reach it. Not with Let's Encrypt.
+    Default: everywhere."""
 
     values: Annotated[dict[str, Any], PlainValidator(parse_plain_data)] = Field(
         default_factory=dict, repr=False
     )
+    """[Helm values](hub.md#helm-values)."""
 
     @property
     def people(self) -> tuple[str, ...]:

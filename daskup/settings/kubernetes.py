@@ -37,27 +37,54 @@ def _parse_kubeconfig(value: object) -> str:
 
 class KubernetesSettings(Section):
     kubeconfig: Annotated[str, PlainValidator(_parse_kubeconfig)] | None = Field(default=None, repr=False)
+    """A path, or the content as a secret.
+    Default: `KUBECONFIG`, or `~/.kube/config`."""
     context: Text | None = None
+    """If the current context later leads to another Kubernetes, `up` refuses until you name one.
+    Default: the current one."""
     namespace: Annotated[str, PlainValidator(pod_values.parse_namespace)] | None = None
+    """Yours. It is made if it is missing, and never deleted.
+    Default: a new one, which `destroy` deletes; `daskup` on `gke`."""
 
     node_selector: Annotated[dict[str, str], PlainValidator(pod_values.parse_labels)] | None = None
+    """As in a pod's spec."""
     tolerations: Annotated[tuple[dict[str, Any], ...], PlainValidator(pod_values.parse_tolerations)] = ()
+    """As in a pod's spec.
+    Default: GPU pods tolerate the taint `nvidia.com/gpu`."""
     resources: Annotated[pod_values.Resources, PlainValidator(pod_values.parse_resources)] | None = None
+    """`requests` and `limits` for each pod. Memory is always limited, and Dask's own limit follows it.
+    Each pod has one GPU.
+    Default: 1 CPU and 12Gi; with `gpu: none`, 500m and 4Gi; on `gke`, a share of the node."""
     image_pull_secrets: Annotated[tuple[str, ...], PlainValidator(pod_values.parse_object_names)] = ()
+    """As in a pod's spec, or only the names."""
     image_pull_policy: (
         Annotated[str, PlainValidator(pod_values.named_choice("Always", "IfNotPresent", "Never"))] | None
     ) = None
+    """As in a pod's spec."""
     service_account: _ObjectName | None = None
+    """One in your `namespace`, for example with a cloud identity. It gets the [pods'
+    role](kubernetes.md#rights).
+    Default: a new one."""
     runtime_class: _ObjectName | None = None
+    """Needed where NVIDIA's runtime is not the default one, as on k3s: `nvidia`."""
     pod_annotations: _Annotations | None = None
+    """Added to every Dask pod."""
     # The RAPIDS image's user. Kubernetes cannot tell from a name that it is not root.
     run_as_user: Annotated[int, PlainValidator(whole_number(1, 2**31 - 1))] = 1001
+    """The image's user. It cannot be root.
+    Default: 1001, RAPIDS' user."""
     device_plugin: Flag = False
+    """Installs NVIDIA's device plugin in `kube-system`, on the selected nodes. They need the driver and
+    NVIDIA's runtime already. Refused on GKE."""
 
     load_balancer: Flag = False
+    """Exposes port 8786 alone."""
     load_balancer_annotations: _Annotations | None = None
+    """For your cloud's options, such as an internal address."""
     allowed_cidrs: Cidrs = ()
+    """The IPv4 ranges that may reach the load balancer. It needs at least one."""
     allow_whole_internet: Flag = False
+    """Needed for ranges that cover a quarter of the internet or more."""
 
 
 def kubernetes_conflicts(section: KubernetesSettings, on_gke: bool, on_gpu: bool) -> Iterator[Problem]:

@@ -3,11 +3,16 @@
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 from daskup.errors import Problem
-from daskup.settings.values import BadValueError
+from daskup.settings.values import BadValueError, parse_flag
 
+# Pulumi passes config in one variable, and Linux starts no program with one of 128 KiB.
+MOST_CONFIG_BYTES = 100_000
+TOO_LARGE, TOO_LARGE_FIX = "is over 100 kB", "put data in a bucket or in the image, and name it here"
+_DASKS_OWN = ("admin", "array", "dataframe", "distributed", "optimization")
 _TLS_FIX = "remove it; daskup issues the certificates and always requires them"
 _OWNED_DASK_KEYS = {
     "distributed.comm.require-encryption": _TLS_FIX,
@@ -25,6 +30,8 @@ def parse_map(value: object) -> dict[str, Any]:
     # The value is not shown, as it may be a secret.
     if not isinstance(value, Mapping) or not all(isinstance(key, str) for key in value):
         raise BadValueError("is not a map", "write one indented `name: value` line for each entry")
+    if len(str(value)) > MOST_CONFIG_BYTES:
+        raise BadValueError(TOO_LARGE, TOO_LARGE_FIX)
     return dict(value)
 
 
@@ -44,7 +51,20 @@ def parse_dask_config(value: object) -> dict[str, Any]:
         for part in reversed(key.split(".")):
             setting = {part: setting}
         nested = merge_dask_config(nested, setting)
-    return parse_plain_data(nested)
+    plain = parse_plain_data(nested)
+    return {key: _as_dask_reads(each) if key in _DASKS_OWN else each for key, each in plain.items()}
+
+
+def _as_dask_reads(value: object) -> object:
+    """Pulumi hands `no` over as text, which Dask would take for true."""
+    if isinstance(value, dict):
+        return {key: each if "environ" in str(key) else _as_dask_reads(each) for key, each in value.items()}
+    if isinstance(value, str):
+        if re.fullmatch(r"-?(0|[1-9][0-9]{0,17})(\.[0-9]{1,17})?", value):
+            return json.loads(value)
+        with suppress(BadValueError):
+            return parse_flag(value)
+    return value
 
 
 def merge_dask_config(base: Mapping[str, Any], winner: Mapping[str, Any]) -> dict[str, Any]:

@@ -104,7 +104,7 @@ def _parse_toleration(written: dict[Any, Any]) -> dict[str, Any]:
 def parse_resources(value: object) -> Resources:
     resources: Resources = {"requests": {}, "limits": {}}
     for side, amounts in parse_map(value).items():
-        if side not in resources:
+        if (side := side.lower()) not in resources:
             fix = "write it like {requests: {cpu: 2}, limits: {memory: 16Gi}}"
             raise BadValueError(f"{side} is neither requests nor limits", fix)
         for name, amount in parse_map(amounts).items():
@@ -116,6 +116,11 @@ def parse_resources(value: object) -> Resources:
 
 
 def _parse_resource(name: str, quantity: str) -> dict[str, str]:
+    if name.lower() in ("cpu", "memory", "ephemeral-storage"):
+        name = name.lower()
+    # Kubernetes knows 14G and 14Gi, but not 14 gb. A small m is its thousandth.
+    if name != "cpu" and (size := re.fullmatch(r"(?i)([0-9.]+) *([gt]|m(?=[ib]))(i?)b?", quantity)):
+        quantity = size[1] + size[2].upper() + size[3].lower()
     amount = amount_of(quantity)
     if name == GPU_RESOURCE:
         if amount != 1:

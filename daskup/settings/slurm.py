@@ -81,29 +81,56 @@ class SlurmSettings(Section):
     host: (
         Annotated[str, PlainValidator(matching(r"\w[\w.@%:/\[\]-]*", "a host for ssh", "me@login1"))] | None
     ) = None
+    """The login node, as you would give it to `ssh`.
+    Default: this machine."""
     directory: Annotated[str, PlainValidator(matching(_PATH, "a path without %, \\ or :", "/scratch/me"))] = (
         "~/.daskup/slurm"
     )
+    """Where the cluster's private folder goes. Login and compute nodes must share it."""
     setup: Annotated[tuple[str, ...], PlainValidator(parse_texts)] = ()
+    """A list of bash commands, such as `module load` and `conda activate`. They run on the first node, and
+    every node gets the environment that they leave. The first that fails ends the job."""
 
     partition: _Name | None = None
+    """As `sbatch --partition`.
+    Default: the site's."""
     account: _Name | None = None
+    """As `sbatch --account`.
+    Default: the site's."""
     qos: _Name | None = None
+    """As `sbatch --qos`.
+    Default: the site's."""
     reservation: _Name | None = None
+    """As `sbatch --reservation`.
+    Default: the site's."""
     constraint: (
         Annotated[str, PlainValidator(matching(r"[\w.,&|*()\[\]!=:-]+", "a constraint", "ib&nvlink"))] | None
     ) = None
+    """As `sbatch --constraint`.
+    Default: the site's."""
     gpus_per_node: Annotated[int, PlainValidator(whole_number(1, 128))] | None = None
+    """Set it where the partition's nodes differ or change, or where `sinfo` does not show them.
+    Default: the most that the partition's smallest GPU node has and that divides `workers`."""
     gpu_type: (
         Annotated[str, PlainValidator(matching(r"\w[\w.+-]*", "a GPU's type in Slurm", "a100"))] | None
     ) = None
+    """As in `--gres=gpu:TYPE:N`.
+    Default: any."""
     cpus: Annotated[int, PlainValidator(whole_number(1, 4096))] | None = None
+    """For each node.
+    Default: the GPUs' share of the node, at most 8 for each; with `gpu: none`, 4."""
     memory: Annotated[int, PlainValidator(_parse_memory)] | None = None
+    """For each node, such as `200G`. Dask's memory limits follow what Slurm grants.
+    Default: 90% of that share."""
     exclusive: Flag = False
+    """Whole nodes, with all their memory."""
     interface: (
         Annotated[str, PlainValidator(matching(r"\w[\w.:@-]*", "a network interface", "ib0"))] | None
     ) = None
+    """The network between the nodes, such as `ib0`.
+    Default: the one that leads to the head."""
     directives: Annotated[tuple[str, ...], PlainValidator(_parse_directives)] = ()
+    """Further long options for `sbatch`, such as `--mail-type=END` or `--gres=lscratch:100`."""
 
 
 def slurm_conflicts(section: SlurmSettings, workers: int | None, on_gpu: bool) -> Iterator[Problem]:

@@ -58,7 +58,7 @@ jobs:
         with:
           install_components: gke-gcloud-auth-plugin
       - name: Up
-        # A cancel lets it finish, since Pulumi loses track of what it was making when killed.
+        # A cancel lets it finish, which is safer than a kill.
         if: always() && steps.install.outcome == 'success'
         timeout-minutes: 90
         run: exec .venv/bin/daskup up --yes --policy-pack policy
@@ -74,8 +74,8 @@ jobs:
       - name: Destroy
         if: always()
         run: |
-          # An `up` that was killed leaves its lock behind.
-          pulumi cancel --stack "$PULUMI_STACK" --yes || true
+          # An `up` that was killed leaves its lock behind, and things that Pulumi has not recorded.
+          .venv/bin/daskup unlock --yes
           .venv/bin/daskup down --yes
       - uses: actions/upload-artifact@v7
         if: always()

@@ -1,27 +1,23 @@
 """The AWS target's dynamic resources. Their type tokens are a stored format."""
 
-from typing import Any
-
 import pulumi
-from pulumi import dynamic
 
-from daskup.infra.providers import AwsBakedAmiProvider, AwsFleetProvider, AwsSweeperProvider
-from daskup.infra.resources import with_secret_outputs
-
-
-class AwsSweeper(dynamic.Resource, module="daskup", name="AwsSweeper"):
-    def __init__(self, name: str, opts: pulumi.ResourceOptions, **properties: Any) -> None:
-        super().__init__(AwsSweeperProvider(), name, properties, with_secret_outputs(opts, "identity"))
+from daskup.infra import providers
+from daskup.infra.resources import OwnResource
 
 
-class AwsBakedAmi(dynamic.Resource, module="daskup", name="AwsBakedAmi"):
-    def __init__(self, name: str, opts: pulumi.ResourceOptions, **properties: Any) -> None:
-        super().__init__(AwsBakedAmiProvider(), name, properties, with_secret_outputs(opts, "identity"))
+class AwsSweeper(OwnResource, module="daskup", name="AwsSweeper"):
+    kept_by = providers.AwsSweeperProvider
+    secrets = ("identity",)
 
 
-class AwsFleet(dynamic.Resource, module="daskup", name="AwsFleet"):
+class AwsBakedAmi(OwnResource, module="daskup", name="AwsBakedAmi"):
+    kept_by = providers.AwsBakedAmiProvider
+    secrets = ("identity",)
+
+
+class AwsFleet(OwnResource, module="daskup", name="AwsFleet"):
+    kept_by = providers.AwsFleetProvider
+    computed = ("run",)
+    secrets = ("identity", "head-env", "node-env")
     run: pulumi.Output[str]
-
-    def __init__(self, name: str, opts: pulumi.ResourceOptions, **properties: Any) -> None:
-        opts = with_secret_outputs(opts, "identity", "head-env", "node-env")
-        super().__init__(AwsFleetProvider(), name, properties | {"run": None}, opts)

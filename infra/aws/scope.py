@@ -6,7 +6,6 @@ from typing import Any
 import pulumi
 
 from daskup.infra.aws.survey import Site
-from daskup.infra.resources import FORMAT
 from daskup.settings.aws import AwsSettings
 from daskup.targets.aws.layout import CLUSTER_TAG, Names
 
@@ -35,7 +34,7 @@ class Scope:
 
     def dynamic_properties(self) -> dict[str, Any]:
         identity = self.site.account.identity.model_dump_json(by_alias=True, exclude_defaults=True)
-        return {"format": FORMAT, "cluster": self.names.cluster, "identity": pulumi.Output.secret(identity)}
+        return {"cluster": self.names.cluster, "identity": identity}
 
     def arn(self, service: str, resource: str) -> str:
         site = self.site

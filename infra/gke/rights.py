@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from typing import Any
 
 import pulumi
-from pulumi import dynamic
 from pulumi_gcp import artifactregistry, projects, serviceaccount, storage
 
+from daskup.infra import providers
 from daskup.infra.gke.scope import Scope
-from daskup.infra.providers import KeptBucketProvider
-from daskup.infra.resources import FORMAT
+from daskup.infra.resources import OwnResource
 from daskup.targets.kubernetes.layout import Names
 
 _APIS = (
@@ -28,9 +27,8 @@ _OWN_REGISTRY = re.compile(r"([a-z0-9-]+)-docker\.pkg\.dev/([^/]+)/([^/]+)/")
 BUCKET_ROLES = ("roles/storage.objectUser", "roles/storage.legacyBucketReader")
 
 
-class KeptBucket(dynamic.Resource, module="daskup", name="KeptBucket"):
-    def __init__(self, name: str, opts: pulumi.ResourceOptions, **properties: Any) -> None:
-        super().__init__(KeptBucketProvider(), name, {"format": FORMAT, **properties}, opts)
+class KeptBucket(OwnResource, module="daskup", name="KeptBucket"):
+    kept_by = providers.KeptBucketProvider
 
 
 @dataclass(frozen=True)

@@ -40,7 +40,7 @@ class KubernetesBlueprint:
         claim = KubernetesClaim(
             f"{request.name}-claim",
             request.opts,
-            access.apply(Access.for_resources),
+            access=access.apply(Access.for_resources),
             namespace=section.namespace or "",
             followsCurrentContext=self._survey.follows_current_context,
         )

@@ -42,7 +42,7 @@ def with_team(
     settings, names = team.settings, team.names
     people = people_with_passwords(settings)
     # One password serves both of the stack's accounts.
-    passwords = Passwords(f"{request.name}-passwords", request.opts, [_ACCOUNTS[0], *people]).passwords
+    passwords = Passwords(f"{request.name}-passwords", request.opts, names=[_ACCOUNTS[0], *people]).passwords
     builder = _Builder(request, team, ground, passwords)
     releases, outputs = [], {}
     record: dict[str, pulumi.Output[Any]] = {}

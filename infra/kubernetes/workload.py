@@ -51,7 +51,14 @@ def deploy_workload(
         files = _files_of(node, request)
         make(f"{node.role}-secret", node.secret(files), after=["namespace"])
         deployment = node.deployment(pulumi.Output.unsecret(files.apply(digest_of)))
-        make(node.role, deployment, after=[*around, f"{node.role}-secret"], ignore_changes=["spec.replicas"])
+        make(
+            node.role,
+            deployment,
+            after=[*around, f"{node.role}-secret"],
+            ignore_changes=["spec.replicas"],
+            # A refresh reads its annotations, in which pods leave logs and scripts' output.
+            additional_secret_outputs=["metadata"],
+        )
         templates.append(deployment["spec"]["template"])
 
     fleet = KubernetesFleet(

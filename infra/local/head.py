@@ -1,40 +1,32 @@
 """A claim on a folder and ports, and the head that runs there."""
 
 import sys
-from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import pulumi
-from pulumi import dynamic
 
-from daskup.infra import plan_properties
+from daskup.infra import plan_properties, providers
 from daskup.infra.certificates import files_for_node
 from daskup.infra.deployment import Deployment, Request, expectations
-from daskup.infra.providers import LocalClaimProvider, LocalHeadProvider
-from daskup.infra.resources import FORMAT, with_secret_outputs
+from daskup.infra.resources import OwnResource
 from daskup.node.software import installed_versions
 from daskup.plan import Endpoints, plan_node
 from daskup.settings import Findings, Settings
 from daskup.targets.local.machine import LOOPBACK, survey
 
 
-class LocalClaim(dynamic.Resource, module="daskup", name="LocalClaim"):
+class LocalClaim(OwnResource, module="daskup", name="LocalClaim"):
+    kept_by = providers.LocalClaimProvider
+    computed = ("folder", "ports")
     folder: pulumi.Output[str]
     ports: pulumi.Output[list[float]]
 
-    def __init__(self, name: str, opts: pulumi.ResourceOptions) -> None:
-        label = f"{pulumi.get_project()}-{pulumi.get_stack()}"
-        properties = {"format": FORMAT, "label": label, "folder": None, "ports": None}
-        super().__init__(LocalClaimProvider(), name, properties, opts)
 
-
-class LocalHead(dynamic.Resource, module="daskup", name="LocalHead"):
+class LocalHead(OwnResource, module="daskup", name="LocalHead"):
+    kept_by = providers.LocalHeadProvider
+    computed = ("run",)
+    secrets = ("env", "tls")
     run: pulumi.Output[str]
-
-    def __init__(self, name: str, properties: Mapping[str, Any], opts: pulumi.ResourceOptions) -> None:
-        properties = {"format": FORMAT, **properties, "run": None}
-        super().__init__(LocalHeadProvider(), name, properties, with_secret_outputs(opts, "env", "tls"))
 
 
 class LocalBlueprint:
@@ -46,7 +38,9 @@ class LocalBlueprint:
         return self._machine.describe()
 
     def deploy(self, request: Request) -> Deployment:
-        claim = LocalClaim(f"{request.name}-claim", request.opts)
+        claim = LocalClaim(
+            f"{request.name}-claim", request.opts, label=f"{pulumi.get_project()}-{pulumi.get_stack()}"
+        )
         endpoints = claim.ports.apply(lambda ports: Endpoints(LOOPBACK, *map(int, ports)))
         plan = pulumi.Output.all(claim.folder, endpoints).apply(
             lambda claimed: plan_node(self._settings, self._machine.placement(*claimed))
@@ -60,7 +54,7 @@ class LocalBlueprint:
             "tls": request.tls_files.apply(lambda files: files_for_node(files, is_head=True)),
             **plan_properties.from_plan(plan, request.late_env, request.has_secrets),
         }
-        head = LocalHead(f"{request.name}-head", properties, request.opts)
+        head = LocalHead(f"{request.name}-head", request.opts, **properties)
         return Deployment(
             scheduler_address=endpoints.apply(lambda known: known.scheduler_address),
             dashboard_url=endpoints.apply(lambda known: f"http://{known.host}:{known.dashboard_port}/status"),

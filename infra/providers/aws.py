@@ -1,7 +1,7 @@
 """The AWS target's providers."""
 
 import secrets
-from typing import Any
+from typing import TYPE_CHECKING
 
 from pulumi.dynamic import CreateResult, DiffResult, UpdateResult
 
@@ -9,53 +9,43 @@ from daskup.infra import plan_properties
 from daskup.infra.providers.base import (
     Properties,
     Provider,
+    Sweeper,
     changed_keys,
     is_alive,
     may_stay_stopped,
     plain_errors,
-    target_module,
 )
 from daskup.node.spec import NodePlan
 from daskup.targets.aws.identity import Identity
 
-
-class _AwsProvider(Provider):
-    """Keeps what its delete will need up to date. A change of `_IDENTIFIED_BY` makes it another resource."""
-
-    _IDENTIFIED_BY: tuple[str, ...] = ()
-
-    def create(self, props: Properties) -> CreateResult:
-        return CreateResult(secrets.token_hex(4), props)
-
-    def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
-        changed = changed_keys(_olds, _news, _news)
-        return DiffResult(changes=bool(changed), replaces=changed_keys(_olds, _news, self._IDENTIFIED_BY))
-
-    def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
-        return UpdateResult(_news)
+if TYPE_CHECKING:
+    from daskup.targets.aws import fleet
+    from daskup.targets.aws.account import Account
 
 
-class Sweeper(_AwsProvider):
+class Leftovers(Sweeper):
     """Its delete ends what Pulumi does not own: other instances with the stack's tag, and failed bakes."""
 
     _IDENTIFIED_BY = ("cluster", "vpc")
 
     @plain_errors
     def delete(self, _id: str, _props: Properties) -> None:
-        target_module("aws.cleanup").terminate_tagged(_account(_props), _props["cluster"], _props["vpc"])
-        target_module("aws.cleanup").remove_failed_bakes(_account(_props), _props["cluster"])
+        from daskup.targets.aws import cleanup
+
+        cleanup.terminate_tagged(_account(_props), _props["cluster"], _props["vpc"])
+        cleanup.remove_failed_bakes(_account(_props), _props["cluster"])
 
 
-class BakedAmi(_AwsProvider):
+class BakedAmi(Sweeper):
     """Image Builder's own delete leaves the AMI and its snapshots behind."""
 
     _IDENTIFIED_BY = ("ami",)
 
     @plain_errors
     def delete(self, _id: str, _props: Properties) -> None:
-        said = target_module("aws.cleanup").release_ami(
-            _account(_props), _props["ami"], _props["cluster"], _props["keep"]
-        )
+        from daskup.targets.aws import cleanup
+
+        said = cleanup.release_ami(_account(_props), _props["ami"], _props["cluster"], _props["keep"])
         print(said, flush=True)
 
 
@@ -97,13 +87,18 @@ class Fleet(Provider):
     def delete(self, _id: str, _props: Properties) -> None:
         _fleet(_props).stop()
 
-    def _plans(self, props: Properties) -> list[NodePlan]:
-        return [plan_properties.to_plan(props, prefix) for prefix in self._PLANS]
+    def _plans(self, props: Properties) -> tuple[NodePlan, NodePlan]:
+        head, node = (plan_properties.to_plan(props, prefix) for prefix in self._PLANS)
+        return head, node
 
 
-def _account(props: Properties) -> Any:
-    return target_module("aws.account").Account(Identity.model_validate_json(props["identity"]))
+def _account(props: Properties) -> "Account":
+    from daskup.targets.aws.account import Account
+
+    return Account(Identity.model_validate_json(props["identity"]))
 
 
-def _fleet(props: Properties) -> Any:
-    return target_module("aws.fleet").Fleet(_account(props), props["cluster"])
+def _fleet(props: Properties) -> "fleet.Fleet":
+    from daskup.targets.aws import fleet
+
+    return fleet.Fleet(_account(props), props["cluster"])

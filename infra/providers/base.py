@@ -1,20 +1,21 @@
-"""What the providers share."""
+"""What the providers share. They import a target's SDK on use, since those are extras."""
 
 import functools
 import json
 import os
+import secrets
 import sys
 import time
 from collections.abc import Callable, Iterable
-from importlib import import_module
 from typing import Any, ParamSpec, TypeVar
 
-from pulumi.dynamic import ResourceProvider
+from pulumi.dynamic import CreateResult, DiffResult, ResourceProvider, UpdateResult
 
 from daskup.errors import DaskupError
 from daskup.node.clocks import lifetime_ending
 from daskup.node.spec import Limits
 from daskup.node.state import NodeState
+from daskup.node.stored import from_stored
 from daskup.program_variables import KEEP_STOPPED
 from daskup.settings.values import UNKNOWN
 
@@ -43,20 +44,36 @@ class Provider(ResourceProvider):
     serialize_as_secret_always = False
 
 
+class Sweeper(Provider):
+    """Acts when it is deleted, and until then keeps what that needs up to date."""
+
+    # A change in one of these makes it another resource.
+    _IDENTIFIED_BY: tuple[str, ...] = ()
+    _OLD_ONE_GOES_FIRST = False
+
+    def create(self, props: Properties) -> CreateResult:
+        return CreateResult(secrets.token_hex(4), props)
+
+    def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
+        return DiffResult(
+            changes=bool(changed_keys(_olds, _news, _news)),
+            replaces=changed_keys(_olds, _news, self._IDENTIFIED_BY),
+            delete_before_replace=self._OLD_ONE_GOES_FIRST,
+        )
+
+    def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
+        return UpdateResult(_news)
+
+
 def is_alive(state: NodeState | None, new_limits: str) -> bool:
     """A lifetime that has passed already gets a fresh start, or `up` would end with a stopped cluster."""
     if state is None or state.ending:
         return False
     return new_limits == UNKNOWN or not lifetime_ending(
-        Limits(**json.loads(new_limits)), state.started_at, time.time()
+        from_stored(Limits, json.loads(new_limits)), state.started_at, time.time()
     )
 
 
 def may_stay_stopped(state: NodeState | None) -> bool:
     """For `daskup drift`, to which a cluster that stopped without failing is as it should be."""
     return bool(os.environ.get(KEEP_STOPPED) and state and state.ending and not state.ending.failed)
-
-
-def target_module(module: str) -> Any:
-    """On use, since the targets' SDKs are extras."""
-    return import_module(f"daskup.targets.{module}")

@@ -2,7 +2,7 @@
 
 import json
 import secrets
-from typing import Any
+from typing import TYPE_CHECKING
 
 from pulumi.dynamic import CreateResult, DiffResult, UpdateResult
 
@@ -14,12 +14,15 @@ from daskup.infra.providers.base import (
     is_alive,
     may_stay_stopped,
     plain_errors,
-    target_module,
 )
 from daskup.node.spec import Limits
+from daskup.node.stored import from_stored
 from daskup.targets.kubernetes.access import Access
 from daskup.targets.kubernetes.layout import Names
 from daskup.targets.kubernetes.target import fleet_of
+
+if TYPE_CHECKING:
+    from daskup.targets.kubernetes import fleet
 
 
 class Claim(Provider):
@@ -31,14 +34,18 @@ class Claim(Provider):
 
     @plain_errors
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
+        from daskup.targets.kubernetes.claim import refuse_accidental_move
+
         if _news["followsCurrentContext"]:
-            target_module("kubernetes.claim").refuse_accidental_move(_access(_olds), _access(_news))
+            refuse_accidental_move(_access(_olds), _access(_news))
         return DiffResult(changes=bool(changed_keys(_olds, _news, _news)))
 
     @plain_errors
     def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
+        from daskup.targets.kubernetes.claim import ensure_namespace
+
         if _news["namespace"]:
-            target_module("kubernetes.claim").ensure_namespace(_access(_news), _news["namespace"])
+            ensure_namespace(_access(_news), _news["namespace"])
         return UpdateResult(_news)
 
 
@@ -107,9 +114,9 @@ def _access(props: Properties) -> Access:
     return Access.model_validate_json(props["access"])
 
 
-def _deployments(props: Properties) -> Any:
+def _deployments(props: Properties) -> "fleet.Fleet":
     return fleet_of(_access(props), Names(props["namespace"], props["cluster"]))
 
 
 def _limits(props: Properties) -> Limits:
-    return Limits(**json.loads(props["limits"]))
+    return from_stored(Limits, json.loads(props["limits"]))

@@ -62,11 +62,15 @@ class Job(Provider):
             return DiffResult(changes=True)
         replaces = [key for key in changed if key in self._NEEDS_RESTART]
         if "folder" not in changed:
-            state = _batch(_news).look_for_certain().state
+            seen = _batch(_news).look_for_certain()
+            state = seen.state
             if may_stay_stopped(state) and not changed:
                 return DiffResult(changes=False)
             if state.ending:
                 print(f"{describe_ending(state)}\n`up` submits a new job.", flush=True)
+                replaces = replaces or ["run"]
+            elif _request(_olds).has_lost_a_node(seen.job):
+                print("The job has lost a node. `up` submits a new one.", flush=True)
                 replaces = replaces or ["run"]
         return DiffResult(changes=bool(changed or replaces), replaces=replaces, delete_before_replace=True)
 
@@ -86,8 +90,12 @@ class Job(Provider):
 
 
 def _submit(props: Properties) -> Properties:
-    job = _batch(props).start(JobRequest.model_validate_json(props["request"]), _plans(props), props["tls"])
+    job = _batch(props).start(_request(props), _plans(props), props["tls"])
     return props | {"job": job, "run": secrets.token_hex(4)}
+
+
+def _request(props: Properties) -> JobRequest:
+    return JobRequest.model_validate_json(props["request"])
 
 
 def _login(props: Properties) -> Login:

@@ -1,19 +1,25 @@
 """The providers for Gateway and the hub."""
 
 import functools
+import os
 import secrets
-from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING
 
 from pulumi.dynamic import CreateResult, DiffResult, UpdateResult
 
 from daskup.errors import UsageError
-from daskup.infra.providers.base import Properties, Provider, changed_keys, plain_errors, target_module
+from daskup.infra.providers.base import Properties, Provider, Sweeper, changed_keys, plain_errors
 from daskup.record import Connection
 from daskup.targets.kubernetes.access import Access
 from daskup.targets.kubernetes.layout import Names
 from daskup.targets.kubernetes.target import fleet_of
 
+if TYPE_CHECKING:
+    from daskup.targets.kubernetes.api import Api
+    from daskup.targets.kubernetes.team import Notebooks
+
+# The variable with which Pulumi's own provider lets go of a Kubernetes that was deleted.
+_KUBERNETES_IS_GONE = "PULUMI_K8S_DELETE_UNREACHABLE"
 _say = functools.partial(print, flush=True)
 
 
@@ -41,38 +47,44 @@ class Ready(Provider):
 
     @plain_errors
     def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
+        from daskup.infra.team_readiness import wait_for_platform
+
         connection = Connection.from_output(_news["connection"], "The stack")
-        import_module("daskup.infra.team_readiness").wait_for_platform(connection, _news["timeout"], _say)
+        wait_for_platform(connection, _news["timeout"], _say)
         return UpdateResult(_news)
 
 
-class _Sweeper(Provider):
-    """Clears up, when it is deleted, what people made."""
+class _PeoplesThings(Sweeper):
+    _IDENTIFIED_BY = ("namespace", "cluster")
+    _OLD_ONE_GOES_FIRST = True
 
-    def create(self, props: Properties) -> CreateResult:
-        return CreateResult(secrets.token_hex(4), props)
+    @plain_errors
+    def delete(self, _id: str, _props: Properties) -> None:
+        from daskup.targets.kubernetes.api import ApiError
 
-    def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
-        moved = changed_keys(_olds, _news, ["namespace", "cluster"])
-        changed = bool(changed_keys(_olds, _news, _news))
-        return DiffResult(changes=changed, replaces=moved, delete_before_replace=True)
+        try:
+            self._clear_up(_props)
+        except ApiError as error:
+            if error.status or os.environ.get(_KUBERNETES_IS_GONE, "").lower() != "true":
+                raise
 
-    def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
-        return UpdateResult(_news)
+    def _clear_up(self, props: Properties) -> None:
+        raise NotImplementedError
 
-    def _place(self, props: Properties) -> tuple[Any, Names]:
+    def _place(self, props: Properties) -> "tuple[Api, Names]":
         names = Names(props["namespace"], props["cluster"])
         return fleet_of(Access.model_validate_json(props["access"]), names).api, names
 
 
-class GatewayClusters(_Sweeper):
-    @plain_errors
-    def delete(self, _id: str, _props: Properties) -> None:
-        if ended := target_module("kubernetes.team").GatewayClusters(*self._place(_props)).end_all():
+class GatewayClusters(_PeoplesThings):
+    def _clear_up(self, props: Properties) -> None:
+        from daskup.targets.kubernetes import team
+
+        if ended := team.GatewayClusters(*self._place(props)).end_all():
             _say(f"Ended Gateway's running clusters: {ended}.")
 
 
-class Homes(_Sweeper):
+class Homes(_PeoplesThings):
     @plain_errors
     def create(self, props: Properties) -> CreateResult:
         """It comes before the hub, and must never come to sweep another's."""
@@ -88,20 +100,21 @@ class Homes(_Sweeper):
         self._notebooks(_news).end_unlisted(_news["people"])
         return UpdateResult(_news)
 
-    def _notebooks(self, props: Properties) -> Any:
-        return target_module("kubernetes.team").Notebooks(*self._place(props))
+    def _notebooks(self, props: Properties) -> "Notebooks":
+        from daskup.targets.kubernetes.team import Notebooks
 
-    @plain_errors
-    def delete(self, _id: str, _props: Properties) -> None:
-        notebooks = self._notebooks(_props)
+        return Notebooks(*self._place(props))
+
+    def _clear_up(self, props: Properties) -> None:
+        notebooks = self._notebooks(props)
         notebooks.end_all()
-        if not _props["kept"]:
+        if not props["kept"]:
             notebooks.delete_homes()
-        elif (homes := notebooks.homes()) and _props["zone"]:
+        elif (homes := notebooks.homes()) and props["zone"]:
             notebooks.keep_volumes()
-            _say(_kept_disks(homes, _props["zone"]))
+            _say(_kept_disks(homes, props["zone"]))
         elif homes:
-            _say(_kept_claims(homes, _props["namespace"]))
+            _say(_kept_claims(homes, props["namespace"]))
 
 
 def _kept_claims(homes: dict[str, str | None], namespace: str) -> str:

@@ -1,16 +1,13 @@
 """Puts a cluster on Slurm together: a claim on a folder and a job's name, and the job."""
 
 import hashlib
-from typing import Any
 
 import pulumi
-from pulumi import dynamic
 
-from daskup.infra import plan_properties
+from daskup.infra import plan_properties, providers
 from daskup.infra.certificates import files_for_node
 from daskup.infra.deployment import Deployment, Request, expectations
-from daskup.infra.providers import SlurmClaimProvider, SlurmJobProvider
-from daskup.infra.resources import FORMAT, unique_name, with_secret_outputs
+from daskup.infra.resources import OwnResource, unique_name
 from daskup.infra.slurm.survey import Site
 from daskup.node.blanks import blank
 from daskup.node.spec import NodePlan
@@ -21,22 +18,18 @@ from daskup.targets.slurm import layout
 from daskup.targets.slurm.request import job_request
 
 
-class SlurmClaim(dynamic.Resource, module="daskup", name="SlurmClaim"):
+class SlurmClaim(OwnResource, module="daskup", name="SlurmClaim"):
+    kept_by = providers.SlurmClaimProvider
+    computed = ("folder",)
     folder: pulumi.Output[str]
 
-    def __init__(self, name: str, opts: pulumi.ResourceOptions, **properties: Any) -> None:
-        super().__init__(SlurmClaimProvider(), name, {"format": FORMAT, **properties, "folder": None}, opts)
 
-
-class SlurmJob(dynamic.Resource, module="daskup", name="SlurmJob"):
+class SlurmJob(OwnResource, module="daskup", name="SlurmJob"):
+    kept_by = providers.SlurmJobProvider
+    computed = ("job", "run")
+    secrets = ("tls", "head-env", "node-env")
     job: pulumi.Output[str]
     run: pulumi.Output[str]
-
-    def __init__(self, name: str, opts: pulumi.ResourceOptions, **properties: Any) -> None:
-        opts = with_secret_outputs(opts, "tls", "head-env", "node-env")
-        super().__init__(
-            SlurmJobProvider(), name, {"format": FORMAT, **properties, "job": None, "run": None}, opts
-        )
 
 
 class SlurmBlueprint:
@@ -93,7 +86,9 @@ class SlurmBlueprint:
             host=self._settings.slurm.host or "",
             folder=claim.folder,
             request=pulumi.Output.secret(asked) if request.has_secrets else asked,
-            shape=hashlib.sha256(self._shape.model_dump_json().encode()).hexdigest()[:16],
+            shape=hashlib.sha256(self._shape.model_dump_json(exclude_defaults=True).encode()).hexdigest()[
+                :16
+            ],
             tls=request.tls_files.apply(lambda files: files_for_node(files, is_head=True)),
             **plans,
         )

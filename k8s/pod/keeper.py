@@ -6,6 +6,7 @@ import logging
 import os
 import ssl
 import time
+from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
@@ -76,6 +77,7 @@ class Keeper:
         self._began = time.monotonic()
         self._refresh_at = 0.0
         self._run: Run | None = None
+        self._unwritten_run = ""
         self._annotations: dict[str, str] = {}
         self._reported: NodeState | None = None
 
@@ -132,8 +134,12 @@ class Keeper:
             log.info("The cluster was not started. `up` starts it.")
             self._scale_to_zero()
         elif (run := Run.from_json(text := self._annotations[RUN_ANNOTATION])) != self._run:
-            self._folder.write_run(text)
             self._run = run
+            self._unwritten_run = text
+        if self._unwritten_run:
+            with suppress(OSError):  # A full disk must not keep this pod from stopping the cluster.
+                self._folder.write_run(self._unwritten_run)
+                self._unwritten_run = ""
         pause = _HEAD_REFRESH_SECONDS if self._is_head else _WORKER_REFRESH_SECONDS
         self._refresh_at = time.monotonic() + pause
 

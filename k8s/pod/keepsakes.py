@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from daskup.k8s.pod.shared import PodFolder
-from daskup.node.job_folder import RECORD_FILE, SCRIPT, STREAMS, JobFolder, is_job_id
+from daskup.node.job_folder import RECORD_FILE, SCRIPT, STREAMS, job_folders
 from daskup.targets.kubernetes.layout import pack_files, unpack_files
 
 # Kubernetes allows an object 256 KiB of annotations.
@@ -34,8 +34,7 @@ def pack_keepsakes(folder: PodFolder, earlier: str | None) -> str:
 
 
 def _unread_jobs(folder: PodFolder) -> Iterator[tuple[str, bytes]]:
-    jobs = [JobFolder(folder.jobs, path.name) for path in folder.jobs.glob("*") if is_job_id(path.name)]
-    records = [(job, job.read_record()) for job in sorted(jobs, key=lambda each: each.path)]
+    records = [(job, job.read_record()) for job in job_folders(folder.jobs)]
     unread = [job for job, record in records if record and record.kind == SCRIPT and not record.collected]
     for job in unread[-_MOST_JOBS:]:
         for name in (RECORD_FILE, *STREAMS):

@@ -20,6 +20,7 @@ from daskup.node.folder import write_private
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.1
+_MOST_LOG_BYTES_AT_ONCE = 2**20
 
 
 class Runner:
@@ -87,17 +88,18 @@ class Runner:
 
     def _wait(self, is_over: Callable[[], bool]) -> None:
         while not is_over():
-            self._folder.beat("dask")
-            self._take_up_limits()
-            self._show_readiness()
+            with suppress(OSError):  # The disk may be full for now.
+                self._folder.beat("dask")
+                self._take_up_limits()
+                self._show_readiness()
             self._copy_logs()
             self._reap_orphans()
             time.sleep(_POLL_SECONDS)
 
     def _take_up_limits(self) -> None:
         if (run := self._folder.read_run()) and run != self._run:
-            self._run = run
             write_private(self._folder.plan, json.dumps(self._plan | {"limits": asdict(run.limits)}))
+            self._run = run
 
     def _show_readiness(self) -> None:
         state = self._folder.read_state()
@@ -109,8 +111,10 @@ class Runner:
     def _copy_logs(self) -> None:
         for path in self._folder.logs.glob("*.log"):
             with path.open("rb") as file:
-                file.seek(self._copied.get(path, 0))
-                shutil.copyfileobj(file, sys.stdout.buffer)
+                size, copied = file.seek(0, os.SEEK_END), self._copied.get(path, 0)
+                # The agent trims a large log, and a flood must not hold up the loop.
+                start = file.seek(max(copied if copied <= size else 0, size - _MOST_LOG_BYTES_AT_ONCE))
+                sys.stdout.buffer.write(file.read(size - start))
                 self._copied[path] = file.tell()
         sys.stdout.flush()
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from daskup.node.folder import NodeFolder, write_private
 from daskup.node.spec import Limits
+from daskup.node.stored import from_stored
 
 NODE_FOLDER = "/daskup/node"
 BOOT_FOLDER = "/daskup/boot"
@@ -23,7 +24,7 @@ class Run:
     @classmethod
     def from_json(cls, text: str) -> "Run":
         data = json.loads(text)
-        return cls(data["startedAt"], Limits(**data["limits"]))
+        return cls(data["startedAt"], from_stored(Limits, data["limits"]))
 
 
 class PodFolder(NodeFolder):

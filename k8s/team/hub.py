@@ -87,7 +87,7 @@ def hub_values(team: Team, digests: object) -> Values:
     return merged(ours, hub.values)
 
 
-def notebook_files(team: Team, tls: Mapping[str, str], late_env: Mapping[str, object]) -> dict[str, str]:
+def notebook_files(team: Team, tls: Mapping[str, str], late_env: Mapping[str, str]) -> dict[str, str]:
     names, dask = team.names, client_config(team.settings, bool(team.site.gpu))
     files = {}
     if team.site.workers:  # A plain Client() then reaches the standing cluster.

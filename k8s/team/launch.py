@@ -35,7 +35,7 @@ class Team:
         worker = pod_parts.placement(self.site, self.names, size or self.standard_size, is_head=False)
         return plan_gateway(self.settings, worker)
 
-    def launch_files(self, dask: Mapping[str, Any], late_env: Mapping[str, object]) -> dict[str, str]:
+    def launch_files(self, dask: Mapping[str, Any], late_env: Mapping[str, str]) -> dict[str, str]:
         env = pod_parts.secret_env(self.site, self.plan().env, late_env)
         packages = {
             role: pod_parts.packages(self.settings, {**self.site.packages, **_pinned(modules)})

@@ -8,7 +8,7 @@ from typing import Any
 
 from distributed import Client
 
-from . import answers, bucket, probes
+from . import answers, bucket, network, probes
 from .cluster import Cluster, describe
 
 STEPS: dict[str, Callable[[Cluster], object]] = {
@@ -16,6 +16,7 @@ STEPS: dict[str, Callable[[Cluster], object]] = {
     "allocator": probes.allocator,
     "spilling": probes.spilling,
     "every-worker": answers.every_worker,
+    "network": network.links,
     "timeseries-mean": answers.timeseries_mean,
     "groupby": answers.groupby,
     "join": answers.join,

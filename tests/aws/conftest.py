@@ -1,19 +1,20 @@
+import shutil
 from contextlib import closing
 
-import psutil
 import pytest
 
 from tests.testbeds import downloads
 from tests.testbeds.aws import terraform
 from tests.testbeds.aws.cloud import REGION, Cloud
-from tests.testbeds.docker import tools
+from tests.testbeds.aws.machines import Machines
+from tests.testbeds.docker import image, tools
 from tests.testbeds.docker.engine import Engine
+from tests.testbeds.faults.means import small_disk
 
 
 @pytest.fixture(scope="package")
 def running_cloud(tmp_path_factory):
-    if [name for name, link in psutil.net_if_stats().items() if link.isup and name != "lo"]:
-        downloads.unavailable("these tests need a network with only loopback")
+    downloads.require_only_loopback()
     with closing(Cloud(tmp_path_factory.mktemp("cloud"))) as cloud:
         yield cloud
 
@@ -37,7 +38,23 @@ def stack(cloud, project):
 
 
 @pytest.fixture(scope="package")
-def engine(running_cloud, tmp_path_factory):
+def machines_disk(running_cloud, tmp_path_factory):
+    with small_disk(tmp_path_factory.mktemp("machines")) as folder:
+        yield folder
+
+
+@pytest.fixture(scope="package")
+def engine(running_cloud, machines_disk, tmp_path_factory):
+    """It sees only the mounts that were there when it started."""
     downloads.require(tools.READY)
     with closing(Engine(tmp_path_factory.mktemp("docker"))) as running:
         yield running
+
+
+@pytest.fixture
+def machines(stack, cloud, engine, machines_disk):
+    cloud.allow_sessions()
+    stack.defaults |= {"verify": True, "gpu": "none", "image": image.TAG, "aws": {"ami": cloud.stock_ami()}}
+    with closing(Machines(cloud, engine, machines_disk / "instances")) as running:
+        yield running
+    shutil.rmtree(running.folder, ignore_errors=True)

@@ -1,25 +1,14 @@
 """`up` with its wait, on nodes that boot from their user data in a real Docker engine."""
 
-from contextlib import closing
-
 import psutil
 import pytest
 
 import daskup
 from tests.testbeds import daily
 from tests.testbeds.aws.cloud import price_list
-from tests.testbeds.aws.machines import Machines
 from tests.testbeds.aws.policies import not_allowed_by
 from tests.testbeds.commands import ROOT, eventually
 from tests.testbeds.docker import image
-
-
-@pytest.fixture
-def machines(stack, cloud, engine, tmp_path):
-    cloud.allow_sessions()
-    stack.defaults |= {"verify": True, "gpu": "none", "image": image.TAG, "aws": {"ami": cloud.stock_ami()}}
-    with closing(Machines(cloud, engine, tmp_path / "machines")) as running:
-        yield running
 
 
 def stored_logs(cloud, outputs):
@@ -50,7 +39,7 @@ def test_a_head_and_a_second_node_pass_smoke_and_stop_themselves(stack, cloud, m
         for each in psutil.Process().children(recursive=True)
         if "session_plugin" in " ".join(each.cmdline())
     ]
-    assert len(list(tmp_path.glob("machines/*/opt/dlami/nvme/daskup/dask-scratch-space"))) == 2
+    assert len(list(machines.folder.glob("*/opt/dlami/nvme/daskup/dask-scratch-space"))) == 2
 
     booted = set(machines.booted)
     stack.configure(workers=2, env={"AWKWARD": awkward}, idleTimeout="10s")

@@ -11,26 +11,9 @@ from daskup.infra.aws.rights import allow
 from tests.testbeds.aws import image_builder
 from tests.testbeds.aws.cloud import ACCOUNT
 from tests.testbeds.aws.policies import not_allowed_by
+from tests.testbeds.faults import cut_short, means
 
 MY_ADDRESS = "203.0.113.7/32"
-
-
-def leftovers(cloud):
-    ours = [{"Name": "tag-key", "Values": ["daskup:cluster"]}]
-    found = {
-        "instances": cloud.instances(),
-        "groups": cloud.groups(),
-        "templates": cloud.ec2.describe_launch_templates()["LaunchTemplates"],
-        "vpcs": cloud.ec2.describe_vpcs(Filters=ours)["Vpcs"],
-        "security groups": cloud.ec2.describe_security_groups(Filters=ours)["SecurityGroups"],
-        "addresses": cloud.ec2.describe_addresses()["Addresses"],
-        "buckets": cloud.s3.list_buckets()["Buckets"],
-        "log groups": cloud.logs.describe_log_groups()["logGroups"],
-        "roles": cloud.iam.list_roles()["Roles"],
-        "profiles": cloud.iam.list_instance_profiles()["InstanceProfiles"],
-        "parameters": cloud.ssm.get_parameters_by_path(Path="/daskup", Recursive=True)["Parameters"],
-    }
-    return {kind: things for kind, things in found.items() if things}
 
 
 def inbound(cloud, group):
@@ -117,6 +100,7 @@ def test_from_up_to_destroy(stack, cloud):
     } == {"ssm", "ssmmessages"}
 
     stack.pulumi("up", "--yes", "--skip-preview", "--expect-no-changes")
+    assert cut_short.unlock_would_find_every_resource(stack) == set()
 
     first = instance_ids(cloud)
     stack.configure(workers=18, maxLifetime="never", **settings)
@@ -146,7 +130,7 @@ def test_from_up_to_destroy(stack, cloud):
     assert instance_ids(cloud) == running
 
     stack.pulumi("destroy", "--yes", "--skip-preview")
-    assert leftovers(cloud) == {}
+    assert cloud.leftovers() == {}
     assert not_allowed_by("deployer", cloud.calls()) == set()
 
 
@@ -183,12 +167,13 @@ def test_an_ami_is_baked_once_kept_adopted_and_removed(stack, cloud):
         {"daskup:cluster": outputs["bucket"]}
     )  # As a bake that failed its test leaves one.
     assert f"Kept the AMI {outputs['amiId']}" in stack.pulumi("destroy", "--yes", "--skip-preview").output
-    assert (leftovers(cloud), baked()) == ({}, [outputs["amiId"]])
+    assert (cloud.leftovers(), baked()) == ({}, [outputs["amiId"]])
 
     (kept,) = cloud.ec2.describe_images(ImageIds=baked())["Images"]
     stack.configure(workers=0, aws={"keepAmi": False, "private": True}, **inputs)
     assert "baked earlier from the same inputs" in stack.up().output
     assert stack.outputs()["amiId"] == outputs["amiId"] == baked()[0]
+    assert cut_short.unlock_would_find_every_resource(stack) == set()
     assert (
         len(cloud.ec2.describe_vpc_endpoints()["VpcEndpoints"]),
         cloud.ec2.describe_internet_gateways()["InternetGateways"],
@@ -202,9 +187,9 @@ def test_an_ami_is_baked_once_kept_adopted_and_removed(stack, cloud):
 
 def test_after_a_killed_up_aws_holds_the_lifetime_and_destroy_recovers(stack, cloud):
     stack.configure(workers=2, verify=True, aws={"ami": cloud.stock_ami()})
-    stack.kill_up_while_it_waits()
+    means.interrupt(stack, "up", " s] ", "kill")
     assert len(cloud.instances()) == 2
     assert len(cloud.autoscaling.describe_scheduled_actions()["ScheduledUpdateGroupActions"]) == 2
     stack.pulumi("cancel", "--yes")
     stack.pulumi("destroy", "--yes", "--skip-preview")
-    assert leftovers(cloud) == {}
+    assert cloud.leftovers() == {}

@@ -1,5 +1,6 @@
 import json
 import sys
+from datetime import UTC, datetime, timedelta
 
 import dask
 import distributed
@@ -7,8 +8,10 @@ import pytest
 
 import daskup
 from daskup.client.versions import check_versions
+from daskup.infra import certificates
+from daskup.targets.ports import accepts
 from tests.testbeds import downloads
-from tests.testbeds.commands import ROOT, execute
+from tests.testbeds.commands import ROOT, eventually, execute
 
 CLUSTER = {"python": "3.12.3", "dask": "2026.7.1", "pandas": "3.0.6", "cudf-cu13": "26.10.2", "rmm": "26.10"}
 
@@ -39,6 +42,9 @@ def test_the_connection_alone_will_do_with_no_pulumi(cluster, tmp_path, monkeypa
     [
         ('{"connection": "[secret]"}', "saved without its secrets"),
         ("[secret]\n", "saved without its secrets"),
+        ("[secret]\r\n".encode("utf-16"), "saved without its secrets"),
+        ('{"connection": {"version": 1, "locator": {"access": "@{server=x}"}}}', "-Depth 100"),
+        pytest.param(" " * 11_000_000, "is over 10 MB", id="huge"),
         ("Current stack outputs (3):", "is not JSON"),
         ('{"bucket": "x"}', "holds no `connection` output"),
         ('{"version": 2}', "Upgrade daskup"),
@@ -46,7 +52,7 @@ def test_the_connection_alone_will_do_with_no_pulumi(cluster, tmp_path, monkeypa
     ],
 )
 def test_bad_outputs_are_explained(tmp_path, content, words):
-    (tmp_path / "out.json").write_text(content)
+    (tmp_path / "out.json").write_bytes(content if isinstance(content, bytes) else content.encode())
     with pytest.raises(daskup.UsageError, match=words) as raised:
         daskup.connect(outputs=tmp_path / "out.json")
     assert "hunter2" not in str(raised.value)
@@ -56,6 +62,23 @@ def test_another_stacks_certificates_are_named(cluster, make_cluster):
     stranger = make_cluster(0).outputs["connection"] | {"address": cluster.connection.address}
     with pytest.raises(daskup.ClusterError, match="is not the one these outputs were made for"):
         daskup.connect(outputs=stranger)
+
+
+def test_a_client_certificate_from_another_stack_is_named(cluster, make_cluster):
+    record, theirs = cluster.outputs["connection"], make_cluster(0).outputs["connection"]["credentials"]
+    record["credentials"] = theirs | {"authority": record["credentials"]["authority"]}
+    with pytest.raises(daskup.ClusterError, match="refused the certificate in these outputs"):
+        daskup.connect(outputs=record)
+
+
+@pytest.mark.parametrize(("days_ago", "words"), [(800, "has expired. Renew it with"), (-5, "not valid yet")])
+def test_certificates_out_of_their_time_are_named(make_cluster, days_ago, words):
+    cluster = make_cluster(0)
+    cluster.tls = certificates.issue(datetime.now(UTC) - timedelta(days=days_ago))
+    cluster.node("head", 0).start()
+    eventually(lambda: accepts("127.0.0.1", cluster.endpoints.scheduler_port, timeout=1))
+    with pytest.raises(daskup.ClusterError, match=words):
+        daskup.connect(outputs=cluster.outputs)
 
 
 def test_another_python_is_refused_before_any_pickle_but_can_run_and_smoke(cluster, outputs_file, tmp_path):

@@ -84,10 +84,14 @@ def test_mistakes_are_refused_before_anything_runs(write, outputs_file, tmp_path
     write({"code/job.py": "", "other.py": ""})
     with (tmp_path / "code/big.bin").open("wb") as big:
         big.truncate(60 * 10**6)
+    write({"many/job.py": "", **{f"many/{number}": "" for number in range(20_000)}})
     before = command(outputs_file, "jobs").stdout
     for arguments, words in [
         (["run", "--folder=code", "other.py"], "is not inside the folder code"),
         (["run", "--folder=code", "code/job.py"], "big.bin (60 MB)"),
+        (["run", "code/big.bin"], "is over 50 MB"),
+        (["run", "--folder=many", "many/job.py"], "holds over 20,000 files"),
+        (["run", "other.py", "x" * 110_000], "arguments are over 100 kB"),
         (["run", "--fetch=../x", "other.py"], "Cannot fetch ../x"),
         (["run", "--fetch=x", "--detach", "other.py"], "Use `daskup fetch` later"),
         (["attach", "nothing"], "has no job nothing"),

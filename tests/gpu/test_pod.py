@@ -50,5 +50,5 @@ def test_the_pods_plan_runs_and_cudf_writes_partitioned_parquet(make_cluster, re
         finally:
             runner.terminate()
     print(*checks, sep="\n")
-    assert [check.name for check in checks if check.status != "pass"] == ["transfer"]
+    assert [check.name for check in checks if check.status != "pass"] == ["network", "transfer"]
     assert runner.returncode == 0

@@ -24,7 +24,11 @@ def test_up_smoke_run_destroy(project, real_gpu_env):
     report = project.smoke()
     print(*report["checks"].values(), sep="\n")
     assert (report["ok"], report["engine"]) == (True, "cudf")
-    assert {name for name, status in statuses(report).items() if status == "skip"} <= {"transfer", "bucket"}
+    assert {name for name, status in statuses(report).items() if status == "skip"} <= {
+        "network",
+        "transfer",
+        "bucket",
+    }
     assert "async" in report["checks"]["allocator"]["detail"]
 
     printed = project.daskup("run", ROOT / "examples/groupby.py", "--rows", "8400000").stdout

@@ -14,6 +14,7 @@ import pytest
 import daskup
 from daskup.node.processes import node_processes
 from tests.testbeds.commands import eventually
+from tests.testbeds.faults import means
 
 HEAD, READY = "cluster-head", "cluster-ready"
 
@@ -172,8 +173,8 @@ def test_without_verify_up_does_not_wait(project):
     eventually(lambda: project.node.read_state().ready)
 
 
-def test_destroy_after_a_killed_up_leaves_nothing(project):
-    project.kill_up_while_it_waits()
+def test_plain_pulumi_destroys_what_a_killed_up_left(project):
+    means.interrupt(project, "up", " s] ", "kill")
     folder = project.node.path
     assert node_processes(folder)
     project.pulumi("cancel", "--yes")

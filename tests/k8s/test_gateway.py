@@ -102,7 +102,11 @@ def test_the_gpu_commands_start_with_all_that_gateway_appends(make_cluster, tmp_
         script = tmp_path / "job.py"
         script.write_text(SHUFFLE_METHOD)
         assert daskup.run(script, outputs=connection.to_output()).stdout == "tasks\n"
-    assert [name for name, check in checks.items() if check.status != "pass"] == ["transfer", "bucket"]
+    assert [name for name, check in checks.items() if check.status != "pass"] == [
+        "network",
+        "transfer",
+        "bucket",
+    ]
     assert "driver 580.0.pretend" in checks["gpus"].detail
 
 

@@ -1,7 +1,6 @@
 import os
 from contextlib import closing
 
-import psutil
 import pytest
 
 from tests.testbeds import downloads
@@ -19,8 +18,7 @@ ZONE = "us-central1-a"
 @pytest.fixture(scope="package")
 def running_kubernetes(tmp_path_factory):
     downloads.require(tools.READY)
-    if [name for name, link in psutil.net_if_stats().items() if link.isup and name != "lo"]:
-        downloads.unavailable("these tests need a network with only loopback")
+    downloads.require_only_loopback()
     with closing(Kubernetes(tmp_path_factory.mktemp("kubernetes"))) as cluster:
         yield cluster
 

@@ -7,6 +7,7 @@ import pytest
 
 from tests.testbeds import downloads, policy
 from tests.testbeds.docker.image import TAG
+from tests.testbeds.faults import cut_short
 from tests.testbeds.google.cloud import PROJECT
 from tests.testbeds.google.storage import Storage
 from tests.testbeds.kubernetes.cluster import NODE
@@ -74,6 +75,8 @@ def test_the_default_stack_from_preview_to_destroy(gke_stack, google, kube):
     assert installer["spec"]["nodeName"] == "t4"
     assert installer["spec"]["initContainers"][0]["command"][-1] == "latest"
 
+    harmless_again = {"BucketIAMMember", "IAMMember", "Service"}
+    assert cut_short.unlock_would_find_every_resource(stack) == harmless_again
     assert stack.preview() == {}
     stack.pulumi("preview", "--policy-pack", policy.copy_pack(stack.home.parent))
     stack.configure(workers=7)

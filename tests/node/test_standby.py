@@ -1,6 +1,7 @@
 """A warm process stands by for the next script, which must not be able to tell."""
 
 import json
+import time
 from contextlib import closing
 
 import pytest
@@ -78,3 +79,13 @@ def test_it_can_be_cancelled(warm, tmp_path):
     execute(*DASKUP, "cancel", f"--outputs={saved}", job)
     eventually(lambda: not warm.call("status")["scripts"])
     assert execute(*DASKUP, "attach", f"--outputs={saved}", job, expect="failure").stdout == "True\n"
+
+
+def test_a_script_in_a_subfolder_imports_from_the_top_of_its_folder(warm, tmp_path):
+    (tmp_path / "jobs").mkdir()
+    (tmp_path / "top_level.py").write_text("ANSWER = 42")
+    (tmp_path / "jobs/inner.py").write_text(WAS_WARM + "import top_level; print(top_level.ANSWER)")
+    eventually(lambda: time.sleep(0.5) or not warm.call("status")["warming"])
+    assert (
+        daskup.run(tmp_path / "jobs/inner.py", folder=tmp_path, outputs=warm.outputs).stdout == "True\n42\n"
+    )

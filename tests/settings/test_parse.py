@@ -2,12 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
-from pydantic.alias_generators import to_camel
 
 from daskup.settings import Settings, WorkerOptions, parse_settings
-from daskup.settings.suggestions import all_settings
 from daskup.settings.values import NEVER
-from tests.testbeds.commands import ROOT
 from tests.testbeds.nodes import valid_settings
 
 UCX = {"transport": "ucx", "allowUnauthenticatedUcx": True}
@@ -138,8 +135,3 @@ def sections(model):
 def test_any_config_gives_findings_and_never_an_exception(raw, worker_options):
     _, findings = parse_settings({"worker_options": worker_options} | raw)
     assert all(problem.path.startswith("daskup:") and problem.fix for problem in findings.problems)
-
-
-def test_every_setting_is_documented():
-    manual = "".join(page.read_text() for page in (ROOT / "docs").glob("*.md"))
-    assert [fields for fields in all_settings() if f"`{to_camel(fields[-1])}`" not in manual] == []

@@ -9,6 +9,7 @@ import pytest
 from tests.slurm.conftest import ACTIVATE, over_ssh
 from tests.testbeds import daily
 from tests.testbeds.commands import eventually
+from tests.testbeds.faults import means
 
 
 def ours(slurm, states="all"):
@@ -31,7 +32,7 @@ def test_a_queued_job_keeps_its_place_and_ended_ones_are_explained(on_laptop, sl
     assert "The cluster is queued" in stack.smoke(expect=1)["checks"]["scheduler"]["detail"]
 
     stack.configure(slurm=over_ssh())
-    stack.kill_up_while_it_waits()
+    means.interrupt(stack, "up", " s] ", "kill")
     stack.pulumi("cancel", "--yes")
     slurm.admin("scancel", blocker)
     stack.up()
@@ -53,7 +54,7 @@ def test_a_queued_job_keeps_its_place_and_ended_ones_are_explained(on_laptop, sl
     assert after(lambda job: slurm.admin("scancel", job))["reason"] == f"its Slurm job {job} was cancelled"
     assert f"its Slurm job {job} was cancelled" in stack.up().output
     preempted = after(lambda _: slurm.submit("true", "--partition=urgent", "--nodes=3", "--exclusive"))
-    assert preempted["reason"].endswith("was preempted")
+    assert (preempted["cause"], preempted["reason"].endswith("was preempted")) == ("preempted", True)
     stack.up()
     timed_out = after(lambda job: slurm.scontrol("update", f"JobId={job}", "EndTime=now"))
     assert (timed_out["cause"], timed_out["reason"].endswith("reached its time limit")) == ("lifetime", True)

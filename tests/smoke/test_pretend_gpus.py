@@ -82,7 +82,9 @@ def test_dask_cuda_accepts_every_option(make_cluster, tmp_path):
 
     with daskup.connect(outputs=cluster.outputs) as client:
         assert [*client.run(observe).values()] == [(2, 3 * 10**9, T4_MEMORY // 2, {"GPU": 1}, True, True)]
-    assert not_passing(cluster) == {"transfer": ("skip", "there is only one worker")}
+    assert not_passing(cluster) == dict.fromkeys(
+        ("network", "transfer"), ("skip", "there is only one worker")
+    )
 
 
 def test_a_worker_that_cannot_be_pinned_passes_with_a_hint(make_cluster):

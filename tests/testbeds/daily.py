@@ -3,11 +3,10 @@
 import json
 import os
 import signal
-import subprocess
 import urllib.request
-from contextlib import closing, contextmanager
+from contextlib import closing
 
-from tests.testbeds.commands import DASKUP, environment, eventually
+from tests.testbeds.commands import DASKUP, eventually
 from tests.testbeds.notebooks import Kernel
 
 JOB = """
@@ -25,19 +24,8 @@ def status(stack, *arguments, **options):
     return json.loads(stack.daskup("status", "--json", *arguments, **options).stdout)
 
 
-@contextmanager
-def in_background(stack, *arguments):
-    command = [*stack.command_prefix, *DASKUP, *arguments]
-    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, cwd=stack.folder, env=environment(stack.env), **options) as process:
-        try:
-            yield process
-        finally:
-            process.kill()
-
-
 def check_dashboard(stack):
-    with in_background(stack, "dashboard") as command:
+    with stack.start(*DASKUP, "dashboard") as command:
         url = command.stdout.readline().strip()
         assert url.startswith("http://127.0.0.1:"), command.stderr.read()
         health = url.replace("/status", "/json/counts.json")
@@ -77,7 +65,7 @@ def use_and_stop(stack, workers):
         assert int(kernel.run("%%daskup\nkept")["result"]["text/plain"]) != os.getpid()
 
         cut_off = stack.daskup("run", "--detach", "code/slow.py").stdout.strip()
-        with in_background(stack, "logs", "--follow", "--lines=1") as following:
+        with stack.start(*DASKUP, "logs", "--follow", "--lines=1") as following:
             assert following.stdout.readline()
             assert "The cluster is stopped" in stack.daskup("stop").stdout
             following.communicate(timeout=60)

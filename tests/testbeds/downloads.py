@@ -12,6 +12,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import psutil
 import pytest
 
 from tests.testbeds.aws import terraform
@@ -110,6 +111,11 @@ def serve_wheels(address, folder=WHEELS):
 
 def unavailable(reason):
     (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{reason}; scripts/test provides it")
+
+
+def require_only_loopback():
+    if [name for name, link in psutil.net_if_stats().items() if link.isup and name != "lo"]:
+        unavailable("these tests need a network with only loopback")
 
 
 def require(path):

@@ -4,14 +4,13 @@ import json
 import shutil
 import subprocess
 import sys
-from contextlib import suppress
+from contextlib import contextmanager
 from pathlib import Path
 
-import psutil
 import yaml
 
 from daskup.node.folder import NodeFolder
-from daskup.node.processes import NODE_VARIABLE, kill_node_processes, node_processes
+from daskup.node.processes import kill_node_processes, node_processes
 from daskup.record import Connection
 from tests.testbeds.commands import DASKUP, ROOT, environment, execute
 
@@ -77,18 +76,29 @@ class Project:
     def up(self, **options):
         return self.pulumi("up", "--yes", "--skip-preview", **options)
 
-    def kill_up_while_it_waits(self):
-        """Not at any moment: a kill in the middle of a write can spoil Pulumi's own state file."""
-        command = [*self.command_prefix, "pulumi", "up", "--yes", "--skip-preview", "--non-interactive"]
+    @contextmanager
+    def start(self, *command):
+        pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+        command = [*self.command_prefix, *command]
         with subprocess.Popen(
-            command, cwd=self.folder, env=environment(self.env), stdout=subprocess.PIPE
-        ) as up:
-            assert any(b" s] " in line for line in up.stdout)
-            family = [psutil.Process(up.pid), *psutil.Process(up.pid).children(recursive=True)]
-            for process in family:
-                with suppress(psutil.NoSuchProcess):
-                    if NODE_VARIABLE not in process.environ():
-                        process.kill()
+            command, cwd=self.folder, env=environment(self.env), text=True, **pipes
+        ) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
+
+    @contextmanager
+    def edited_state(self):
+        """With its secrets in plain."""
+        exported = json.loads(self.pulumi("stack", "export", "--show-secrets").stdout)
+        yield exported["deployment"]
+        self.import_state(json.dumps(exported))
+
+    def import_state(self, text):
+        (file := self.folder / "state.json").write_text(text)
+        self.pulumi("stack", "import", "--file", file)
+        file.unlink()
 
     def preview(self):
         """What would happen, as {resource name: operation}."""

@@ -1,7 +1,6 @@
 """Starts, resizes and stops a cluster's two Auto Scaling groups."""
 
 import time
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -15,6 +14,7 @@ from daskup.targets.aws import layout
 from daskup.targets.aws.account import Account, AwsError
 from daskup.targets.aws.launch_failures import explain_launch_failure
 from daskup.targets.aws.store import Store
+from daskup.targets.waiting import wait_until
 
 # The agent gets to stop first, and so to record why.
 _LIFETIME_MARGIN = 300
@@ -22,6 +22,7 @@ _LIFETIME_MARGIN = 300
 _TERMINATION_SECONDS = 1200
 _PLAN_SECONDS = 180
 _BUSY_SECONDS = 600
+_PAUSE = 3
 _SET_TO_ZERO = Ending(
     "requested", "its Auto Scaling groups were set to zero, by hand or at the end of its lifetime"
 )
@@ -69,11 +70,12 @@ class Fleet:
                 for name, state in states.items()
             )
 
-        _wait(taken_up, _PLAN_SECONDS, "The nodes did not take up the new settings")
-        _wait(
+        wait_until(taken_up, "The nodes did not take up the new settings", _PLAN_SECONDS, _PAUSE)
+        wait_until(
             lambda: self._instance_count() <= nodes,
-            _TERMINATION_SECONDS,
             "The surplus nodes did not terminate",
+            _TERMINATION_SECONDS,
+            _PAUSE,
         )
         return before != nodes
 
@@ -83,7 +85,12 @@ class Fleet:
         self._set_capacities(dict.fromkeys(running, 0))
         if ending and (running or ending.failed) and (run := self.store.started_at()):
             self.store.record_verdict(run, ending)
-        _wait(lambda: not self._instance_count(), _TERMINATION_SECONDS, "The instances did not terminate")
+        wait_until(
+            lambda: not self._instance_count(),
+            "The instances did not terminate",
+            _TERMINATION_SECONDS,
+            _PAUSE,
+        )
 
     def desired_nodes(self) -> int:
         """The head included."""
@@ -161,7 +168,7 @@ class Fleet:
                         raise
             return not counts
 
-        _wait(all_accepted, _BUSY_SECONDS, "Auto Scaling stayed too busy to take a new size")
+        wait_until(all_accepted, "Auto Scaling stayed too busy to take a new size", _BUSY_SECONDS, _PAUSE)
 
     def _schedule_end(self, started_at: int, lifetime: float | None) -> None:
         """On AWS's side, for a head that hangs."""
@@ -180,11 +187,3 @@ class Fleet:
 def _instances(group: dict[str, Any] | None, state: str | None = None) -> list[str]:
     members = group["Instances"] if group else []
     return [each["InstanceId"] for each in members if state in (None, each["LifecycleState"])]
-
-
-def _wait(condition: Callable[[], bool], seconds: float, complaint: str) -> None:
-    deadline = time.monotonic() + seconds
-    while not condition():
-        if time.monotonic() > deadline:
-            raise ClusterError(f"{complaint} within {seconds:g} s.")
-        time.sleep(3)

@@ -1,9 +1,20 @@
 """Who calls AWS: the part of Pulumi's provider settings that decides it, under the provider's own names."""
 
-from typing import Any
+import json
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict
 from pydantic.alias_generators import to_camel
+
+_STRUCTURED = (
+    "assumeRoles",
+    "assumeRoleWithWebIdentity",
+    "endpoints",
+    "sharedConfigFiles",
+    "sharedCredentialsFiles",
+)
 
 
 class Identity(BaseModel):
@@ -23,6 +34,15 @@ class Identity(BaseModel):
     assume_role_with_web_identity: dict[str, Any] | None = None
     shared_config_files: list[str] = []
     shared_credentials_files: list[str] = []
+
+    @classmethod
+    def of_provider(cls, settings: Mapping[str, Any]) -> Self:
+        """Pulumi keeps a provider's lists and maps as JSON text."""
+        values = {name: value for name, value in settings.items() if value}
+        for name in _STRUCTURED:
+            with suppress(KeyError, TypeError, ValueError):
+                values[name] = json.loads(values[name])
+        return cls.model_validate(values)
 
     def shareable(self) -> dict[str, Any]:
         """For the connection record: no keys, and no paths of the deployer's machine."""

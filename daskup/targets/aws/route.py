@@ -6,9 +6,10 @@ import shutil
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
 from daskup.errors import ClusterError
@@ -23,10 +24,13 @@ PLUGIN_ADVICE = f"install AWS's {PLUGIN} (newer than 1.2.497), or put your addre
 # The plugin reads the session from this variable, which keeps its token out of the process list.
 _SESSION_VARIABLE = "AWS_SSM_START_SESSION_RESPONSE"
 _TUNNEL_SECONDS = 30
+_WATCH_SECONDS = 0.25
+_LONGEST_PAUSE = 30
+FindInstance = Callable[[], tuple["Account", str]]
 
 
 @contextmanager
-def open_route(direct_host: str | None, find_instance: "Callable[[], tuple[Account, str]]") -> Iterator[str]:
+def open_route(direct_host: str | None, find_instance: FindInstance) -> Iterator[str]:
     """A caller outside the allowed ranges, such as CI, falls back on the tunnel."""
     if direct_host and accepts(direct_host, SCHEDULER_PORT, timeout=3):
         yield f"tls://{direct_host}:{SCHEDULER_PORT}"
@@ -38,14 +42,43 @@ def open_route(direct_host: str | None, find_instance: "Callable[[], tuple[Accou
             else "The cluster has no open port"
         )
         raise ClusterError(f"{problem}, and there is no tunnel: {PLUGIN_ADVICE}.")
-    with tunnel(*find_instance(), SCHEDULER_PORT) as port:
+    with tunnel(find_instance, SCHEDULER_PORT) as port:
         yield f"tls://127.0.0.1:{port}"
 
 
 @contextmanager
-def tunnel(account: "Account", instance: str, remote_port: int) -> Iterator[int]:
+def tunnel(find_instance: FindInstance, remote_port: int) -> Iterator[int]:
+    """A session that ends is opened again on the same port, where a Dask client will look for it."""
     with socket.create_server(("127.0.0.1", 0)) as reserved:
         port: int = reserved.getsockname()[1]
+    closing = threading.Event()
+
+    def keep_open(plugin: subprocess.Popen[bytes]) -> None:
+        pause = _WATCH_SECONDS
+        while not closing.wait(pause):
+            if plugin.poll() is not None:
+                session.close()
+                try:
+                    plugin = session.enter_context(_session(*find_instance(), remote_port, port))
+                    pause = _WATCH_SECONDS
+                except (ClusterError, OSError):
+                    pause = min(_LONGEST_PAUSE, 2 * pause)
+
+    with ExitStack() as session:
+        first = session.enter_context(_session(*find_instance(), remote_port, port))
+        watcher = threading.Thread(target=keep_open, args=[first], daemon=True, name="daskup-tunnel")
+        watcher.start()
+        try:
+            yield port
+        finally:
+            closing.set()
+            watcher.join()
+
+
+@contextmanager
+def _session(
+    account: "Account", instance: str, remote_port: int, port: int
+) -> Iterator[subprocess.Popen[bytes]]:
     request: dict[str, Any] = {
         "Target": instance,
         "DocumentName": "AWS-StartPortForwardingSession",
@@ -86,7 +119,7 @@ def tunnel(account: "Account", instance: str, remote_port: int) -> Iterator[int]
                     said = output.read().decode(errors="replace").strip()[-500:]
                     raise ClusterError(f"The SSM tunnel to {instance} did not open. {PLUGIN} said: {said}")
                 time.sleep(0.1)
-            yield port
+            yield plugin
         finally:
             plugin.kill()
             plugin.wait()

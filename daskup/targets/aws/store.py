@@ -6,6 +6,7 @@ from dataclasses import asdict, replace
 
 from daskup.node.spec import NodePlan
 from daskup.node.state import Ending, NodeState
+from daskup.node.stored import from_stored
 from daskup.targets.aws import layout
 from daskup.targets.aws.account import Account, AwsError
 
@@ -68,7 +69,7 @@ class Store:
             node, _, name = entry["Key"].removeprefix(_prefix(run)).partition("/")
             when = entry["LastModified"].timestamp()
             if node == _VERDICT:
-                return Ending(**json.loads(self.get(entry["Key"]) or b"")), when
+                return from_stored(Ending, json.loads(self.get(entry["Key"]) or b"")), when
             if name == "failure.txt":
                 log = (self.get(entry["Key"]) or b"").decode(errors="replace")
                 return Ending("failed", f"node {node} could not run its agent", log), when

@@ -18,7 +18,7 @@ from daskup.targets.kubernetes.layout import (
     unpack_files,
 )
 from daskup.targets.kubernetes.pod_group import PodGroup
-from daskup.targets.kubernetes.waiting import wait_until
+from daskup.targets.waiting import wait_until
 
 _NOT_STARTED = Ending("requested", "it has no workers, or was never started")
 _SET_TO_ZERO = Ending("requested", "its head's Deployment was scaled to zero")

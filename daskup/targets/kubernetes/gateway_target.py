@@ -11,9 +11,9 @@ from daskup.record import Connection, Credentials
 from daskup.targets.kubernetes.doors import Doors
 from daskup.targets.kubernetes.gateway_api import GatewayApi, Reply
 from daskup.targets.kubernetes.team_layout import GATEWAY_CLUSTER_LABEL, traefik_host
-from daskup.targets.kubernetes.waiting import wait_until
 from daskup.targets.logs import Logs
 from daskup.targets.shelf import MemoryShelf, Shelf
+from daskup.targets.waiting import wait_until
 
 if TYPE_CHECKING:
     from daskup.targets.kubernetes.pod_group import PodGroup

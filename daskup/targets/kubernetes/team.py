@@ -18,7 +18,7 @@ from daskup.targets.kubernetes.team_layout import (
     gateway_release,
     selector,
 )
-from daskup.targets.kubernetes.waiting import wait_until
+from daskup.targets.waiting import wait_until
 
 
 class GatewayClusters:

@@ -5,8 +5,7 @@ import shutil
 import signal
 import subprocess
 import threading
-import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 
@@ -16,10 +15,12 @@ from daskup.node.folder import NodeFolder, write_private
 from daskup.node.processes import NODE_VARIABLE, kill_node_processes, log_excerpt
 from daskup.node.spec import NodePlan
 from daskup.node.state import Ending, NodeState
+from daskup.targets.waiting import comes_true
 
 # Pulumi's variables hold the passphrase. The others would override the stack's settings unseen.
 _NOT_INHERITED = ("PULUMI_", "DASK_", "CUDF_SPILL")
 _PATIENCE_SECONDS = 30
+_PAUSE = 0.02
 
 
 def head_state(folder: NodeFolder) -> NodeState | None:
@@ -62,7 +63,7 @@ def start_head(folder: NodeFolder, python: str, plan: NodePlan, tls_files: Mappi
             start_new_session=True,
         )
     threading.Thread(target=agent.wait, daemon=True).start()
-    _wait_until(lambda: folder.state.exists() or agent.returncode is not None)
+    comes_true(lambda: folder.state.exists() or agent.returncode is not None, _PATIENCE_SECONDS, _PAUSE)
     if not folder.state.exists():
         agent.kill()
         raise ClusterError(f"The node agent did not start:\n{log_excerpt(folder.log('agent'), log_start)}")
@@ -76,7 +77,7 @@ def change_head(folder: NodeFolder, plan: NodePlan) -> None:
         return state is None or state.ending is not None or state.revision == plan.revision
 
     folder.write_plan(plan)
-    if not _wait_until(settled):
+    if not comes_true(settled, _PATIENCE_SECONDS, _PAUSE):
         raise ClusterError(f"The node agent did not take up the new settings. See {folder.log('agent')}.")
 
 
@@ -84,15 +85,6 @@ def stop_head(folder: NodeFolder) -> None:
     if (state := folder.read_state()) and folder.has_agent():
         with suppress(ProcessLookupError):
             os.kill(state.pid, signal.SIGTERM)
-        _wait_until(lambda: not folder.has_agent())
+        comes_true(lambda: not folder.has_agent(), _PATIENCE_SECONDS, _PAUSE)
     if survivors := kill_node_processes(folder.path):
         raise ClusterError(f"These processes of the cluster would not die: {survivors}.")
-
-
-def _wait_until(condition: Callable[[], bool]) -> bool:
-    deadline = time.monotonic() + _PATIENCE_SECONDS
-    while not condition():
-        if time.monotonic() > deadline:
-            return False
-        time.sleep(0.02)
-    return True

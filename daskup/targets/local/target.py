@@ -79,7 +79,8 @@ class LocalTarget:
             write_private(self._folder.stop_reason, json.dumps(asdict(ending)))
         stop_head(self._folder)
         if was_running and (state := self._folder.read_state()):
-            self._folder.write_state(replace(state, ready=False, ending=ending, ended_at=time.time()))
+            with suppress(OSError):
+                self._folder.write_state(replace(state, ready=False, ending=ending, ended_at=time.time()))
 
     def describe_remains(self) -> str:
         return f"Nothing bills on the local target. Logs: {self._folder.logs}"

@@ -8,7 +8,7 @@ import secrets
 import shlex
 import sys
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -25,6 +25,7 @@ from daskup.targets.slurm.endings import HEAD_STATE, find_ending
 from daskup.targets.slurm.login import CommandError, Login
 from daskup.targets.slurm.queue import ControllerError, QueuedJob
 from daskup.targets.slurm.request import JobRequest
+from daskup.targets.waiting import wait_until
 
 log = logging.getLogger(__name__)
 
@@ -59,7 +60,8 @@ class Batch:
         wanted = [request.model_dump(), {role: plan.to_dict() for role, plan in plans.items()}, tls]
         digest = hashlib.sha256(json.dumps(wanted, sort_keys=True).encode()).hexdigest()
         seen = self.look_for_certain()
-        if seen.job and not seen.state.ending and self.files(layout.DIGEST).get(layout.DIGEST) == digest:
+        is_whole = not (seen.state.ending or request.has_lost_a_node(seen.job))
+        if seen.job and is_whole and self.files(layout.DIGEST).get(layout.DIGEST) == digest:
             self._write(self.current, {layout.JOB_ID: seen.job.id})
             return seen.job.id
         self.stop()
@@ -93,7 +95,7 @@ class Batch:
                 raise ClusterError("The cluster stopped while it was being changed. Run `up` again.")
             return set(self.files(f"nodes/*/{layout.PLAN_IN_USE}").values()) <= wanted
 
-        _wait(taken_up, _PLAN_SECONDS, "The nodes did not take up the new settings")
+        wait_until(taken_up, "The nodes did not take up the new settings", _PLAN_SECONDS)
 
     def stop(self, ending: Ending | None = None) -> None:
         """Returns once the job has left the queue."""
@@ -120,7 +122,7 @@ class Batch:
                 return True
             return not left
 
-        _wait(has_ended, _END_SECONDS, f"Job {', '.join(jobs)} did not end")
+        wait_until(has_ended, f"Job {', '.join(jobs)} did not end", _END_SECONDS)
 
     def site_name(self) -> str:
         return self.login.call("site_name").decode().strip()
@@ -228,11 +230,3 @@ def _plan_files(plans: Mapping[str, NodePlan]) -> dict[str, str]:
     return {
         layout.plan_file(role): json.dumps(plan.to_dict(), sort_keys=True) for role, plan in plans.items()
     }
-
-
-def _wait(condition: Callable[[], bool], seconds: float, complaint: str) -> None:
-    began = time.monotonic()
-    while not condition():
-        if (waited := time.monotonic() - began) > seconds:
-            raise ClusterError(f"{complaint} within {seconds:g} s.")
-        time.sleep(min(5, 0.3 + waited / 5))

@@ -11,7 +11,7 @@ from daskup.targets.slurm.queue import QueuedJob
 _BY_STATE = {
     "TIMEOUT": ("lifetime", "reached its time limit"),
     "DEADLINE": ("lifetime", "reached its deadline"),
-    "PREEMPTED": ("requested", "was preempted"),
+    "PREEMPTED": ("preempted", "was preempted"),
     "CANCELLED": ("requested", "was cancelled"),
     "NODE_FAIL": ("failed", "lost a node"),
     "BOOT_FAIL": ("failed", "had a node that did not boot"),

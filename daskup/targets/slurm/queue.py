@@ -32,6 +32,7 @@ class QueuedJob:
     starts_at: float | None
     ends_at: float | None
     reason: str
+    nodes: int
 
     @property
     def holds_a_place(self) -> bool:
@@ -70,8 +71,8 @@ def jobs_named(login: Login, name: str) -> list[QueuedJob]:
     """The user's own, with those that ended in the last few minutes."""
     jobs = []
     for line in _ask(login, "our_jobs", name):
-        job, state, start, end, reason = line.split("|", 4)
-        jobs.append(QueuedJob(job, state, _moment(start), _moment(end), reason))
+        job, state, start, end, nodes, reason = line.split("|", 5)
+        jobs.append(QueuedJob(job, state, _moment(start), _moment(end), reason, int(nodes)))
     return jobs
 
 

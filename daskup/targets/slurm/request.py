@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pydantic import BaseModel, ConfigDict
 
 from daskup.settings.slurm import SlurmSettings
-from daskup.targets.slurm.queue import Node, Partition
+from daskup.targets.slurm.queue import Node, Partition, QueuedJob
 
 _CPUS_A_GPU = 8
 _CPUS_WITHOUT_GPU = 4
@@ -31,6 +31,10 @@ class JobRequest(BaseModel):
     @property
     def gres(self) -> str:
         return ":".join(filter(None, ["gpu", self.gpu_type, str(self.gpus)])) if self.gpus else ""
+
+    def has_lost_a_node(self, job: QueuedJob | None) -> bool:
+        """Slurm never gives a job another."""
+        return bool(job and job.state == "RUNNING" and f"--nodes={job.nodes}" not in self.options)
 
     def fair_share(self, partitions: Sequence[Partition]) -> list[str]:
         """CPUs and memory where the user gave none, since Slurm's own default is often one CPU."""
@@ -84,9 +88,10 @@ def job_request(
         "time": "UNLIMITED" if math.isinf(seconds) else math.ceil(seconds / 60),
     }
     # Ours come last, and so win. A requeued job would start unasked, with the last run's files.
+    # With --no-kill the other nodes finish the work when one is lost.
     options = [*section.directives, *(f"--{name}={value}" for name, value in values.items() if value)]
     return request.model_copy(
-        update={"options": [*options, *["--exclusive"] * section.exclusive, "--no-requeue"]}
+        update={"options": [*options, *["--exclusive"] * section.exclusive, "--no-requeue", "--no-kill"]}
     )
 
 

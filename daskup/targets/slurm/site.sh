@@ -34,7 +34,7 @@ daskup_slurm() {
 }
 
 daskup_our_jobs() {
-    daskup_slurm squeue --noheader --all --states=all --user="$(id -u)" --name="$1" --format='%i|%T|%S|%e|%r'
+    daskup_slurm squeue --noheader --all --states=all --user="$(id -u)" --name="$1" --format='%i|%T|%S|%e|%D|%r'
 }
 
 daskup_variable() { printf %s "${!1}"; }

@@ -97,6 +97,23 @@ class Cloud:
     def capacities(self):
         return {name: group["DesiredCapacity"] for name, group in self.groups().items()}
 
+    def leftovers(self):
+        ours = [{"Name": "tag-key", "Values": ["daskup:cluster"]}]
+        found = {
+            "instances": self.instances(),
+            "groups": self.groups(),
+            "templates": self.ec2.describe_launch_templates()["LaunchTemplates"],
+            "vpcs": self.ec2.describe_vpcs(Filters=ours)["Vpcs"],
+            "security groups": self.ec2.describe_security_groups(Filters=ours)["SecurityGroups"],
+            "addresses": self.ec2.describe_addresses()["Addresses"],
+            "buckets": self.s3.list_buckets()["Buckets"],
+            "log groups": self.logs.describe_log_groups()["logGroups"],
+            "roles": self.iam.list_roles()["Roles"],
+            "profiles": self.iam.list_instance_profiles()["InstanceProfiles"],
+            "parameters": self.ssm.get_parameters_by_path(Path="/daskup", Recursive=True)["Parameters"],
+        }
+        return {kind: things for kind, things in found.items() if things}
+
     def template(self, part):
         template = self.groups()[part]["LaunchTemplate"]["LaunchTemplateId"]
         found = self.ec2.describe_launch_template_versions(LaunchTemplateId=template, Versions=["$Latest"])

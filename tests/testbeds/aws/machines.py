@@ -33,7 +33,7 @@ class Machines:
     """Starts a process for each instance in the groups, and shuts it down when its instance goes."""
 
     def __init__(self, cloud, engine, folder):
-        self._cloud, self._folder = cloud, folder
+        self._cloud, self.folder = cloud, folder
         path = os.pathsep.join([str(tools.AWS_CLI_BIN), engine.env["PATH"]])
         self._env = environment({**cloud.env, **engine.env, "PATH": path, "AWS_ACCESS_KEY_ID": "node-key"})
         self.booted = {}
@@ -75,7 +75,7 @@ class Machines:
             address = found["NetworkInterfaces"][0]["PrivateIpAddress"]
             execute("ip", "address", "replace", f"{address}/32", "dev", "lo")
             self._addresses.add(address)
-        root = self._folder / instance
+        root = self.folder / instance
         command = unpack_user_data(base64.b64decode(template["UserData"]), root)
         (root / "opt/dlami/nvme").mkdir(parents=True)
         (root / "var/lib/cloud/data").mkdir(parents=True)

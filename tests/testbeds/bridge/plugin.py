@@ -207,7 +207,11 @@ class Plugin(provider_pb2_grpc.ResourceProviderServicer):
 
     @rpc
     def Read(self, request):
-        kind, (state, private) = self._kind(request.urn)[0], _saved(request.properties)
+        kind, schema = self._kind(request.urn)
+        if "__terraform" in request.properties.fields:
+            state, private = _saved(request.properties)
+        else:  # From `daskup unlock`, which knows only its id and its inputs.
+            state, private = to_terraform(_plain(request.properties), schema) | {"id": request.id}, b""
         if not self.is_made_up(kind):
             state, private = self.terraform.read(kind, state, private)
         if not state:

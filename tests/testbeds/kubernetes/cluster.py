@@ -12,7 +12,7 @@ import shutil
 import signal
 import subprocess
 import sys
-from contextlib import closing
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from tests.testbeds.commands import environment, eventually, execute
@@ -128,6 +128,15 @@ class Kubernetes:
         self.kubectl(
             "delete", "pods", "--all-namespaces", f"--field-selector=spec.nodeName={name}", "--force"
         )
+
+    @contextmanager
+    def unreachable(self):
+        route = ("unreachable", f"{_API_ADDRESS}/32")
+        execute("ip", "route", "add", *route)
+        try:
+            yield
+        finally:
+            execute("ip", "route", "delete", *route)
 
     def kubeconfig_for(self, namespace, service_account):
         created = self.kubectl("create", "token", service_account, "--namespace", namespace, "--duration=24h")

@@ -24,6 +24,9 @@ retry() {
 cover_host_paths() {
     hostname node1
     mount -t tmpfs -o mode=755 tmpfs /var/lib
+    # The pods' volumes, which a test may fill.
+    mkdir -p /var/lib/kubelet/pods
+    mount -t tmpfs -o mode=750,size=3g tmpfs /var/lib/kubelet/pods
     mount -t tmpfs -o mode=755 tmpfs /var/log
     mount --bind /dev/null /dev/kmsg
     printf '127.0.0.1 localhost\n%s node1\n' $node_ip >hosts

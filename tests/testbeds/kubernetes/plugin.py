@@ -8,6 +8,7 @@ import contextlib
 import functools
 import json
 import os
+import re
 import secrets
 import threading
 import time
@@ -105,7 +106,8 @@ class Plugin(provider_pb2_grpc.ResourceProviderServicer):
         return helm_release.Releases(self._settings, None if self._client else self._unreachable)
 
     def _enabled(self, setting):
-        return self._settings.get(setting) in (True, "true")
+        variable = "PULUMI_K8S_" + re.sub("([A-Z])", r"_\1", setting).upper()
+        return self._settings.get(setting, os.environ.get(variable)) in (True, "true")
 
     def _forced(self, manifest):
         return annotation(manifest, "patchForce") == "true" or self._enabled("enablePatchForce")
@@ -294,7 +296,7 @@ class Plugin(provider_pb2_grpc.ResourceProviderServicer):
         declared = fields.declared_part(live, plain(request.inputs))
         return pb.ReadResponse(
             id=request.id,
-            properties=_outputs(live, declared, old["__fieldManager"], request.inputs),
+            properties=_outputs(live, declared, old.get("__fieldManager", fields.CREATOR), request.inputs),
             inputs=struct(with_secrets(declared, request.inputs)),
         )
 

@@ -58,8 +58,9 @@ if ! python3 -I -S -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
     exit 1
 fi
 
-# A node that fails ends the job. Since Slurm 22.05, srun does not inherit the CPUs by itself.
-exec "$daskup_srun" --export=ALL --mpi=none --cpu-bind=none --kill-on-bad-exit=1 --wait=30 \
+# An agent that fails ends the job; a node that is lost does not.
+# Since Slurm 22.05, srun does not inherit the CPUs by itself.
+exec "$daskup_srun" --export=ALL --mpi=none --cpu-bind=none --kill-on-bad-exit=1 --wait=30 --no-kill \
     --nodes="$SLURM_JOB_NUM_NODES" --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 \
     ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} ${daskup_gres:+"--gres=$daskup_gres"} \
     "$(command -v python3)" "$daskup_run/launcher.zip" "$daskup_run" --started-at="$daskup_started" \

@@ -10,5 +10,7 @@ gateway:
     custom: {config: {}}  # Also class.
   backend:  # See files/api.py for the rest.
     image: {name: ghcr.io/dask/dask-gateway, tag: 2026.3.0}
+controller:
+  image: {name: ghcr.io/dask/dask-gateway-server, pullPolicy: IfNotPresent}
 traefik:
   service: {type: LoadBalancer}

@@ -29,7 +29,8 @@ spec:
       volumes: [{name: configmap, configMap: {name: controller-{{ $instance }}}}]
       containers:
         - name: controller
-          image: ghcr.io/dask/dask-gateway-server:{{ .Chart.AppVersion }}
+          image: {{ .Values.controller.image.name }}:{{ .Chart.AppVersion }}
+          imagePullPolicy: {{ .Values.controller.image.pullPolicy }}
           args: [dask-gateway-server, kube-controller, --config, /etc/dask-gateway/dask_gateway_config.py]
           ports: [{name: api, containerPort: 8000}]
           volumeMounts: [{name: configmap, mountPath: /etc/dask-gateway}]

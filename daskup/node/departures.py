@@ -1,0 +1,35 @@
+"""Remembers which workers left, since one that has come back shows no trace of it."""
+
+import time
+from collections import deque
+from typing import Any
+
+from distributed import Scheduler
+from distributed.diagnostics.plugin import SchedulerPlugin
+
+_REMEMBERED = 100
+_IN_ORDER = "it was shut down"
+_UNANNOUNCED = "it died, or the network between its node and the head failed"
+
+
+class Departures(SchedulerPlugin):
+    name = "daskup-departures"
+
+    def __init__(self) -> None:
+        self.latest: deque[dict[str, Any]] = deque(maxlen=_REMEMBERED)
+        self._names: dict[str, str] = {}
+        self._closing: set[str] = set()
+
+    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        self._names[worker] = str(scheduler.workers[worker].name)
+
+    def log_event(self, topic: str, msg: Any) -> None:
+        """A worker's events have its address as their topic."""
+        if topic not in self._names or not isinstance(msg, dict):
+            return
+        if msg.get("action") == "closing-worker":
+            self._closing.add(topic)
+        elif msg.get("action") == "remove-worker":
+            reason = _IN_ORDER if msg.get("expected") or topic in self._closing else _UNANNOUNCED
+            self._closing.discard(topic)
+            self.latest.append({"name": self._names.pop(topic), "at": time.time(), "reason": reason})

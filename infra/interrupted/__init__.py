@@ -1,0 +1,88 @@
+"""Puts into a state what Pulumi was making when it was killed. Only a refresh can say whether it exists."""
+
+import json
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any
+
+Resource = dict[str, Any]
+_COMPONENT = "daskup:index:DaskCluster$"
+_SIGNATURE = "4dabf18193072939515e22adb298388d"
+# A claim that came earlier ends whatever these began.
+_COVERED_BY_A_CLAIM = ("pulumi", "pulumi-python")
+
+
+@dataclass
+class Settled:
+    state: dict[str, Any]
+    # By URN.
+    adopted: list[str] = field(default_factory=list)
+    # Of the user's own program. They stay pending.
+    left: list[str] = field(default_factory=list)
+
+
+def pending_creations(state: dict[str, Any]) -> list[Resource]:
+    return [each["resource"] for each in state.get("pending_operations") or [] if each["type"] == "creating"]
+
+
+def may_be_untracked(state: dict[str, Any]) -> list[Resource]:
+    return [
+        each
+        for each in pending_creations(state)
+        if _COMPONENT in each["urn"] and _package(each) not in _COVERED_BY_A_CLAIM
+    ]
+
+
+def settle(state: dict[str, Any]) -> Settled:
+    """`state` has its secrets in plain. A cut-off update or deletion is simply done again by the next run."""
+    others = [each for each in pending_creations(state) if _COMPONENT not in each["urn"]]
+    resources: list[Resource] = list(state.get("resources") or [])
+    operations = [{"type": "creating", "resource": each} for each in others]
+    settled = Settled(state | {"resources": resources, "pending_operations": operations})
+    settled.left = [each["urn"] for each in others]
+    for pending in may_be_untracked(state):
+        if (found := id_of(pending, resources)) and _adopt(pending, found, resources):
+            settled.adopted.append(pending["urn"])
+    return settled
+
+
+def id_of(pending: Resource, known: list[Resource]) -> str | None:
+    """None where it was not made, or where making it again does no harm."""
+    package, kind = _package(pending), pending["type"].partition(":")[2]
+    inputs = plain(pending["inputs"])
+    if package == "kubernetes":
+        metadata = inputs.get("metadata", inputs)  # A Helm release has these at its top.
+        return "/".join(filter(None, [metadata.get("namespace"), metadata["name"]]))
+    provider = next(each for each in known if pending["provider"].startswith(f"{each['urn']}::"))
+    module = import_module(f"{__name__}.{package}")  # Its SDK is an extra.
+    taken = {each.get("id") for each in known}
+    found: str | None = module.id_of(kind, inputs, plain(provider.get("inputs") or {}), taken)
+    return found
+
+
+def plain(value: Any) -> Any:
+    if isinstance(value, dict):
+        if _SIGNATURE in value:
+            return plain(json.loads(value["plaintext"]))
+        return {key: plain(each) for key, each in value.items()}
+    return list(map(plain, value)) if isinstance(value, list) else value
+
+
+def _adopt(pending: Resource, found: str, resources: list[Resource]) -> bool:
+    inputs = pending["inputs"]
+    outputs = inputs | ({"__inputs": inputs} if _package(pending) == "kubernetes" else {})
+    earlier = next((e for e in resources if e["urn"] == pending["urn"] and not e.get("delete")), None)
+    if earlier and earlier.get(
+        "pendingReplacement"
+    ):  # The old one is gone, and keeps its place in the order.
+        changes = {"id": found, "inputs": inputs, "outputs": outputs, "pendingReplacement": False}
+        resources[resources.index(earlier)] = earlier | changes
+    elif earlier and earlier["id"] == found:
+        return False
+    else:  # Beside an old one, it is marked for deletion, and the replacement begins again.
+        resources.append(pending | {"id": found, "outputs": outputs, "delete": bool(earlier)})
+    return True
+
+
+def _package(resource: Resource) -> str:
+    return str(resource["type"].partition(":")[0])

@@ -1,0 +1,119 @@
+"""Too much: clients, scripts, output, and files."""
+
+import json
+import os
+import sys
+
+from daskup.node.disk import MOST_LOG_BYTES
+from tests.testbeds.commands import eventually
+
+CROWD = """
+import gc, json, sys, threading, time
+from concurrent.futures import ThreadPoolExecutor
+import daskup, psutil
+
+together = threading.Barrier(20)
+
+def visit(number):
+    with daskup.connect(outputs="saved.json", set_as_default=False, timeout=120) as client:
+        together.wait(180)
+        assert client.submit(abs, -number).result() == number
+
+def run(count):
+    for number in map(str, range(count)):
+        assert daskup.run("echo.py", [number], outputs="saved.json", echo=False).stdout == number + "\\n"
+
+def held():
+    time.sleep(1)
+    gc.collect()
+    me = psutil.Process()
+    print(json.dumps([len(me.children(recursive=True)), me.num_fds(), me.memory_info().rss]), flush=True)
+    input()
+
+for scripts in (10, 200):
+    with ThreadPoolExecutor(20) as pool:
+        list(pool.map(visit, range(20)))
+    run(scripts)
+    held()
+"""
+PRINTS = """
+import sys
+from distributed import Client
+
+def flood():
+    for _ in range(300):
+        print("x" * 10**6, flush=True)
+
+Client().submit(flood).result()
+while True:
+    sys.stdout.write("y" * 10**6 + "\\n")
+"""
+COLLECTS = """
+import resource, daskup
+result = daskup.run("prints.py", outputs="saved.json", echo=False)
+print(result.returncode, result.stderr.splitlines()[-1], result.stdout[:90], sep="\\n")
+print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+"""
+FILLS = """
+import os, sys
+with open(os.path.join(os.environ["DASKUP_NODE_FOLDER"], "scratch", "filler"), "wb", buffering=0) as file:
+    room = os.fstatvfs(file.fileno())
+    assert room.f_blocks * room.f_frsize <= 3 * 2**30, "this is not the test's own small disk"
+    os.posix_fallocate(file.fileno(), 0, room.f_bavail * room.f_frsize - 2**22)
+    file.seek(0, os.SEEK_END)
+    while True:
+        file.write(bytes(4096))
+"""
+
+
+def _held_by(process):
+    return len(process.children(recursive=True)), process.num_fds(), process.memory_info().rss
+
+
+def a_crowd_leaks_nothing(rig):
+    rig.script("echo.py", "import sys; print(sys.argv[1])")
+    scheduler, seen = rig.scheduler, []
+    with rig.stack.start(sys.executable, rig.script("crowd.py", CROWD)) as crowd:
+        for _ in range(2):
+            line = crowd.stdout.readline()
+            assert line, crowd.stderr.read()
+            seen.append((json.loads(line), _held_by(scheduler)))
+            print(file=crowd.stdin, flush=True)
+        assert crowd.wait(60) == 0
+    print(f"Children, files and bytes of the caller and the scheduler, after each round: {seen}")
+    for early, late in zip(*seen, strict=True):
+        assert early[0] == late[0] == 0
+        assert late[1] <= early[1] + 15  # Dask pools connections to its workers. A leak would add 20.
+        assert late[2] < early[2] + 40e6
+
+
+def a_script_prints_without_end(rig):
+    scheduler = rig.scheduler
+    memory = scheduler.memory_info().rss
+    rig.script("prints.py", PRINTS)
+    status, note, start, *_, peak = rig.stack.execute(sys.executable, "-c", COLLECTS).stdout.splitlines()
+    assert (status, "its output passed 1 GB" in note, "only the end" in start) == ("-9", True, True)
+    assert int(peak) < 500e6
+    assert scheduler.memory_info().rss < memory + 100e6
+    for nanny in rig.processes("dask_worker"):
+        assert os.stat(f"/proc/{nanny.pid}/fd/1").st_size <= MOST_LOG_BYTES  # noqa: PTH116
+    rig.whole()
+
+
+def the_disk_fills_and_the_lifetime_still_ends_a_script(rig, margin):
+    """`margin` is time enough for an `up` and a few commands."""
+    age = 12 * 3600 - rig.status()["lifetimeSecondsLeft"]
+    scheduler = rig.scheduler
+    rig.up(maxLifetime=f"{age + margin:.0f}s")
+    assert rig.scheduler == scheduler
+    endless = rig.script("endless.py", "import time\nprint('begun')\nwhile True: time.sleep(1)")
+    with rig.in_background("run", endless) as job:
+        assert job.stdout.readline() == "begun\n"
+        assert "The head's disk is full" in rig.daskup("run", rig.script("fill.py", FILLS), expect=1).stderr
+        assert "the head's disk is full" in rig.daskup("run", endless, expect=1).stderr
+        assert "The head's disk is full" in rig.status()["problem"]
+        job.communicate(timeout=margin + 120)
+        assert job.returncode == 1
+    eventually(lambda: not rig.processes(), 90)
+    assert rig.status_once(lambda found: found["cause"])["cause"] == "lifetime"
+    rig.up()
