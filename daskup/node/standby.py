@@ -12,8 +12,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from types import TracebackType
 
-from .warm_up import warm_up
-
 # Such code has to run before the imports, or before CUDA starts.
 _NEEDS_A_FRESH_PROCESS = re.compile(
     rb"environ(\[[^]]*]\s*=[^=]|\.(update|setdefault|pop))|putenv|dotenv|cudf\.pandas|\brmm\b"
@@ -69,6 +67,8 @@ class Standby:
 
 
 def serve(engine: str) -> None:
+    from .warm_up import warm_up  # It loads Dask, and clients import this module.
+
     if not warm_up(engine):
         return
     os.write(1, b"\0")

@@ -2,6 +2,7 @@
 
 import base64
 import os
+import random
 import secrets
 import select
 import shlex
@@ -27,6 +28,8 @@ _NO_PROMPTS = {
     "RemoteCommand": "none",
     "RequestTTY": "no",
 }
+# When many log in at once, sshd drops some before it has said a word (MaxStartups).
+_TURNED_AWAY = "exchange_identification"
 _WOULD_PROMPT = ("Permission denied", "Host key verification failed", "Too many authentication failures")
 
 
@@ -53,12 +56,9 @@ class Login:
         """Calls `daskup_FUNCTION` of site.sh."""
         marker = secrets.token_hex(8)
         with self._lock:
-            try:
-                reply = self._exchange(shlex.join(["daskup_call", marker, function, *arguments]), marker)
-            except BaseException:
-                self._shell = None
-                _end(self._shells)
-                raise
+            reply = self._exchange_patiently(
+                shlex.join(["daskup_call", marker, function, *arguments]), marker
+            )
         output, status, errors = reply.split(b" ")
         if int(status) == 127 and not errors:
             where = self.host or "this machine"
@@ -78,6 +78,18 @@ class Login:
         settings = [f"-o{name}={value}" for name, value in _NO_PROMPTS.items()]
         shared = [f"-oControlPath={self._scratch}/ssh"] if self._has_own_master else []
         return _start(["ssh", *options, *settings, *shared, "--", self.host, *command], **streams)
+
+    def _exchange_patiently(self, line: str, marker: str) -> bytes:
+        pauses = [1, 2, 4, 8]
+        while True:
+            try:
+                return self._exchange(line, marker)
+            except BaseException as error:
+                self._shell = None
+                _end(self._shells)
+                if not (pauses and isinstance(error, LoginError) and _TURNED_AWAY in str(error)):
+                    raise
+            time.sleep(pauses.pop(0) * random.uniform(0.5, 1.5))
 
     def _exchange(self, line: str, marker: str) -> bytes:
         script = b""

@@ -8,7 +8,7 @@ from daskup.node.disk import MOST_LOG_BYTES
 from tests.testbeds.commands import eventually
 
 CROWD = """
-import gc, json, sys, threading, time
+import json, sys, threading, time
 from concurrent.futures import ThreadPoolExecutor
 import daskup, psutil
 
@@ -25,7 +25,6 @@ def run(count):
 
 def held():
     time.sleep(1)
-    gc.collect()
     me = psutil.Process()
     print(json.dumps([len(me.children(recursive=True)), me.num_fds(), me.memory_info().rss]), flush=True)
     input()
