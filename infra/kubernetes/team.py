@@ -11,6 +11,7 @@ import pulumi
 from daskup.infra.deployment import Deployment, Request
 from daskup.infra.kubernetes.dynamic import GatewayClusters, Homes, Passwords
 from daskup.infra.kubernetes.ground import Ground
+from daskup.infra.resources import OwnResource
 from daskup.k8s.team import gateway, hub
 from daskup.k8s.team.charts import GATEWAY_CHART, HUB_CHART, Chart, Values
 from daskup.k8s.team.launch import Team
@@ -151,14 +152,16 @@ class _Builder:
         files: pulumi.Output[Any] = pulumi.Output.secret(both.apply(lambda known: files_of(*known)))
         return self._ground.make(request, f"{part}-secret", self._team.secret(part, files), after)
 
-    def _sweeper(self, kind: Any, part: str, after: Sequence[pulumi.Resource], **properties: Any) -> Any:
+    def _sweeper(
+        self, kind: type[OwnResource], part: str, after: Sequence[pulumi.Resource], **properties: Any
+    ) -> OwnResource:
         request, names = self._request, self._team.names
         opts = request.opts.merge(pulumi.ResourceOptions(depends_on=[*self._ground.foundations, *after]))
         access = self._ground.access.apply(Access.for_resources)
         return kind(
             f"{request.name}-{part}",
             opts,
-            access,
+            access=access,
             namespace=names.namespace,
             cluster=names.cluster,
             **properties,

@@ -12,6 +12,7 @@ from tests.testbeds.faults.rig import Rig
 
 
 class SlurmRig(Rig):
+    a_new_lifetime_restarts = True
     up_phases = (
         ("cluster-claim creating", "Ctrl-C twice"),
         ("cluster-job creating", "kill"),

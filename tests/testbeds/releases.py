@@ -40,8 +40,9 @@ class StoredStack:
         stack = self._stack
         stack.write_stack_file(self._with_places((self._folder / "Pulumi.dev.yaml").read_text()))
         stack.import_state((self._folder / "state.json").read_text())
-        exported = stack.pulumi("stack", "export", "--show-secrets").stdout
-        stack.import_state(self._with_places(exported))
+        exported = self._with_places(stack.pulumi("stack", "export", "--show-secrets").stdout)
+        stack.import_state(exported)
+        self._resources = json.loads(exported)["deployment"]["resources"]
 
         record = json.loads(self._with_places((self._folder / "connection.json").read_text()))
         in_state = stack.outputs()["connection"]
@@ -56,9 +57,10 @@ class StoredStack:
 
     def properties(self, name):
         """Of a resource. With them a test can bring about what the state says is running."""
-        exported = json.loads(self._stack.pulumi("stack", "export", "--show-secrets").stdout)
-        resources = exported["deployment"]["resources"]
-        return next(plain(each["outputs"]) for each in resources if each["urn"].endswith(f"::{name}"))
+        return next(plain(each["outputs"]) for each in self._resources if each["urn"].endswith(f"::{name}"))
+
+    def outputs_of(self, package):
+        return [plain(each["outputs"]) for each in self._resources if each["type"].startswith(package)]
 
     def _with_places(self, text):
         for name, place in self._places.items():

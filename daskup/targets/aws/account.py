@@ -2,12 +2,12 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
 import botocore.session
-from botocore import credentials
+from botocore import credentials, loaders
 from botocore.config import Config
 from botocore.exceptions import BotoCoreError, ClientError
 
@@ -131,6 +131,7 @@ class Account:
 
     def _plain_session(self) -> Any:
         session = botocore.session.Session(profile=self.identity.profile)
+        session.register_component("data_loader", _api_descriptions())
         files = {
             "config_file": self.identity.shared_config_files,
             "credentials_file": self.identity.shared_credentials_files,
@@ -139,6 +140,12 @@ class Account:
             if paths:  # boto3 reads one file. In the provider, the last one wins.
                 session.set_config_variable(variable, paths[-1])
         return session
+
+
+@cache
+def _api_descriptions() -> Any:
+    """Each session would otherwise parse its own, which for EC2 alone takes tens of megabytes."""
+    return loaders.create_loader()
 
 
 class _Fixed:

@@ -19,6 +19,7 @@ class Rig:
     destroy_phases = ()
     # Whether something starts a killed agent again.
     restarts_agents = False
+    a_new_lifetime_restarts = False
 
     def __init__(self, stack, **settings):
         self.stack = stack
