@@ -9,7 +9,7 @@ import click
 
 from daskup.cli.engine import Engine, require_project
 from daskup.client import locks
-from daskup.client.stack import Stack, find_stack
+from daskup.client.stack import find_stack
 from daskup.errors import DaskupError, UsageError
 
 
@@ -46,15 +46,15 @@ def _settle(engine: Engine) -> None:
     stack = engine.stack
     exported = json.loads(stack.require("stack", "export", "--show-secrets", "--stack", stack.name))
     settled = settle(exported["deployment"])
-    _store(stack, exported | {"deployment": settled.state})
+    for advice in settled.advice:
+        click.echo(advice, err=True)
+    # An import encrypts the secrets again. It drops all pending operations, so there is no way back.
+    stack.require(
+        "stack", "import", "--stack", stack.name, stdin=json.dumps(exported | {"deployment": settled.state})
+    )
     targets = [f"--target={urn}" for urn in settled.adopted]
     if targets and engine.deploy("refresh", *targets):
-        _store(stack, exported)
-        raise DaskupError("What was being made could not be looked up. Mend the above, and unlock again.")
-    for urn in settled.left:
-        click.echo(f"Your program was making {urn}. Look for it, and then run `pulumi refresh`.", err=True)
-
-
-def _store(stack: Stack, exported: object) -> None:
-    """Pulumi encrypts the secrets again."""
-    stack.require("stack", "import", "--stack", stack.name, stdin=json.dumps(exported))
+        raise DaskupError(
+            "What was being made is in the state now, but could not be looked up. Mend the above, and then "
+            "run `daskup up --refresh` or `daskup down --refresh`."
+        )

@@ -132,9 +132,12 @@ def _names_backend(project: Project | None) -> bool:
 
 
 def _is_logged_in() -> bool:
+    return bool(logged_in_backend() or os.environ.get("PULUMI_ACCESS_TOKEN"))
+
+
+def logged_in_backend() -> str:
     folder = Path(os.environ.get("PULUMI_CREDENTIALS_PATH") or pulumi_home())
     try:
-        current = json.loads((folder / "credentials.json").read_bytes()).get("current")
+        return str(json.loads((folder / "credentials.json").read_bytes()).get("current") or "")
     except (OSError, ValueError):
-        current = None
-    return bool(current or os.environ.get("PULUMI_ACCESS_TOKEN"))
+        return ""

@@ -114,13 +114,13 @@ def _ask_scheduler(session: Session, status: Status, state: NodeState | None) ->
     # Dask also reports the machine's GPU for workers that do not use it.
     unused = {} if session.connection.expected.engine == "cudf" else _NO_GPU
     status.workers = [from_stored(WorkerUsage, each | unused) for each in usage["workers"]]
-    status.departures = [from_stored(Departure, each) for each in usage["departures"]]
+    status.departures = [from_stored(Departure, each) for each in usage.get("departures", [])]
     status.scheduler_answers = True
     status.idle_seconds_left = usage["idle_seconds_left"]
     status.is_busy = session.call("status")["busy"]
     status.scripts = [each for each in jobs_on_head(session, limit=0) if each.state == "running"]
     status.state = "running"
-    status.problem = status.problem or usage["disk_trouble"]
+    status.problem = status.problem or usage.get("disk_trouble")
     if len(status.workers) >= status.expected_workers:
         return
     if state and not state.ready:

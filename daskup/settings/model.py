@@ -77,7 +77,7 @@ class Settings(Section):
     """Whether `up` waits until every worker has computed a known answer."""
     max_gpus: Count | None = None
     """On `gke`, the most GPUs that the pools may have. On both Kubernetes targets it is a quota on the
-    namespace, unless that is yours and has neither.
+    namespace, unless that is yours and the stack has neither Gateway nor a hub.
     Default: `workers`, plus 4 with Gateway or the hub."""
     aws: AwsSettings = AwsSettings()
     """For [`target: aws`](aws.md). In a program of your own, any of these may be another resource's

@@ -7,9 +7,13 @@ from typing import Any
 
 Resource = dict[str, Any]
 _COMPONENT = "daskup:index:DaskCluster$"
+_TOKEN = "pulumi-python:dynamic/daskup:Token"
 _SIGNATURE = "4dabf18193072939515e22adb298388d"
 # A claim that came earlier ends whatever these began.
 _COVERED_BY_A_CLAIM = ("pulumi", "pulumi-python")
+_PACKAGES = ("aws", "gcp", "kubernetes")
+# Of daskup's own resources, only these may have the cluster's token nowhere in their inputs.
+_WITHOUT_TOKEN = ("route:Route", ":RouteTableAssociation", "projects/service:Service", "helm.sh/v3:Release")
 
 
 @dataclass
@@ -17,8 +21,8 @@ class Settled:
     state: dict[str, Any]
     # By URN.
     adopted: list[str] = field(default_factory=list)
-    # Of the user's own program. They stay pending.
-    left: list[str] = field(default_factory=list)
+    # On what only the user can settle.
+    advice: list[str] = field(default_factory=list)
 
 
 def pending_creations(state: dict[str, Any]) -> list[Resource]:
@@ -35,15 +39,34 @@ def may_be_untracked(state: dict[str, Any]) -> list[Resource]:
 
 def settle(state: dict[str, Any]) -> Settled:
     """`state` has its secrets in plain. A cut-off update or deletion is simply done again by the next run."""
-    others = [each for each in pending_creations(state) if _COMPONENT not in each["urn"]]
     resources: list[Resource] = list(state.get("resources") or [])
-    operations = [{"type": "creating", "resource": each} for each in others]
-    settled = Settled(state | {"resources": resources, "pending_operations": operations})
-    settled.left = [each["urn"] for each in others]
-    for pending in may_be_untracked(state):
-        if (found := id_of(pending, resources)) and _adopt(pending, found, resources):
+    settled = Settled(state | {"resources": resources, "pending_operations": []})
+    for pending in pending_creations(state):
+        if _COMPONENT in pending["urn"] and _package(pending) in _COVERED_BY_A_CLAIM:
+            continue
+        if not is_ours(pending, resources):
+            settled.advice.append(
+                f"Your program was making {pending['urn']}. If it exists, `pulumi import` or delete it."
+            )
+        elif pending["type"] == "aws:imagebuilder/image:Image":
+            settled.advice.append(
+                "A bake may still run in Image Builder. Let it end, and run `daskup down`. An `up` after "
+                "that uses its AMI. One before that bakes again, and the first AMI is left for you to remove."
+            )
+        elif (found := id_of(pending, resources)) and _adopt(pending, found, resources):
             settled.adopted.append(pending["urn"])
     return settled
+
+
+def is_ours(resource: Resource, known: list[Resource]) -> bool:
+    """A program may give the component children of its own, and their names may be someone else's."""
+    parent = resource.get("parent", "")
+    tokens = [each["id"] for each in known if each.get("parent") == parent and each["type"] == _TOKEN]
+    if not (tokens and _package(resource) in _PACKAGES):
+        return False
+    if resource["type"].endswith(_WITHOUT_TOKEN):
+        return _name(resource["urn"]).startswith(f"{_name(parent)}-")
+    return tokens[0] in json.dumps(resource["inputs"])
 
 
 def id_of(pending: Resource, known: list[Resource]) -> str | None:
@@ -82,6 +105,10 @@ def _adopt(pending: Resource, found: str, resources: list[Resource]) -> bool:
     else:  # Beside an old one, it is marked for deletion, and the replacement begins again.
         resources.append(pending | {"id": found, "outputs": outputs, "delete": bool(earlier)})
     return True
+
+
+def _name(urn: str) -> str:
+    return urn.rpartition("::")[2]
 
 
 def _package(resource: Resource) -> str:

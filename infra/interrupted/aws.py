@@ -16,7 +16,7 @@ _NAMED = {
         ("Group", "InstanceProfile", "LogGroup", "Parameter", "PlacementGroup", "Role"), "{name}"
     ),
 }
-# An Image is not here. Its bake ends by itself, and a later `up` finds the AMI.
+# An Image is not here: until its bake ends, it has no AMI for the program to read.
 _OF_IMAGE_BUILDER = {
     "Component": "component/{name}/{version}/1",
     "DistributionConfiguration": "distribution-configuration/{name}",

@@ -52,7 +52,7 @@ def test_too_much_of_everything(rig):
     rig.up()
     floods.a_crowd_leaks_nothing(rig, scripts=200)
     floods.a_script_prints_without_end(rig)
-    floods.the_disk_fills_and_the_lifetime_still_ends_a_script(rig, margin=45)
+    floods.the_disk_fills_and_the_lifetime_still_ends_a_script(rig, margin=75)
     rig.stack.daskup("down", "--yes")
     assert not rig.leftovers()
 

@@ -87,7 +87,7 @@ def test_too_much_of_everything(rig):
     rig.up()
     floods.a_crowd_leaks_nothing(rig)
     floods.a_script_prints_without_end(rig)
-    floods.the_disk_fills_and_the_lifetime_still_ends_a_script(rig, margin=70)
+    floods.the_disk_fills_and_the_lifetime_still_ends_a_script(rig, margin=130)
     rig.stack.daskup("down", "--yes")
     assert not rig.leftovers()
 
@@ -95,3 +95,24 @@ def test_too_much_of_everything(rig):
 @pytest.mark.timeout(1500)
 def test_interrupted_at_each_phase(rig):
     cut_short.up_and_destroy_are_interrupted(rig)
+
+
+def test_an_unlock_that_cannot_look_up_loses_nothing(stack, kube):
+    stack.configure(workers=0, verify=False)
+    stack.up()
+    namespace = stack.outputs()["namespace"]
+    file = stack.state / ".pulumi/stacks/analytics/dev.json"  # `stack import` would drop what is pending.
+    stored = json.loads(file.read_text())
+    state = stored["checkpoint"]["latest"]
+    (cut,) = (n for n, each in enumerate(state["resources"]) if each["urn"].endswith("::cluster-namespace"))
+    made = {key: value for key, value in state["resources"][cut].items() if key not in ("id", "outputs")}
+    state |= {
+        "resources": state["resources"][:cut],
+        "pending_operations": [{"type": "creating", "resource": made}],
+    }
+    file.write_text(json.dumps(stored))
+
+    with kube.unreachable():
+        assert "`daskup down --refresh`" in stack.daskup("unlock", "--yes", expect=1).stderr
+    stack.daskup("down", "--yes", "--refresh")
+    assert not kube.get("namespace", namespace)

@@ -9,6 +9,7 @@ import yaml
 from daskup.targets.kubernetes.team_layout import NOTEBOOK_LABELS
 from tests.testbeds import policy
 from tests.testbeds.commands import ROOT, environment, eventually
+from tests.testbeds.faults.cut_short import unlock_would_find_every_resource
 from tests.testbeds.kubernetes.view import View
 from tests.testbeds.team import browser, volumes
 from tests.testbeds.team.hub_user import Visitor, hub_tunnel
@@ -132,6 +133,7 @@ def test_the_example_on_gke_with_a_home_from_an_earlier_cluster(gke_stack, googl
     gke_stack.configure(**settings)
     assert {"cluster-gateway", "cluster-hub", "cluster-quota"} <= set(gke_stack.preview())
     gke_stack.up()
+    assert unlock_would_find_every_resource(gke_stack) == {"BucketIAMMember", "IAMMember", "Service"}
     view, made = View(kube, gke_stack), google.existing()
     pools = {name: made[f"cluster-pool-{name}"]["autoscaling"] for name in ("workers", "notebooks")}
     assert [(each["totalMinNodeCount"], each["totalMaxNodeCount"]) for each in pools.values()] == [

@@ -2,6 +2,7 @@
 
 import base64
 
+from tests.testbeds.faults.cut_short import unlock_would_find_every_resource
 from tests.testbeds.releases import StoredStack, each_release
 
 # The stored cluster does not run here, and its zips were left out. A changed Deployment would restart it.
@@ -40,6 +41,7 @@ def test_with_gateway_and_the_hub(team_stack, kube, release):
     hub = {"enabled": True, "users": ["ada"], "deleteHomes": True}
     stored.open(env={"A": "b"}, verify=False, gateway={"enabled": True}, jupyterhub=hub)
     bring_about(stored, kube)
+    assert unlock_would_find_every_resource(team_stack) == set()
     assert set(team_stack.preview().values()) == {"update"}
 
     # Its Kubernetes has been deleted.

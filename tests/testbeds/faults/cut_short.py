@@ -2,7 +2,7 @@
 
 import json
 
-from daskup.infra.interrupted import id_of
+from daskup.infra.interrupted import id_of, is_ours
 from tests.testbeds.commands import eventually
 from tests.testbeds.faults import means
 
@@ -43,6 +43,7 @@ def unlock_would_find_every_resource(stack):
     unfound = set()
     for each in resources:
         if not each["type"].startswith(("pulumi", "daskup")):
+            assert is_ours(each, resources), each["urn"]
             found = id_of(each, [other for other in resources if other is not each])
             assert found in (each["id"], None), each["urn"]
             unfound |= set() if found else {each["type"].rpartition(":")[2]}
