@@ -4,6 +4,7 @@ import base64
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import threading
 
@@ -63,6 +64,9 @@ class Machines:
                 for part, group in self._cloud.groups().items()
                 for each in group["Instances"]
             }
+            for instance in told_to_stop:
+                if self.booted[instance].poll() is not None:  # Its disks go with it.
+                    shutil.rmtree(self.folder / instance, ignore_errors=True)
             for instance in wanted.keys() - self.booted.keys():
                 self.booted[instance] = self._boot(instance, self._cloud.template(wanted[instance]))
             for instance in self.booted.keys() - wanted.keys() - told_to_stop:
