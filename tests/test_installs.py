@@ -88,6 +88,7 @@ def test_from_a_wheel_and_then_from_a_clone_of_the_new_project(repository, user,
     prove_with_plain_pulumi(user, user.folder / ".venv/bin/daskup")
 
 
+@pytest.mark.long
 def test_from_a_git_url_into_an_environment_without_pip(repository, user):
     tools = install(user, f"git+file://{repository}")
     user.execute(tools / "pip", "uninstall", "--yes", "pip")  # As pipx and uv leave it.

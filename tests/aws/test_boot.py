@@ -64,6 +64,7 @@ def test_a_head_and_a_second_node_pass_smoke_and_stop_themselves(stack, cloud, m
     }
 
 
+@pytest.mark.long
 @pytest.mark.timeout(900)
 def test_a_day_with_a_stack(stack, cloud, machines):
     cloud.answer(GetServiceQuota={"Quota": {"Value": 64}}, GetProducts=price_list(36))

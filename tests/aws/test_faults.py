@@ -70,6 +70,7 @@ def drop_the_tunnel(rig):
     assert plugins() == []
 
 
+@pytest.mark.long
 @pytest.mark.timeout(1500)
 def test_losses_and_deaths(rig):
     rig.up()
@@ -84,6 +85,7 @@ def test_losses_and_deaths(rig):
     cut_short.the_cluster_is_deleted_by_hand(rig)
 
 
+@pytest.mark.long
 @pytest.mark.timeout(1500)
 def test_too_much_of_everything(rig):
     rig.up()
@@ -94,6 +96,7 @@ def test_too_much_of_everything(rig):
     assert not rig.leftovers()
 
 
+@pytest.mark.long
 @pytest.mark.timeout(1500)
 def test_interrupted_at_each_phase(rig):
     cut_short.up_and_destroy_are_interrupted(rig)

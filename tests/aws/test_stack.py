@@ -185,6 +185,7 @@ def test_an_ami_is_baked_once_kept_adopted_and_removed(stack, cloud):
     assert not_allowed_by("deployer", cloud.calls()) == set()
 
 
+@pytest.mark.long
 def test_after_a_killed_up_aws_holds_the_lifetime_and_destroy_recovers(stack, cloud):
     stack.configure(workers=2, verify=True, aws={"ami": cloud.stock_ami()})
     means.interrupt(stack, "up", " s] ", "kill")

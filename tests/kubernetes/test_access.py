@@ -41,6 +41,7 @@ def changed_kubeconfig(source, path, context="testbed", **cluster):
     return path
 
 
+@pytest.mark.long
 def test_a_deployer_and_a_connector_with_the_example_roles_in_a_shared_namespace(stack, kube, tmp_path):
     kube.kubectl("create", "namespace", "shared")
     kube.kubectl("create", "serviceaccount", "theirs", "--namespace=shared")
@@ -183,6 +184,7 @@ DaskCluster("made", common, kubernetes={"kubeconfig": kubeconfig, "devicePlugin"
 """
 
 
+@pytest.mark.long
 def test_the_component_takes_a_provider_or_a_kubeconfig_that_is_not_known_yet(stack, kube, tmp_path):
     (stack.folder / "__main__.py").write_text(PROGRAM)
     stack.env |= {"KUBECONFIG": tmp_path / "absent", "THEIRS": kube.kubeconfig}

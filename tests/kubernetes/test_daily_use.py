@@ -20,6 +20,7 @@ gcp.serviceaccount.Key("bad-key", service_account_id="data@demo-project.iam.gser
 """
 
 
+@pytest.mark.long
 @pytest.mark.timeout(900)
 def test_a_day_with_a_stack(stack, kube):
     stack.configure(workers=2)

@@ -32,6 +32,7 @@ def test_gpu_pods_land_on_a_tainted_node_and_the_pending_go_first(stack, kube):
     assert set(view.pods()) == running
 
 
+@pytest.mark.long
 def test_no_free_gpu_and_an_untolerated_taint_are_told_at_the_deadline(stack, kube):
     kube.add_fake_node("theirs", gpus=8, taints=[TEAM_TAINT])
     stack.configure(gpu="required", workers=2, startTimeout="1s")
@@ -46,6 +47,7 @@ def test_no_free_gpu_and_an_untolerated_taint_are_told_at_the_deadline(stack, ku
     assert "Insufficient nvidia.com/gpu" in stack.smoke(expect=1)["checks"]["scheduler"]["detail"]
 
 
+@pytest.mark.long
 def test_a_worker_with_no_place_is_told_when_the_head_gives_up(stack, kube):
     kube.kubectl(
         "patch", "node", "node1", "--subresource=status", '-p={"status":{"capacity":{"a.b/one":"1"}}}'
@@ -91,6 +93,7 @@ def test_a_pod_that_fails_is_explained_and_nothing_is_left(stack, kube, settings
     assert (view.replicas(), view.pods()) == ([0, 0], {})
 
 
+@pytest.mark.long
 def test_a_failed_start_that_nobody_waits_for_stops_itself(stack, kube):
     stack.configure(
         workers=2, packages=["absent"], env={"PIP_NO_INDEX": "1"}, startTimeout="1s", verify=False

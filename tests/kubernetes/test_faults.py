@@ -67,6 +67,7 @@ def cut_one_pod_off_from_the_others_worker(rig):
     assert (failed["name"], f"cannot reach head.cpu at {address}" in failed["detail"]) == ("network", True)
 
 
+@pytest.mark.long
 @pytest.mark.timeout(1500)
 def test_losses_and_deaths(rig):
     rig.up()
@@ -82,6 +83,7 @@ def test_losses_and_deaths(rig):
     cut_short.the_cluster_is_deleted_by_hand(rig)
 
 
+@pytest.mark.long
 @pytest.mark.timeout(1500)
 def test_too_much_of_everything(rig):
     rig.up()
@@ -92,6 +94,7 @@ def test_too_much_of_everything(rig):
     assert not rig.leftovers()
 
 
+@pytest.mark.long
 @pytest.mark.timeout(1500)
 def test_interrupted_at_each_phase(rig):
     cut_short.up_and_destroy_are_interrupted(rig)

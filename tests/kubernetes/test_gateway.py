@@ -94,6 +94,7 @@ def test_from_up_to_destroy(team_stack, kube, tmp_path):
     assert kube.get("namespace", view.namespace) is None
 
 
+@pytest.mark.long
 @pytest.mark.timeout(900)
 def test_clusters_that_cannot_start_or_outstay_their_lifetime(team_stack, kube):
     stack = team_stack

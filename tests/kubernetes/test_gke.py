@@ -98,6 +98,7 @@ def test_the_default_stack_from_preview_to_destroy(gke_stack, google, kube):
     assert said.index("cluster-namespace deleted") < said.index("cluster-pool-workers deleting")
 
 
+@pytest.mark.long
 @pytest.mark.timeout(900)
 def test_l4_on_spot_with_the_managed_driver_and_a_bucket_of_the_users(gke_stack, google, kube):
     stack = gke_stack

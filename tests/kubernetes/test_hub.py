@@ -125,6 +125,7 @@ def test_a_day_at_the_hub_and_homes_that_outlast_destroy(team_stack, kube):
     assert not volumes.folder(kube, volume).exists()
 
 
+@pytest.mark.long
 @pytest.mark.timeout(900)
 def test_the_example_on_gke_with_a_home_from_an_earlier_cluster(gke_stack, google, kube):
     example = yaml.safe_load((ROOT / "examples/team/Pulumi.team.yaml").read_text())["config"]

@@ -110,6 +110,7 @@ def test_from_up_to_destroy(stack, kube):
     assert (view.objects(), kube.get("namespace", view.namespace)) == ([], None)
 
 
+@pytest.mark.long
 def test_a_new_image_rolls_pods_that_hold_every_gpu_and_the_lifetime_ends_them(stack, kube):
     # A resource of which the node has no more stands for its GPUs, since the pods have to run.
     kube.kubectl(

@@ -51,6 +51,7 @@ def rig(on_laptop, slurm):
     slurm.admin("umount", "--no-mtab", "--lazy", disk)
 
 
+@pytest.mark.long
 @pytest.mark.timeout(1500)
 def test_losses_and_deaths(rig):
     rig.up()
@@ -64,6 +65,7 @@ def test_losses_and_deaths(rig):
     cut_short.the_cluster_is_deleted_by_hand(rig)
 
 
+@pytest.mark.long
 @pytest.mark.timeout(1500)
 def test_too_much_of_everything(rig):
     rig.up()
@@ -74,6 +76,7 @@ def test_too_much_of_everything(rig):
     assert not rig.leftovers()
 
 
+@pytest.mark.long
 @pytest.mark.timeout(1500)
 def test_interrupted_at_each_phase(rig):
     cut_short.up_and_destroy_are_interrupted(rig)
