@@ -101,7 +101,8 @@ class _Scheduler(_Instance, EC2Scheduler):
                     # A tunnel opens before anything listens behind it.
                     arguments = cluster.security.get_connection_args("client")
                     (await asyncio.wait_for(connect(address, timeout=5, **arguments), 15)).abort()
-                except (ClusterError, OSError) as error:
+                # Tornado raises ValueError if the tunnel hangs up just before the handshake.
+                except (ClusterError, OSError, ValueError) as error:
                     if time.monotonic() > cluster.deadline:
                         raise ClusterError(
                             f"The scheduler on {instance} did not answer in time: {error}"
