@@ -88,12 +88,7 @@ def test_losses_and_deaths(rig):
 @pytest.mark.long
 @pytest.mark.timeout(1500)
 def test_too_much_of_everything(rig):
-    rig.up()
-    floods.a_crowd_leaks_nothing(rig)
-    floods.a_script_prints_without_end(rig)
-    floods.the_disk_fills_and_the_lifetime_still_ends_a_script(rig, margin=170)
-    rig.stack.daskup("down", "--yes")
-    assert not rig.leftovers()
+    floods.from_up_to_down(rig, margin=170)
 
 
 @pytest.mark.long

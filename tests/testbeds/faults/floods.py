@@ -71,7 +71,7 @@ def _held_by(process):
     return len(process.children(recursive=True)), process.num_fds(), process.memory_info().rss
 
 
-def a_crowd_leaks_nothing(rig, scripts=SCRIPTS_THROUGH_A_TUNNEL):
+def a_crowd_leaks_nothing(rig, scripts):
     rig.script("echo.py", "import sys; print(sys.argv[1])")
     scheduler, seen = rig.scheduler, []
     with rig.stack.start(sys.executable, rig.script("crowd.py", CROWD), str(scripts)) as crowd:
@@ -116,3 +116,12 @@ def the_disk_fills_and_the_lifetime_still_ends_a_script(rig, margin):
     eventually(lambda: not rig.processes(), 90)
     assert rig.status_once(lambda found: found["cause"])["cause"] == "lifetime"
     rig.up()
+
+
+def from_up_to_down(rig, margin, scripts=SCRIPTS_THROUGH_A_TUNNEL):
+    rig.up()
+    a_crowd_leaks_nothing(rig, scripts)
+    a_script_prints_without_end(rig)
+    the_disk_fills_and_the_lifetime_still_ends_a_script(rig, margin)
+    rig.stack.daskup("down", "--yes")
+    assert not rig.leftovers()
