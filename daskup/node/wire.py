@@ -73,7 +73,11 @@ class Channel:
     def _exchange(self, message: dict[str, Any]) -> Any:
         frame = msgpack.packb(message)
         body = _LENGTH.pack(1) + _LENGTH.pack(len(frame)) + frame
-        self.socket.sendall(_LENGTH.pack(len(body)) + body)
+        try:
+            self.socket.sendall(_LENGTH.pack(len(body)) + body)
+        except (ConnectionError, ssl.SSLEOFError):
+            self.socket.recv(1)  # TLS 1.3 refuses a certificate after the handshake. This raises its alert.
+            raise
         (size,) = _LENGTH.unpack(self._receive(_LENGTH.size))
         if size > _LARGEST_MESSAGE:
             raise ConnectionError("what answered is not a Dask scheduler")

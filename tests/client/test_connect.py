@@ -1,5 +1,7 @@
 import json
+import ssl
 import sys
+import time
 from datetime import UTC, datetime, timedelta
 
 import dask
@@ -64,7 +66,10 @@ def test_another_stacks_certificates_are_named(cluster, make_cluster):
         daskup.connect(outputs=stranger)
 
 
-def test_a_client_certificate_from_another_stack_is_named(cluster, make_cluster):
+@pytest.mark.parametrize("pause", [0, 1], ids=["at once", "when the scheduler has hung up"])
+def test_a_client_certificate_from_another_stack_is_named(cluster, make_cluster, monkeypatch, pause):
+    send = ssl.SSLSocket.sendall
+    monkeypatch.setattr(ssl.SSLSocket, "sendall", lambda *arguments: time.sleep(pause) or send(*arguments))
     record, theirs = cluster.outputs["connection"], make_cluster(0).outputs["connection"]["credentials"]
     record["credentials"] = theirs | {"authority": record["credentials"]["authority"]}
     with pytest.raises(daskup.ClusterError, match="refused the certificate in these outputs"):
