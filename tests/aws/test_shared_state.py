@@ -9,6 +9,7 @@ from tests.testbeds.aws.cloud import REGION
 WARNING = "kept in your private state, where CI and colleagues cannot see it"
 
 
+@pytest.mark.long
 @pytest.mark.timeout(900)
 def test_a_cloud_stack_is_warned_of_moved_and_checked_for_drift(stack, cloud, tmp_path):
     stack.without_backend()

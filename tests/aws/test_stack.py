@@ -134,6 +134,7 @@ def test_from_up_to_destroy(stack, cloud):
     assert not_allowed_by("deployer", cloud.calls()) == set()
 
 
+@pytest.mark.long
 @pytest.mark.timeout(900)
 def test_an_ami_is_baked_once_kept_adopted_and_removed(stack, cloud):
     cloud.answer(

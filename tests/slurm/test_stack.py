@@ -143,6 +143,7 @@ client.close()
     destroy(stack, slurm)
 
 
+@pytest.mark.long
 @pytest.mark.timeout(900)
 def test_a_day_behind_a_second_factor(on_laptop, slurm):
     stack = on_laptop
@@ -168,6 +169,7 @@ def test_a_day_behind_a_second_factor(on_laptop, slurm):
     assert "(slurm): running" in slurm.run(*DASKUP, "status", "--outputs=out.json").stdout
 
 
+@pytest.mark.long
 def test_every_gpu_of_every_node_gets_a_worker_of_its_own(on_login, slurm):
     """With the real Dask-CUDA on made-up devices."""
     stack = on_login
