@@ -35,7 +35,7 @@ def gke(**section):
         (kube(tolerations=[{"effect": "NoSchedule"}]), KUBE + "tolerations", "no key"),
         (kube(resources={"limits": {"nvidia.com/gpu": 2}}), KUBE + "resources", "set daskup:workers"),
         (kube(resources={"memory": "8Gi"}), KUBE + "resources", "{requests:"),
-        (kube(resources={"limits": {"memory": "16GB"}}), KUBE + "resources", "16Gi"),
+        (kube(resources={"limits": {"memory": "plenty"}}), KUBE + "resources", "16Gi"),
         (kube(resources={"limits": {"memory": "512m"}}), KUBE + "resources", "too little"),
         (
             kube(resources={"requests": {"cpu": 2}, "limits": {"cpu": "500m"}}),

@@ -64,11 +64,12 @@ def test_what_sbatch_is_asked():
         "--mem=65536M",
         "--time=91",
         "--no-requeue",
+        "--no-kill",
     ]
     assert options(gpus=2)[:2] == ["--cpus-per-task=16", "--mem=450000M"]
     assert options(exclusive=True)[:2] == ["--mem=0", "--nodes=3"]
     assert options(directives=["--mem-per-gpu=9G", "--cpus-per-gpu=2"])[0] == "--mem-per-gpu=9G"
-    assert options(directives=["--gres=nvme:9"])[-3] == "--gres=gpu:8,nvme:9"
+    assert options(directives=["--gres=nvme:9"])[-4] == "--gres=gpu:8,nvme:9"
     assert _gpus("gpu:a100:4(S:0,1),gpu:2,nvme:1") == {"a100": 4, "": 2}
 
 
@@ -77,7 +78,7 @@ def test_what_sbatch_is_asked():
     [
         ("", "requested", "was cancelled"),
         (" DUE TO TIME LIMIT", "lifetime", "reached its time limit"),
-        (" DUE TO PREEMPTION", "requested", "was preempted"),
+        (" DUE TO PREEMPTION", "preempted", "was preempted"),
         (" DUE TO NODE FAILURE, SEE SLURMCTLD LOG FOR DETAILS", "failed", "lost a node"),
     ],
 )

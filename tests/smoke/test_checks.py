@@ -52,7 +52,7 @@ def test_a_sound_cluster_passes_in_every_format(outputs_file, tmp_path):
     suite = ElementTree.parse(junit).find("testsuite")
     assert (suite.get("tests"), suite.get("failures"), len(suite.findall("*/skipped"))) == ("15", "0", 4)
     table = execute(sys.executable, "-m", "smoke", "--outputs", outputs_file, cwd=ROOT).output
-    assert table.endswith("CPU cluster, with pandas; no GPU was tested: 10 passed, 4 skipped.\n")
+    assert table.endswith("CPU cluster, with pandas; no GPU was tested: 11 passed, 4 skipped.\n")
     assert "\x1b" not in table
 
 
@@ -96,7 +96,7 @@ def test_with_no_worker_at_all_it_fails_at_once_with_the_counts(make_cluster):
     cluster.node("head", 0).start().wait_ready()
     failed = failures(expecting(cluster, workers=2))
     assert failed["workers"] == "0 of 2 workers joined"
-    assert "there is no worker" in failed["join"]
+    assert "there is no worker" in failed["every-worker"]
 
 
 def test_a_scheduler_that_lets_anyone_in_fails(make_cluster):
