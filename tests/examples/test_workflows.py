@@ -41,6 +41,7 @@ def run_workflow(project, name):
     return failed, output
 
 
+@pytest.mark.long
 @pytest.mark.timeout(1200)
 def test_their_commands(empty_project):
     downloads.require(downloads.WHEELS)
