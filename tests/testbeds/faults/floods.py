@@ -50,10 +50,11 @@ while True:
     sys.stdout.write("y" * 10**6 + "\\n")
 """
 COLLECTS = """
-import resource, daskup
+import daskup
 result = daskup.run("prints.py", outputs="saved.json", echo=False)
 print(result.returncode, result.stderr.splitlines()[-1], result.stdout[:90], sep="\\n")
-print(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024)
+# Not ru_maxrss, which starts at the parent's peak.
+print(int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]) * 1024)
 """
 FILLS = """
 import os, sys
