@@ -1,5 +1,6 @@
 """The checks made from the caller's side: the scheduler, its lock, its workers and their versions."""
 
+import time
 from collections import defaultdict
 from collections.abc import Mapping
 
@@ -27,8 +28,13 @@ def check_authentication(session: Session) -> Verdict:
     return Verdict("fail", "a client with no certificate got in: whoever reaches the port can run code")
 
 
-def check_workers(session: Session) -> Verdict:
-    names = session.call("status")["workers"]
+def check_workers(session: Session, patience: float) -> Verdict:
+    deadline = time.monotonic() + patience
+    while warming := (status := session.call("status")).get("warming_workers"):
+        if time.monotonic() > deadline:
+            return Verdict("fail", f"still warming up after {patience:g} s (--timeout): {', '.join(warming)}")
+        time.sleep(0.2)
+    names = status["workers"]
     expected = session.connection.expected.workers
     detail = f"{len(names)} of {expected} workers joined"
     if len(names) == expected:

@@ -13,11 +13,12 @@ from daskup.smoke import access, devices
 from daskup.smoke.remote import Outcome, run_steps
 from daskup.smoke.results import Check, Report, Status, Verdict
 
-_ACCESS_CHECKS = {
-    "scheduler": access.check_scheduler,
-    "authentication": access.check_authentication,
+# Each gets the session and smoke's time limit.
+_ACCESS_CHECKS: dict[str, Callable[[Session, float], Verdict]] = {
+    "scheduler": lambda session, _: access.check_scheduler(session),
+    "authentication": lambda session, _: access.check_authentication(session),
     "workers": access.check_workers,
-    "versions": access.check_versions,
+    "versions": lambda session, _: access.check_versions(session),
 }
 _DEVICE_CHECKS: dict[str, Callable[[Any, Expectations], Verdict]] = {
     "gpus": devices.judge_gpus,
@@ -74,7 +75,7 @@ def run_smoke(
         for name, check in _ACCESS_CHECKS.items():
             began = time.monotonic()
             try:
-                verdict = check(session)
+                verdict = check(session, timeout)
             except ClusterError as error:
                 verdict = Verdict("fail", str(error))
             conclude(name, verdict, time.monotonic() - began)

@@ -145,13 +145,16 @@ class _Start:
         with Session(connection, timeout=5) as session:
             while True:
                 try:
-                    joined = len(session.call("status")["workers"])
+                    status = session.call("status")
                 except ClusterError:  # The proxy learns the route a little later.
                     self._pause("waiting for a route to the scheduler", self._api.describe(name)["status"])
                     continue
-                if joined >= self._workers:
+                if (joined := len(status["workers"])) < self._workers:
+                    self._pause(f"waiting for workers: {joined} of {self._workers} joined", "RUNNING")
+                elif status.get("warming_workers"):
+                    self._pause("warming up the workers", "RUNNING")
+                else:
                     return connection
-                self._pause(f"waiting for workers: {joined} of {self._workers} joined", "RUNNING")
 
     def _pause(self, phase: str, status: str) -> None:
         limit, watcher = access_of(self._stack).start_seconds, self._watcher

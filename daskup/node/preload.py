@@ -26,7 +26,7 @@ from .processes import NODE_VARIABLE
 from .shuffle_pieces import SeparatePieces
 from .software import DISTRIBUTIONS, installed_versions, versions_in_report
 from .spec import WARM_UP_VARIABLE
-from .warm_up import WarmUp, warm_up
+from .warm_up import WarmingWorkers, WarmUp, warm_up
 from .wire import HANDLER_PREFIX
 
 Reply = dict[str, Any]
@@ -46,6 +46,7 @@ class Head(SchedulerPlugin):
         spool = NodeFolder(Path(node)).jobs if node else Path(tempfile.mkdtemp(prefix="daskup-jobs-"))
         self._engine = os.environ.get(WARM_UP_VARIABLE)
         self._warming: asyncio.Future[bool] | None = None
+        self._warming_workers = WarmingWorkers()
         self.jobs = Jobs(spool, _script_env(scheduler), JobModules(scheduler, spool), self._engine)
         self._idle_seconds_left: float | None = None
         self._woken_at = 0.0
@@ -57,6 +58,7 @@ class Head(SchedulerPlugin):
         if os.environ.get("CUDF_SPILL") == "on":
             await add_to_workers(SeparatePieces())
         if self._engine:
+            scheduler.add_plugin(self._warming_workers)
             await add_to_workers(WarmUp(self._engine))
             # The scheduler builds graphs from frames too.
             self._warming = asyncio.ensure_future(asyncio.to_thread(warm_up, self._engine))
@@ -73,6 +75,7 @@ class Head(SchedulerPlugin):
             "busy": self.jobs.are_busy or any(worker.processing for worker in workers),
             "activity": self._scheduler.transition_counter + self.jobs.activity,
             "warming": self.jobs.is_warming or bool(self._warming and not self._warming.done()),
+            "warming_workers": self._warming_workers.names,
             "ending": self._ending,
             "failure": self._failure,
         }

@@ -8,12 +8,14 @@ from typing import Any
 
 import dask.config
 from dask.base import compute
-from distributed import Worker, WorkerPlugin
+from distributed import Scheduler, Worker, WorkerPlugin
+from distributed.diagnostics.plugin import SchedulerPlugin
 
 log = logging.getLogger(__name__)
 
 # Enough for cuDF to pick the kernels that it uses on large data.
 _ROWS = 400_000
+_DONE_TOPIC = "daskup-warm"
 
 
 def warm_up(engine: str) -> bool:
@@ -67,3 +69,27 @@ class WarmUp(WorkerPlugin):
 
     async def setup(self, worker: Worker) -> None:
         await asyncio.get_running_loop().run_in_executor(worker.executor, warm_up, self._engine)
+        worker.log_event(_DONE_TOPIC, {})  # The scheduler adds the address.
+
+
+class WarmingWorkers(SchedulerPlugin):
+    """Dask lists a worker before its plugins are set up, though it answers nothing until then."""
+
+    name = "daskup-warming-workers"
+
+    def __init__(self) -> None:
+        self._names: dict[str, str] = {}
+
+    @property
+    def names(self) -> list[str]:
+        return sorted(self._names.values())
+
+    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        self._names[worker] = str(scheduler.workers[worker].name)
+
+    def remove_worker(self, scheduler: Scheduler, worker: str, **_: Any) -> None:
+        self._names.pop(worker, None)
+
+    def log_event(self, topic: str, msg: Any) -> None:
+        if topic == _DONE_TOPIC:
+            self._names.pop(msg["worker"], None)

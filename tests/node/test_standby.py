@@ -1,12 +1,14 @@
 """A warm process stands by for the next script, which must not be able to tell."""
 
 import json
+import threading
 import time
 from contextlib import closing
 
 import pytest
 
 import daskup
+from daskup.smoke.checks import run_smoke
 from tests.testbeds.commands import DASKUP, eventually, execute
 from tests.testbeds.nodes import Cluster
 
@@ -20,6 +22,16 @@ os.system("echo from a child >&2")
 def fail():
     raise KeyError("caf\u00e9")
 fail()
+"""
+HOLDS_THE_THREAD = """
+import os, time
+
+def hold():
+    while not os.path.exists({gate!r}):
+        time.sleep(0.1)
+
+def dask_setup(worker):
+    worker.executor.submit(hold)
 """
 
 
@@ -89,3 +101,20 @@ def test_a_script_in_a_subfolder_imports_from_the_top_of_its_folder(warm, tmp_pa
     assert (
         daskup.run(tmp_path / "jobs/inner.py", folder=tmp_path, outputs=warm.outputs).stdout == "True\n42\n"
     )
+
+
+def test_smoke_waits_for_a_worker_that_is_still_warming_up(make_cluster, tmp_path):
+    gate, preload = tmp_path / "gate", tmp_path / "slow.py"
+    preload.write_text(HOLDS_THE_THREAD.format(gate=str(gate)))
+    cluster = make_cluster(
+        1, warmUp=True, workerOptions={"nthreads": 1}, dask={"distributed.worker.preload": [str(preload)]}
+    )
+    cluster.node("head", 1).start().wait_ready()
+    (name,) = cluster.call("status")["workers"]
+    hasty = {check.name: check.detail for check in run_smoke(cluster.connection, 4).checks}
+    assert hasty["workers"] == f"still warming up after 4 s (--timeout): {name}"
+
+    # Longer than the versions check waits for an answer.
+    threading.Timer(16, gate.touch).start()
+    report = run_smoke(cluster.connection, 120)
+    assert report.ok, report.checks

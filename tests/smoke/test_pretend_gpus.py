@@ -90,7 +90,8 @@ def test_dask_cuda_accepts_every_option(make_cluster, tmp_path):
 def test_a_worker_that_cannot_be_pinned_passes_with_a_hint(make_cluster):
     cluster = started(make_cluster, gpu(0, cores=[1000]), gpu(1, cores=[1000]))
     report = run_smoke(cluster.connection, 120)
-    (warning,) = [check for check in report.checks if check.status not in ("pass", "skip")]
+    warning, *others = [check for check in report.checks if check.status not in ("pass", "skip")]
+    assert not others, "\n".join(map(str, [warning, *others]))
     assert (report.ok, warning.name, warning.status) == (True, "gpus", "warn")
     assert ". head.gpu-0, head.gpu-1 could not be pinned" in warning.detail
 
