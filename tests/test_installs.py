@@ -70,6 +70,7 @@ def test_a_fresh_clone_needs_nothing_but_pulumi_up(repository, user):
     prove_with_plain_pulumi(user, user.folder / ".venv/bin/daskup")
 
 
+@pytest.mark.long
 def test_from_a_wheel_and_then_from_a_clone_of_the_new_project(repository, user, tmp_path):
     execute(sys.executable, "-m", "hatchling", "build", "-t", "sdist", "-d", tmp_path, cwd=repository)
     user.execute(

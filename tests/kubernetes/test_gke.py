@@ -138,6 +138,7 @@ def test_the_provider_plans_other_machines(gke_stack, gke, has_installer):
     assert (changes["cluster-pool-workers"], "cluster-driver" in changes) == ("create", has_installer)
 
 
+@pytest.mark.long
 @pytest.mark.timeout(900)
 def test_workers_get_gcsfs_and_write_to_the_new_bucket_with_no_key(gke_stack, google, kube):
     stack = gke_stack

@@ -69,6 +69,7 @@ def destroy(stack, slurm):
     assert (list(slurm.queue()), folder.exists()) == ([neighbour], False)
 
 
+@pytest.mark.long
 @pytest.mark.timeout(900)
 def test_on_the_login_node(on_login, slurm):
     stack = on_login
