@@ -1,6 +1,7 @@
 """Reads the `daskup` namespace, and notices settings that were written outside it."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from difflib import SequenceMatcher
@@ -47,6 +48,7 @@ def stack_config() -> StackConfig:
 
 
 def _decoded(text: str) -> object:
+    text = os.fsencode(text).decode()  # Pulumi sends UTF-8, which Python has read in the locale's encoding.
     if text.startswith(("{", "[")):
         with suppress(ValueError):
             return json.loads(text)

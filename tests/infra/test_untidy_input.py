@@ -49,6 +49,7 @@ def test_an_untidy_file_changes_nothing(empty_project):
     for encoding in ("utf-8-sig", "utf-16"):
         project.stack_file.write_text(UNTIDY, encoding, newline="\r\n")
         project.daskup("drift")
+    project.daskup("drift", env={"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"})
     project.stack_file.write_text(UNTIDY.replace("14 gb", "14 gib"))
     project.daskup("drift", expect=1)
 
