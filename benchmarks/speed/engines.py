@@ -86,7 +86,7 @@ def _agents(workers: int, **settings: Any) -> Iterator[Launch]:
         if workers > 1:
             cluster.node("other", 1, **place).start()
         cluster.node("head", 1, head_devices=gpu.device, **place).start().wait_ready()
-        eventually(lambda: not cluster.call("status")["warming"])
+        eventually(lambda: not any(map(cluster.call("status").get, ("warming", "warming_workers"))), 180)
         notes: dict[str, str] = {}
         if settings.get("workerOptions", {}).get("rmmMaximumPoolSize"):
             script = Path(tempfile.mkdtemp(dir=root), "over_the_cap.py")

@@ -18,6 +18,7 @@ from .spec import GPU_MEMORY_KEY
 log = logging.getLogger(__name__)
 
 _PARTITIONS_A_GPU = 16
+_LEEWAY = 1.5
 _SMALLEST_PARTITION = 2**27
 # cuDF counts rows in 32 bits.
 _MOST_ROWS = 2**30
@@ -32,6 +33,7 @@ class Dataset:
     row_groups: float
     encoded_bytes: float
     decoded_bytes: float
+    largest_group_bytes: float
 
 
 def layout(data: Dataset, workers: int, memory: float) -> dict[str, Any]:
@@ -41,8 +43,10 @@ def layout(data: Dataset, workers: int, memory: float) -> dict[str, Any]:
     count = math.ceil(max(needed, 1) / busy) * busy
     sizing: dict[str, Any]
     if count > 1:
+        # Small row groups in one file must not let large ones in another pile up.
+        most = max(1, int(_LEEWAY * memory / _PARTITIONS_A_GPU / data.largest_group_bytes))
         # With a block size, Dask would join partitions again where few columns are read.
-        sizing = {"blocksize": None, "split_row_groups": math.ceil(data.row_groups / count)}
+        sizing = {"blocksize": None, "split_row_groups": min(math.ceil(data.row_groups / count), most)}
     else:
         room = data.encoded_bytes / count + data.encoded_bytes / data.row_groups
         sizing = {"blocksize": math.ceil(room * 1.05), "split_row_groups": "adaptive"}
@@ -58,16 +62,19 @@ def estimate(path: Any, storage_options: Mapping[str, Any] | None) -> Dataset:
     found = {name: each["size"] for root in roots for name, each in store.find(root, detail=True).items()}
     sizes = {name: size for name, size in found.items() if not name.rpartition("/")[2].startswith(("_", "."))}
     sample = sorted(sizes, key=sizes.__getitem__)[-_SAMPLES:]
-    rows = groups = encoded = decoded = 0
+    rows = encoded = 0
+    groups: list[int] = []
     for name in sample:
         with store.open(name) as file:
             footer = pq.read_metadata(file)
-        rows, groups = rows + footer.num_rows, groups + footer.num_row_groups
+        rows += footer.num_rows
         for group in map(footer.row_group, range(footer.num_row_groups)):
             encoded += group.total_byte_size
-            decoded += sum(map(_decoded_size, map(group.column, range(group.num_columns))))
+            groups.append(sum(map(_decoded_size, map(group.column, range(group.num_columns)))))
     scale = sum(sizes.values()) / sum(sizes[name] for name in sample)
-    return Dataset(len(sizes), *(each * scale for each in (rows, groups, encoded, decoded)))
+    return Dataset(
+        len(sizes), rows * scale, len(groups) * scale, encoded * scale, sum(groups) * scale, max(groups)
+    )
 
 
 def _decoded_size(column: Any) -> int:

@@ -31,6 +31,26 @@ def test_as_few_partitions_as_fit_and_every_row_in_order(tmp_path, files, row_gr
     assert table["key"].compute(scheduler="synchronous").tolist() == list(range(ROWS))
 
 
+def test_small_row_groups_in_one_file_do_not_let_large_ones_pile_up(tmp_path):
+    table = pd.DataFrame({"key": np.arange(ROWS), "few": np.arange(ROWS) % 3})
+    table[:100].to_parquet(tmp_path / "0.parquet", index=False, row_group_size=2)
+    table[100:].to_parquet(tmp_path / "1.parquet", index=False, row_group_size=ROWS // 8)
+    read = dd.read_parquet(tmp_path, **layout(estimate(str(tmp_path), None), 1, 16 * DECODED / 4))
+    assert read.map_partitions(len).compute(scheduler="synchronous").max() <= ROWS / 4 * 1.5
+
+
+@pytest.mark.parametrize("partitions", [1, 4])
+@pytest.mark.parametrize("given", [{}, {"filters": [("few", "==", 1)]}, {"columns": ["few"]}])
+def test_folders_by_key_read_as_they_do_without_it(tmp_path, partitions, given):
+    table = pd.DataFrame({"key": np.arange(ROWS), "few": np.arange(ROWS) % 3})
+    dd.from_pandas(table, 4).to_parquet(tmp_path, partition_on=["few"])
+    data = estimate(str(tmp_path), None)
+    sizing = layout(data, 1, 16 * data.decoded_bytes / partitions * 1.05)
+    sized, plain = (dd.read_parquet(tmp_path, **given, **each) for each in (sizing, {}))
+    assert sized.npartitions <= partitions
+    pd.testing.assert_frame_equal(sized.compute(), plain.compute())
+
+
 def test_text_counts_as_it_is_in_memory_and_not_as_its_dictionary(tmp_path):
     pd.DataFrame({"text": ["a" * 100, "b" * 100] * 5000}).to_parquet(tmp_path / "one.parquet")
     data = estimate(str(tmp_path / "*.parquet"), None)
@@ -38,10 +58,14 @@ def test_text_counts_as_it_is_in_memory_and_not_as_its_dictionary(tmp_path):
 
 
 def test_every_worker_gets_a_share_of_large_data_that_dask_cannot_join_again():
-    data = Dataset(files=16, rows=1e8, row_groups=96, encoded_bytes=2e9, decoded_bytes=3.2e9)
+    data = Dataset(
+        files=16, rows=1e8, row_groups=96, encoded_bytes=2e9, decoded_bytes=3.2e9, largest_group_bytes=4e7
+    )
     assert layout(data, 4, 80e9) == {"blocksize": None, "split_row_groups": 24, "aggregate_files": True}
 
 
 def test_no_partition_has_more_rows_than_cudf_can_count():
-    data = Dataset(files=100, rows=4e9, row_groups=4000, encoded_bytes=1e9, decoded_bytes=4e9)
+    data = Dataset(
+        files=100, rows=4e9, row_groups=4000, encoded_bytes=1e9, decoded_bytes=4e9, largest_group_bytes=1e6
+    )
     assert layout(data, 1, 141e9)["split_row_groups"] == 1000
