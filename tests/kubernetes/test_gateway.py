@@ -124,3 +124,13 @@ def test_clusters_that_cannot_start_or_outstay_their_lifetime(team_stack, kube):
         waiting.terminate()
     eventually(lambda: not dask_pods(kube, view), 90)
     stack.pulumi("destroy", "--yes", "--skip-preview")
+
+
+@pytest.mark.long
+def test_smoke_waits_until_a_new_clusters_workers_are_warm(team_stack):
+    team_stack.configure(gateway={"enabled": True}, warmUp=True)
+    team_stack.up()
+    said = team_stack.daskup("smoke")
+    assert "Starting a cluster with Gateway, warming up the workers" in said.stderr
+    assert "Smoke passed" in said.stdout
+    team_stack.pulumi("destroy", "--yes", "--skip-preview")
