@@ -62,51 +62,53 @@ def test_the_node_count_follows_the_real_gpu_count(look, kind, workers, nodes):
     assert look({"instanceType": kind}, workers=workers)[0].nodes == nodes
 
 
-@pytest.mark.parametrize(
-    ("aws", "raw", "words"),
-    [
-        (
-            {"instanceType": "g4dn.huge"},
-            {},
-            "daskup:aws.instanceType: us-east-1 has no instance type g4dn.huge",
-        ),
-        ({"instanceType": "m5.large"}, {}, "m5.large has no NVIDIA GPU"),
-        ({"instanceType": "trn1.2xlarge"}, {}, "trn1.2xlarge has no NVIDIA GPU"),
-        ({"instanceType": "g6f.large"}, {}, "is only a slice"),
-        ({"instanceType": "g5g.xlarge"}, {}, "is for x86_64, and the instance type is arm64"),
-        ({"instance_typ": "g5.xlarge"}, {}, "did you mean daskup:aws.instanceType?"),
-        ({}, {"instanceType": "g5.xlarge"}, "instanceType indented under daskup:aws"),
-        ({"region": "eu-west-1"}, {}, "use aws:region"),
-        ({}, {"region": None}, "aws:region: is not set"),
-        ({}, {"workerOptions": {"rmmPoolSize": "25GB"}}, "does not fit the T4 of g4dn.xlarge"),
-        ({}, {"workerOptions": {"memoryLimit": "64GB"}}, "is more than the 15.0GiB of a g4dn.xlarge"),
-        ({}, {"workers": 17}, "need 68 on-demand G and VT vCPUs, and the quota in us-east-1 is 64"),
-        ({"spot": True}, {"workers": 18}, "--quota-code L-3819A6DF --desired-value 68"),
-        ({"volumeInitializationRate": 300}, {"workers": 17, "preflight": False}, "pass the region's cap"),
-        ({"ami": "ami-0123456789abcdef0"}, {}, "was not found in us-east-1"),
-        ({"ami": "rapids"}, {}, "daskup:aws.ami: 'rapids' is not an id"),
-        ({"ami": None}, {}, "daskup:aws.baseAmi: is needed, as us-east-1 has no parameter"),
-        ({}, {"packages": ["xgboost"]}, "daskup:packages: has no effect"),
-        ({}, {"packages": ["--index-url x"]}, "is not a pip requirement"),
-        ({}, {"image": "rapids; reboot"}, "is not an image's name"),
-        ({"allowedCidrs": ["203.0.113.7/24"]}, {}, "write 203.0.113.0/24 for the whole range"),
-        ({"allowedCidrs": ["office"]}, {}, "'office' is not an IPv4 range"),
-        ({"allowedCidrs": ["::/0"]}, {}, "is not an IPv4 range"),
-        ({"allowedCidrs": ["0.0.0.0/0"]}, {}, "allowWholeInternet"),
-        ({"allowedCidrs": "0.0.0.0/1, 128.0.0.0/1"}, {}, "allowWholeInternet"),
-        ({"buckets": ["s3://lake/raw"]}, {}, "with no path"),
-        ({"buckets": [{"name": "lake", "write": True}]}, {}, "writable: true"),
-        ({"tags": {"centre": 7}}, {}, "put it in quotes"),
-        ({"diskSize": 100}, {}, "has no unit"),
-        ({"vpcId": "vpc-12345678"}, {}, "daskup:aws.subnetId: is needed with vpcId"),
-        ({"subnetId": "subnet-12345678"}, {}, "subnet-12345678 was not found in us-east-1"),
-        ({"availabilityZone": "us-east-1e"}, {}, "us-east-1e does not offer g4dn.xlarge"),
-    ],
-)
-def test_each_mistake_is_refused_once_by_name(look, aws, raw, words):
-    problems = look(aws, **raw)[1]
-    assert words in problems
-    assert problems.count("Fix:") == 1
+MISTAKES = [
+    (
+        {"instanceType": "g4dn.huge"},
+        {},
+        "daskup:aws.instanceType: us-east-1 has no instance type g4dn.huge",
+    ),
+    ({"instanceType": "m5.large"}, {}, "m5.large has no NVIDIA GPU"),
+    ({"instanceType": "trn1.2xlarge"}, {}, "trn1.2xlarge has no NVIDIA GPU"),
+    ({"instanceType": "g6f.large"}, {}, "is only a slice"),
+    ({"instanceType": "g5g.xlarge"}, {}, "is for x86_64, and the instance type is arm64"),
+    ({"instance_typ": "g5.xlarge"}, {}, "did you mean daskup:aws.instanceType?"),
+    ({}, {"instanceType": "g5.xlarge"}, "instanceType indented under daskup:aws"),
+    ({"region": "eu-west-1"}, {}, "use aws:region"),
+    ({}, {"region": None}, "aws:region: is not set"),
+    ({}, {"workerOptions": {"rmmPoolSize": "25GB"}}, "does not fit the T4 of g4dn.xlarge"),
+    ({}, {"workerOptions": {"memoryLimit": "64GB"}}, "is more than the 15.0GiB of a g4dn.xlarge"),
+    ({}, {"workers": 17}, "need 68 on-demand G and VT vCPUs, and the quota in us-east-1 is 64"),
+    ({"spot": True}, {"workers": 18}, "--quota-code L-3819A6DF --desired-value 68"),
+    ({"volumeInitializationRate": 300}, {"workers": 17, "preflight": False}, "pass the region's cap"),
+    ({"ami": "ami-0123456789abcdef0"}, {}, "was not found in us-east-1"),
+    ({"ami": "rapids"}, {}, "daskup:aws.ami: 'rapids' is not an id"),
+    ({"ami": None}, {}, "daskup:aws.baseAmi: is needed, as us-east-1 has no parameter"),
+    ({}, {"packages": ["xgboost"]}, "daskup:packages: has no effect"),
+    ({}, {"packages": ["--index-url x"]}, "is not a pip requirement"),
+    ({}, {"image": "rapids; reboot"}, "is not an image's name"),
+    ({"allowedCidrs": ["203.0.113.7/24"]}, {}, "write 203.0.113.0/24 for the whole range"),
+    ({"allowedCidrs": ["office"]}, {}, "'office' is not an IPv4 range"),
+    ({"allowedCidrs": ["::/0"]}, {}, "is not an IPv4 range"),
+    ({"allowedCidrs": ["0.0.0.0/0"]}, {}, "allowWholeInternet"),
+    ({"allowedCidrs": "0.0.0.0/1, 128.0.0.0/1"}, {}, "allowWholeInternet"),
+    ({"buckets": ["s3://lake/raw"]}, {}, "with no path"),
+    ({"buckets": [{"name": "lake", "write": True}]}, {}, "writable: true"),
+    ({"tags": {"centre": 7}}, {}, "put it in quotes"),
+    ({"diskSize": 100}, {}, "has no unit"),
+    ({"vpcId": "vpc-12345678"}, {}, "daskup:aws.subnetId: is needed with vpcId"),
+    ({"subnetId": "subnet-12345678"}, {}, "subnet-12345678 was not found in us-east-1"),
+    ({"availabilityZone": "us-east-1e"}, {}, "us-east-1e does not offer g4dn.xlarge"),
+]
+
+
+def test_each_mistake_is_refused_once_by_name(look, subtests):
+    """In one account, since looking changes nothing and a new one takes seconds."""
+    for aws, raw, words in MISTAKES:
+        with subtests.test(words):
+            problems = look(aws, **raw)[1]
+            assert words in problems
+            assert problems.count("Fix:") == 1
 
 
 def test_the_whole_internet_can_be_acknowledged(look):
