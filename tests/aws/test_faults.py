@@ -32,6 +32,10 @@ class AwsRig(Rig):
         self._cloud, self._machines = cloud, machines
         self.leftovers = cloud.leftovers
 
+    def has_stopped(self):
+        """AWS lists an instance until it is off, and `up` waits for that. moto drops it at once."""
+        return super().has_stopped() and not self._machines.running()
+
     @contextmanager
     def lose_node(self, processes):
         (instance,) = (each["InstanceId"] for each in self._cloud.groups()["nodes"]["Instances"])

@@ -114,7 +114,7 @@ def the_disk_fills_and_the_lifetime_still_ends_a_script(rig, margin):
         assert "The head's disk is full" in rig.status()["problem"]
         job.communicate(timeout=margin + 120)
         assert job.returncode == 1
-    eventually(lambda: not rig.processes(), 90)
+    eventually(rig.has_stopped, 120)
     assert rig.status_once(lambda found: found["cause"])["cause"] == "lifetime"
     rig.up()
 

@@ -54,6 +54,9 @@ class Rig:
     def whole(self):
         return self.status_once(lambda found: len(found["workers"]) == 2 and found["state"] == "running")
 
+    def has_stopped(self):
+        return not self.processes()
+
     def script(self, name, source):
         (self.stack.folder / name).write_text(source)
         return name
