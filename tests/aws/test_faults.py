@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 import daskup
-from tests.testbeds.commands import eventually
+from tests.testbeds.commands import command_line, eventually
 from tests.testbeds.faults import cut_short, floods, keys, losses, means
 from tests.testbeds.faults.rig import Rig
 
@@ -63,7 +63,7 @@ def rig(stack, cloud, machines):
 
 def drop_the_tunnel(rig):
     def plugins():
-        return [each for each in psutil.Process().children() if "session_plugin" in " ".join(each.cmdline())]
+        return [each for each in psutil.Process().children() if "session_plugin" in command_line(each)]
 
     with daskup.connect(outputs=rig.saved) as client:
         (plugin,) = plugins()

@@ -15,7 +15,7 @@ import pytest
 
 import daskup
 from daskup.client.code_folder import pack_folder
-from tests.testbeds.commands import DASKUP, eventually, execute
+from tests.testbeds.commands import DASKUP, command_line, eventually, execute
 from tests.testbeds.kubernetes.relay import Relay
 
 WAITING = """
@@ -230,9 +230,7 @@ def test_a_job_never_runs_another_jobs_version_of_a_module(cluster, write):
 def test_an_interrupt_while_workers_take_the_folder_ends_the_script(cluster, outputs_file, write):
     write({"job.py": WAITING})
     nannies = cluster.nodes[0].pids("dask_worker")
-    workers = [
-        each for each in psutil.Process(*nannies).children() if "spawn_main" in " ".join(each.cmdline())
-    ]
+    workers = [each for each in psutil.Process(*nannies).children() if "spawn_main" in command_line(each)]
     jobs = cluster.nodes[0].folder.jobs
     earlier = set(jobs.glob("*/files/job.py"))
     workers[0].suspend()

@@ -13,7 +13,7 @@ import pytest
 
 import daskup
 from daskup.node.processes import node_processes
-from tests.testbeds.commands import eventually
+from tests.testbeds.commands import command_line, eventually
 from tests.testbeds.faults import means
 
 HEAD, READY = "cluster-head", "cluster-ready"
@@ -45,7 +45,7 @@ def test_from_preview_to_destroy(project):
     processes = node_processes(node.path)
     stored = "".join(path.read_text() for path in project.state.rglob("*.json"))
     logged = "".join(path.read_text() for path in node.logs.iterdir())
-    arguments = str([process.cmdline() for process in processes])
+    arguments = " ".join(map(command_line, processes))
     for secret in ("PRIVATE KEY", "hunter2"):
         assert secret not in said + logged + arguments
     assert "PRIVATE KEY" not in stored
@@ -94,8 +94,7 @@ def test_a_dead_cluster_is_started_again_and_saved_outputs_still_work(project):
     project.up()
     saved = project.outputs()
 
-    for process in node_processes(project.node.path):
-        process.kill()
+    means.kill(*node_processes(project.node.path))
     with pytest.raises(daskup.ClusterError, match=r"stopped because its agent was killed(.|\n)*daskup up"):
         workers_seen(saved)
     assert project.preview() == {HEAD: "replace", READY: "update"}

@@ -6,7 +6,9 @@ from dataclasses import replace
 import psutil
 
 import daskup
+from daskup.node.processes import node_processes
 from daskup.smoke.checks import run_smoke
+from tests.testbeds.faults import means
 
 
 def three_nodes(make_cluster, **settings):
@@ -66,9 +68,7 @@ def test_a_job_survives_the_loss_of_a_node(make_cluster):
     with daskup.connect(outputs=cluster.outputs) as client:
         futures = client.map(lambda number: time.sleep(0.2) or number, range(40))
         futures[0].result()
-        lost.agent.kill()
-        for pid in lost.pids():
-            psutil.Process(pid).kill()
+        means.kill(psutil.Process(lost.agent.pid), *node_processes(lost.folder.path))
         assert client.gather(futures) == list(range(40))
     assert cluster.call("status")["workers"] == ["b.cpu", "head.cpu"]
     assert cluster.stopped_by == []

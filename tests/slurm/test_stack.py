@@ -129,11 +129,14 @@ def test_from_a_laptop_through_a_jump_host(on_laptop, slurm):
 
     # A dropped login takes the tunnel's connections with it.
     program = """
-import daskup, psutil, time
+import contextlib, daskup, psutil, time
 client = daskup.connect()
 job = daskup.submit("inside.py")
-for each in psutil.Process().children(recursive=True):
-    each.kill()
+tunnels = psutil.Process().children(recursive=True)
+assert tunnels
+for each in tunnels:
+    with contextlib.suppress(psutil.NoSuchProcess):  # The jump's ssh ends with its parent.
+        each.kill()
 time.sleep(2)
 print(client.submit(sum, [1, 2]).result(), job.wait(echo=False).returncode)
 client.close()

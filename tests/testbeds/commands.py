@@ -6,6 +6,8 @@ import sys
 import time
 from pathlib import Path
 
+import psutil
+
 ROOT = Path(__file__).parents[2]
 DASKUP = [sys.executable, "-P", "-m", "daskup"]
 
@@ -33,6 +35,14 @@ def execute(*command, cwd=None, env=None, expect=0, timeout=500):
     as_expected = done.returncode != 0 if expect == "failure" else expect in (None, done.returncode)
     assert as_expected, f"{command} exited with {done.returncode}:\n{done.output}"
     return done
+
+
+def command_line(process):
+    """Empty for a process that has ended since it was listed."""
+    try:
+        return " ".join(process.cmdline())
+    except psutil.NoSuchProcess:
+        return ""
 
 
 def eventually(condition, seconds=60):

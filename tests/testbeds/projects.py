@@ -12,7 +12,7 @@ import yaml
 from daskup.node.folder import NodeFolder
 from daskup.node.processes import kill_node_processes, node_processes
 from daskup.record import Connection
-from tests.testbeds.commands import DASKUP, ROOT, environment, execute
+from tests.testbeds.commands import DASKUP, ROOT, command_line, environment, execute
 
 
 class Project:
@@ -133,4 +133,4 @@ class Project:
 
 
 def pids_of(folder: Path, word):
-    return sorted(each.pid for each in node_processes(folder) if word in " ".join(each.cmdline()))
+    return sorted(each.pid for each in node_processes(folder) if word in command_line(each))

@@ -6,7 +6,7 @@ from contextlib import suppress
 
 import psutil
 
-from tests.testbeds.commands import DASKUP, eventually
+from tests.testbeds.commands import DASKUP, command_line, eventually
 
 SECRET = "hunter2-of-a-bad-day"
 
@@ -86,4 +86,4 @@ class Rig:
 
     @property
     def other_worker(self):
-        return next(each for each in self.other_nanny.children() if "spawn_main" in " ".join(each.cmdline()))
+        return next(each for each in self.other_nanny.children() if "spawn_main" in command_line(each))
