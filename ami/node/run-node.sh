@@ -11,6 +11,7 @@ attempts=6
 node=$ROLE
 shutting_down=false
 reports=$(mktemp -d)
+batch=$reports/batch
 
 say() { echo "$(date -u '+%F %T') - daskup.boot - $*"; }
 
@@ -26,10 +27,29 @@ retry() {
 
 report() { timeout 60 aws s3 cp --only-show-errors "$FOLDER/$1" "s3://$BUCKET/nodes/$run/$node/$1"; }
 
-# Uploads the logs, and the output of jobs, that changed. It is bounded, since the stop waits for it.
+empty_batch() {
+    rm -rf "$batch"
+    batch_marks=()
+    batch_bytes=0
+}
+
+# Each call of the CLI takes a second, so one call takes many files.
+upload_batch() {
+    if ((${#batch_marks[@]})) &&
+        timeout 20 aws s3 cp --only-show-errors --recursive "$batch" "s3://$BUCKET/nodes/"; then
+        touch -r "$reports/begun" "${batch_marks[@]}" || true
+    fi
+    empty_batch
+}
+
+# Uploads the logs, and then the output of jobs from the newest, that changed.
+# It is bounded, since the stop waits for it.
 report_changes() {
-    local file key mark deadline=$((SECONDS + 20))
-    for file in "$FOLDER"/logs/*.log "$FOLDER"/jobs/*/{job.json,stdout,stderr}; do
+    local file key mark of_jobs deadline=$((SECONDS + 20))
+    empty_batch # A shutdown may have cut the last round short.
+    touch -d '-1 second' "$reports/begun" || return 0
+    mapfile -d '' of_jobs < <(printf '%s\0' "$FOLDER"/jobs/*/{job.json,stdout,stderr} | sort -rz)
+    for file in "$FOLDER"/logs/*.log "${of_jobs[@]}"; do
         key=${file#"$FOLDER"/}
         mark=$reports/${key//\//_}
         [[ -s $file && ! -L $file && $file -nt $mark ]] || continue
@@ -39,12 +59,15 @@ report_changes() {
             continue
         fi
         ((SECONDS < deadline)) || break
-        touch -d '-1 second' "$reports/begun" &&
-            tail -c 64M "$file" >"$reports/upload" &&
-            timeout 20 aws s3 cp --only-show-errors "$reports/upload" "s3://$BUCKET/nodes/$key" &&
-            mv "$reports/begun" "$mark"
+        if mkdir -p "$batch/${key%/*}" && tail -c 64M "$file" >"$batch/$key"; then
+            batch_marks+=("$mark")
+            batch_bytes=$((batch_bytes + $(wc -c <"$batch/$key")))
+        else
+            rm -f "$batch/$key" # On a full disk, part of a file must not replace the whole one.
+        fi
+        ((batch_bytes < 16 << 20)) || upload_batch
     done
-    return 0
+    upload_batch
 }
 
 finish() {

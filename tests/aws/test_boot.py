@@ -1,5 +1,7 @@
 """`up` with its wait, on nodes that boot from their user data in a real Docker engine."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import psutil
 import pytest
 
@@ -7,7 +9,7 @@ import daskup
 from tests.testbeds import daily
 from tests.testbeds.aws.cloud import price_list
 from tests.testbeds.aws.policies import not_allowed_by
-from tests.testbeds.commands import ROOT, eventually
+from tests.testbeds.commands import ROOT, command_line, eventually
 from tests.testbeds.docker import image
 
 
@@ -35,9 +37,7 @@ def test_a_head_and_a_second_node_pass_smoke_and_stop_themselves(stack, cloud, m
         assert list(seen.values()) == [(awkward, image.UID)] * 2
         assert all(address.startswith("tls://10.86.") for address in seen)
     assert not [
-        each
-        for each in psutil.Process().children(recursive=True)
-        if "session_plugin" in " ".join(each.cmdline())
+        each for each in psutil.Process().children(recursive=True) if "session_plugin" in command_line(each)
     ]
     assert len(list(machines.folder.glob("*/opt/dlami/nvme/daskup/dask-scratch-space"))) == 2
 
@@ -86,6 +86,24 @@ def test_a_day_with_a_stack(stack, cloud, machines):
     stack.up()
     assert stack.daskup("attach", unread).stdout == "written\n"
     assert "went with the head" in stack.daskup("fetch", unread, expect=1).stderr
+
+
+@pytest.mark.long
+@pytest.mark.timeout(900)
+def test_a_stop_keeps_the_output_of_a_burst_of_scripts(stack, cloud, machines):
+    stack.configure(workers=1)
+    stack.up()
+    outputs = stack.outputs()
+    script = stack.folder / "echo.py"
+    script.write_text("import sys; print(sys.argv[1]); print('note', file=sys.stderr)")
+    with ThreadPoolExecutor(4) as pool:
+        jobs = list(pool.map(lambda number: daskup.submit(script, [str(number)], outputs=outputs), range(40)))
+    eventually(lambda: jobs[-1].state == jobs[-2].state == jobs[-3].state == jobs[-4].state == "done")
+    stack.daskup("stop")
+    eventually(lambda: not machines.running(), 120)
+    stack.up()
+    kept = [job.wait(echo=False) for job in jobs]
+    assert [(each.returncode, each.stdout) for each in kept] == [(0, f"{number}\n") for number in range(40)]
 
 
 @pytest.mark.timeout(900)
