@@ -14,6 +14,7 @@ from daskup.client.gateway_clusters import cluster_for_now, needs_gateway
 from daskup.client.locate import Outputs, find_connection
 from daskup.client.session import Session
 from daskup.errors import UsageError
+from daskup.node.client_preload import dask_setup as tune_for_cudf
 from daskup.node.software import installed_versions
 from daskup.record import Connection
 
@@ -57,7 +58,8 @@ def connect(
         cluster_versions = session.call("versions", wait=0)["scheduler"]
         if check_versions:
             versions.check_versions(installed_versions(), cluster_versions)
-        cleanup.enter_context(dask.config.set(_config_for_this_machine(connection)))
+        has_cudf = prepare_cudf(connection.expected)
+        cleanup.enter_context(dask.config.set(_config_for_this_machine(connection, has_cudf)))
         credentials = connection.credentials
         security = Security(
             require_encryption=True,
@@ -72,14 +74,16 @@ def connect(
             owned_by_client, (stack, outputs), address=session.address, security=security, **options
         )
         owned_by_client.push(cleanup.pop_all())
+        if has_cudf:
+            tune_for_cudf(client)
         return client
 
 
-def _config_for_this_machine(connection: Connection) -> dict[str, Any]:
-    if prepare_cudf(connection.expected):
+def _config_for_this_machine(connection: Connection, has_cudf: bool) -> dict[str, Any]:
+    if has_cudf:
         return dict(not_set_by_user(dask.config.merge({"dataframe": {"backend": "cudf"}}, connection.dask)))
     config = dict(not_set_by_user(connection.dask))
-    if str(config.get("dataframe.backend")).startswith("cudf"):
+    if config.get("dataframe.backend") == "cudf":
         del config["dataframe.backend"]
     return config
 

@@ -95,7 +95,7 @@ class Agent:
     def _launch(self, name: str, arguments: Sequence[str], own_env: dict[str, str]) -> Child:
         log.info("Starting the %s", name)
         env = {**os.environ, **self._plan.env, **own_env, NODE_VARIABLE: str(self._folder.path)}
-        # The preload, its plugins and the dataframe backend are imported from the zip.
+        # The preloads and their plugins are imported from the zip.
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(self._folder.agent), env.get("PYTHONPATH")]))
         return Child(arguments, env, self._folder.log(name), cwd=self._folder.scratch)
 

@@ -7,20 +7,11 @@ from pathlib import Path
 
 from .spec import PACKAGE_IN_ZIP
 
-# As in pyproject.toml, for machines that have only the zip.
-_ENTRY_POINTS = "".join(
-    f"[{root}.dataframe.backends]\ncudf-sized = {PACKAGE_IN_ZIP}.cudf_backend:SizedCudf\n"
-    for root in ("dask", "dask_expr")
-)
-_METADATA = f"Metadata-Version: 2.1\nName: {PACKAGE_IN_ZIP}\nVersion: 0\n"
-
 
 def build_archive() -> bytes:
     """The same sources give the same bytes."""
     package = Path(__file__).parent
     files = {f"{PACKAGE_IN_ZIP}/{path.name}": path.read_bytes() for path in sorted(package.glob("*.py"))}
-    for name, text in (("entry_points.txt", _ENTRY_POINTS), ("METADATA", _METADATA)):
-        files[f"{PACKAGE_IN_ZIP}-0.dist-info/{name}"] = text.encode()
     return _zip_of(files, PACKAGE_IN_ZIP)
 
 

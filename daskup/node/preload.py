@@ -20,6 +20,7 @@ from tornado.ioloop import PeriodicCallback
 from .dashboard_relay import relay_dashboard
 from .departures import Departures
 from .folder import NodeFolder
+from .gpu_transfers import GpuTransfers
 from .job_modules import JobModules
 from .jobs import Jobs
 from .processes import NODE_VARIABLE
@@ -52,11 +53,13 @@ class Head(SchedulerPlugin):
         self._woken_at = 0.0
 
     async def start(self, scheduler: Scheduler) -> None:
-        async def add_to_workers(plugin: SeparatePieces | WarmUp) -> None:
+        async def add_to_workers(plugin: GpuTransfers | SeparatePieces | WarmUp) -> None:
             await scheduler.register_worker_plugin(None, dumps(plugin), plugin.name, idempotent=True)
 
         if os.environ.get("CUDF_SPILL") == "on":
             await add_to_workers(SeparatePieces())
+            if any(each.listen_address.startswith("ucx") for each in scheduler.listeners):
+                await add_to_workers(GpuTransfers())
         if self._engine:
             scheduler.add_plugin(self._warming_workers)
             await add_to_workers(WarmUp(self._engine))

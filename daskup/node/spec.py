@@ -13,6 +13,8 @@ PACKAGE_IN_ZIP = "daskup_node"
 WARM_UP_VARIABLE = "DASKUP_WARM_UP"
 # In Dask's config: what a worker may allocate, in bytes or as a share of its GPU.
 GPU_MEMORY_KEY = "daskup.worker-gpu-memory"
+SIZING_KEY = "daskup.size-partitions"
+FUSING_KEY = "daskup.fuse"
 
 
 class PlanError(ValueError):

@@ -4,31 +4,59 @@ from pathlib import Path
 from typing import Any
 
 from daskup.node.folder import NodeFolder
-from daskup.node.spec import GPU_MEMORY_KEY
+from daskup.node.spec import FUSING_KEY, GPU_MEMORY_KEY, PACKAGE_IN_ZIP, SIZING_KEY
 from daskup.plan.placement import Placement
 from daskup.settings import Settings
 from daskup.settings.passthrough import merge_dask_config, parse_dask_config
+
+_CLIENT_PRELOAD = f"{PACKAGE_IN_ZIP}.client_preload"
 
 
 def client_config(settings: Settings, on_gpu: bool) -> dict[str, Any]:
     """What must be set wherever a graph is built."""
     cap = settings.worker_options.rmm_maximum_pool_size
     # Dask's default shuffle takes every partition through Arrow on the host.
-    tuned = {"dataframe.shuffle.method": "tasks", **({GPU_MEMORY_KEY: cap} if cap else {})}
+    tuned: dict[str, Any] = {"dataframe.shuffle.method": "tasks", SIZING_KEY: True, FUSING_KEY: True}
+    tuned |= {GPU_MEMORY_KEY: cap} if cap else {}
     return merge_dask_config(parse_dask_config(tuned if on_gpu else {}), settings.dask)
+
+
+def config_beside_the_zip(settings: Settings, on_gpu: bool) -> dict[str, Any]:
+    """For clients that can import the agent's zip."""
+    config = client_config(settings, on_gpu)
+    if not on_gpu:
+        return config
+    section = _section(settings, "client")
+    added = {"distributed.client.preload": [*_preloads(settings, "client"), _CLIENT_PRELOAD]}
+    arguments = section.get("preload-argv") or section.get("preload_argv")
+    if arguments and isinstance(arguments[0], list):  # Then Dask wants one list for each preload.
+        added["distributed.client.preload-argv"] = [*arguments, []]
+    config = merge_dask_config(config, parse_dask_config(added))
+    if any(str(key).startswith("logging") for key in (*config, *config["distributed"])):
+        return config
+    # Or each Client() would print three lines about the preload.
+    return config | {"logging": {"distributed.preloading": "warning"}}
 
 
 def resident_config(settings: Settings, on_gpu: bool) -> dict[str, Any]:
     """For processes that are sure to have the cluster's GPUs, as a client elsewhere is not."""
     backend = {"dataframe": {"backend": "cudf"}} if on_gpu else {}
-    return merge_dask_config(backend, client_config(settings, on_gpu))
+    return merge_dask_config(backend, config_beside_the_zip(settings, on_gpu))
 
 
 def preload_flags(settings: Settings, process: str) -> list[str]:
     """Dask drops the preloads in its config when a command brings its own, as ours and Dask-CUDA's do."""
+    return [f"--preload={each}" for each in _preloads(settings, process)]
+
+
+def _section(settings: Settings, process: str) -> dict[str, Any]:
     section = settings.dask.get("distributed", {}).get(process)
-    preloads = (section.get("preload") if isinstance(section, dict) else None) or []
-    return [f"--preload={each}" for each in (preloads if isinstance(preloads, list) else [preloads])]
+    return section if isinstance(section, dict) else {}
+
+
+def _preloads(settings: Settings, process: str) -> list[Any]:
+    preloads = _section(settings, process).get("preload") or []
+    return preloads if isinstance(preloads, list) else [preloads]
 
 
 def node_config(settings: Settings, placement: Placement) -> dict[str, Any]:

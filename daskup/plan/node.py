@@ -13,6 +13,9 @@ from daskup.settings.values import NEVER
 
 SCHEDULER_PROGRAM = ("-m", "distributed.cli.dask_scheduler")
 PRELOAD = f"{PACKAGE_IN_ZIP}.preload"
+# Or UCX takes the async allocator's memory through the host.
+_UCX_STAGING = {"UCX_RNDV_FRAG_MEM_TYPES": "cuda", "UCX_RNDV_PIPELINE_ERROR_HANDLING": "y"}
+_READING_THREADS = 12
 
 
 def plan_node(settings: Settings, placement: Placement) -> NodePlan:
@@ -65,6 +68,7 @@ def _shared_env(settings: Settings, placement: Placement) -> dict[str, str]:
         # setproctitle, where installed, would overwrite the variable by which a node's processes are found.
         "SPT_NOENV": "1",
         **engine_env(settings.worker_options, placement),
+        **(_UCX_STAGING if placement.gpu and settings.transport == "ucx" else {}),
         **warm_up_env(settings, placement),
         **_kernel_cache_env(settings, placement),
     }
@@ -91,6 +95,7 @@ def engine_env(options: WorkerOptions, placement: Placement) -> dict[str, str]:
         env["DASK_CUDF_SPILL_WARNING"] = "False"
         # Makes CUDA number the GPUs as nvidia-smi and Dask-CUDA do.
         env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
+        env["KVIKIO_NTHREADS"] = str(_READING_THREADS)
     if options.net_devices:
         env["UCX_NET_DEVICES"] = ",".join(options.net_devices)
     return env

@@ -12,7 +12,7 @@ from daskup.settings.values import BadValueError, parse_flag
 # Pulumi passes config in one variable, and Linux starts no program with one of 128 KiB.
 MOST_CONFIG_BYTES = 100_000
 TOO_LARGE, TOO_LARGE_FIX = "is over 100 kB", "put data in a bucket or in the image, and name it here"
-_DASKS_OWN = ("admin", "array", "dataframe", "distributed", "optimization")
+_DASKS_OWN = ("admin", "array", "daskup", "dataframe", "distributed", "optimization")
 _TLS_FIX = "remove it; daskup issues the certificates and always requires them"
 _OWNED_DASK_KEYS = {
     "distributed.comm.require-encryption": _TLS_FIX,

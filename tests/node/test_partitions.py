@@ -1,11 +1,13 @@
 """Layouts are held against Dask's own reader, which dask-cudf uses for them too."""
 
 import dask.dataframe as dd
+import fsspec
 import numpy as np
 import pandas as pd
 import pytest
 
-from daskup.node.partitions import Dataset, estimate, layout
+from daskup.node.parquet_size import Dataset, estimate
+from daskup.node.partitions import Layout, layout
 
 ROWS = 80_000
 DECODED = ROWS * 16
@@ -24,7 +26,7 @@ def write(folder, files, **options):
 def test_as_few_partitions_as_fit_and_every_row_in_order(tmp_path, files, row_group_size, partitions):
     path = write(tmp_path, files, row_group_size=row_group_size)
     memory = 16 * DECODED / partitions * 1.05
-    table = dd.read_parquet(path, **layout(estimate(path, None), 1, memory))
+    table = dd.read_parquet(path, **layout(estimate(path, None), 1, memory).options)
     sizes = table.map_partitions(len).compute(scheduler="synchronous")
     assert partitions * 0.6 <= len(sizes) <= partitions
     assert sizes.max() <= ROWS / partitions * 1.5
@@ -35,7 +37,7 @@ def test_small_row_groups_in_one_file_do_not_let_large_ones_pile_up(tmp_path):
     table = pd.DataFrame({"key": np.arange(ROWS), "few": np.arange(ROWS) % 3})
     table[:100].to_parquet(tmp_path / "0.parquet", index=False, row_group_size=2)
     table[100:].to_parquet(tmp_path / "1.parquet", index=False, row_group_size=ROWS // 8)
-    read = dd.read_parquet(tmp_path, **layout(estimate(str(tmp_path), None), 1, 16 * DECODED / 4))
+    read = dd.read_parquet(tmp_path, **layout(estimate(str(tmp_path), None), 1, 16 * DECODED / 4).options)
     assert read.map_partitions(len).compute(scheduler="synchronous").max() <= ROWS / 4 * 1.5
 
 
@@ -45,7 +47,7 @@ def test_folders_by_key_read_as_they_do_without_it(tmp_path, partitions, given):
     table = pd.DataFrame({"key": np.arange(ROWS), "few": np.arange(ROWS) % 3})
     dd.from_pandas(table, 4).to_parquet(tmp_path, partition_on=["few"])
     data = estimate(str(tmp_path), None)
-    sizing = layout(data, 1, 16 * data.decoded_bytes / partitions * 1.05)
+    sizing = layout(data, 1, 16 * data.decoded_bytes / partitions * 1.05).options
     sized, plain = (dd.read_parquet(tmp_path, **given, **each) for each in (sizing, {}))
     assert sized.npartitions <= partitions
     pd.testing.assert_frame_equal(sized.compute(), plain.compute())
@@ -61,11 +63,26 @@ def test_every_worker_gets_a_share_of_large_data_that_dask_cannot_join_again():
     data = Dataset(
         files=16, rows=1e8, row_groups=96, encoded_bytes=2e9, decoded_bytes=3.2e9, largest_group_bytes=4e7
     )
-    assert layout(data, 4, 80e9) == {"blocksize": None, "split_row_groups": 24, "aggregate_files": True}
+    assert layout(data, 4, 80e9) == Layout(
+        {"blocksize": None, "split_row_groups": 24, "aggregate_files": True}
+    )
 
 
 def test_no_partition_has_more_rows_than_cudf_can_count():
     data = Dataset(
         files=100, rows=4e9, row_groups=4000, encoded_bytes=1e9, decoded_bytes=4e9, largest_group_bytes=1e6
     )
-    assert layout(data, 1, 141e9)["split_row_groups"] == 1000
+    assert layout(data, 1, 141e9).options["split_row_groups"] == 1000
+
+
+def test_a_bucket_is_sampled_and_its_files_are_joined_after_reading(tmp_path):
+    store = fsspec.filesystem("memory")
+    store.put(write(tmp_path, 16), "/sampled", recursive=True)
+    data = estimate([f"memory://sampled/{part:02}.parquet" for part in range(16)], None)
+    store.rm("/sampled", recursive=True)
+    assert (data.files, data.is_local) == (16, False)
+    assert data.decoded_bytes == pytest.approx(DECODED, rel=0.05)
+    roomy, tight = (layout(data, 1, 16 * DECODED * share) for share in (2, 0.13))
+    assert (roomy.joined, tight.joined) == (1, None)
+    assert list(tight.options) == ["blocksize"]
+    assert tight.options["blocksize"] < data.encoded_bytes / 4

@@ -15,10 +15,13 @@ pytestmark = pytest.mark.skipif("sys.platform != 'linux'", reason="Dask-CUDA run
 READ = """
 import dask, dask.dataframe as dd
 counts = [dd.read_parquet(sys.argv[1], **own).npartitions for own in ({}, {"blocksize": None})]
-print(dask.config.get("dataframe.backend"), *counts)
+table = dd.read_parquet(sys.argv[1], blocksize=None)
+with distributed.get_task_stream() as stream:
+    assert ((table["key"] + 1) * 2).sum().compute() == 6 * 1000 * 1001
+print(dask.config.get("dataframe.backend"), *counts, "fused" if len(stream.data) < 12 else "apart")
 """
 SCRIPT = "import sys, distributed\nclient = distributed.Client()" + READ
-CONNECT = "import sys, daskup\nclient = daskup.connect(outputs=sys.argv[2])" + READ
+CONNECT = "import sys, daskup, distributed\nclient = daskup.connect(outputs=sys.argv[2])" + READ
 USE_CUDF_FIRST = "from cudf.core.buffer.spill_manager import *; get_global_manager()\n"
 
 
@@ -50,17 +53,26 @@ def from_a_client(cluster, files, env, first=""):
 
 def test_cudf_wherever_there_is_a_gpu(make_cluster, files):
     cluster = started(make_cluster)
-    assert on_the_head(cluster, files) == ["cudf", "6", "6"]
-    assert from_a_client(cluster, files, pretend(gpu(0))).stdout.split()[0] == "cudf"
-    assert from_a_client(cluster, files, pretend()).stdout.split()[0] == "pandas"
+    assert on_the_head(cluster, files) == ["cudf", "1", "6", "fused"]
+    assert from_a_client(cluster, files, pretend(gpu(0))).stdout.split() == ["cudf", "1", "6", "fused"]
+    assert from_a_client(cluster, files, pretend()).stdout.split() == ["pandas", "6", "6", "apart"]
     too_late = from_a_client(cluster, files, pretend(gpu(0)), USE_CUDF_FIRST)
     assert too_late.stdout.split()[0] == "pandas"
     assert "start Python with CUDF_SPILL=on" in too_late.stderr
 
 
-@pytest.mark.parametrize(("backend", "partitions"), [("pandas", "6"), ("cudf-sized", "1")])
-def test_the_stacks_own_backend_wins_where_it_can_work(make_cluster, files, backend, partitions):
-    cluster = started(make_cluster, dask={"dataframe.backend": backend}, warmUp=False)
-    assert on_the_head(cluster, files) == [backend, partitions, "6"]
-    assert from_a_client(cluster, files, pretend(gpu(0))).stdout.split() == [backend, partitions, "6"]
-    assert from_a_client(cluster, files, {}).stdout.split() == ["pandas", "6", "6"]
+@pytest.mark.parametrize(
+    ("own", "seen"),
+    [
+        ({"dataframe.backend": "pandas"}, ["pandas", "6", "6", "fused"]),
+        (
+            {"dataframe.backend": "cudf", "daskup.size-partitions": "no", "daskup.fuse": False},
+            ["cudf", "6", "6", "apart"],
+        ),
+    ],
+)
+def test_the_stacks_own_settings_win_where_they_can_work(make_cluster, files, own, seen):
+    cluster = started(make_cluster, dask=own, warmUp=False)
+    assert on_the_head(cluster, files) == seen
+    assert from_a_client(cluster, files, pretend(gpu(0))).stdout.split() == seen
+    assert from_a_client(cluster, files, {}).stdout.split() == ["pandas", "6", "6", "apart"]

@@ -1,0 +1,42 @@
+"""Makes `compute()` fuse a chain of steps into one task, as `persist()` does."""
+
+from typing import Any
+
+from dask.base import get_scheduler
+
+USUAL_SCHEDULER = "dask.distributed"
+
+
+def _client_get() -> Any:
+    return get_scheduler(scheduler=USUAL_SCHEDULER)
+
+
+class FusingScheduler(str):
+    """For Dask's `scheduler` setting. To whatever reads or copies that setting, it is the usual name."""
+
+    __slots__ = ()
+
+    def __new__(cls) -> "FusingScheduler":
+        return super().__new__(cls, USUAL_SCHEDULER)
+
+    def __call__(self, graph: Any, keys: Any, **options: Any) -> Any:
+        # Several results would each repeat the steps that they share.
+        match getattr(graph, "operands", None):
+            case [only] if hasattr(only, "fuse") and keys == only.__dask_keys__():
+                if (fused := only.fuse()) is not only:
+                    graph, keys = fused, fused.__dask_keys__()
+        return _client_get()(graph, keys, **options)
+
+    @property
+    def __self__(self) -> Any:
+        """By this `persist()` and xarray know a cluster."""
+        return _client_get().__self__
+
+    def __eq__(self, other: object) -> bool:
+        """By this Dask knows that a lock must hold across the cluster."""
+        return other == (_client_get() if hasattr(other, "__self__") else USUAL_SCHEDULER)
+
+    __hash__ = str.__hash__
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (USUAL_SCHEDULER,)

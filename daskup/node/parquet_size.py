@@ -1,0 +1,62 @@
+"""How large Parquet files are in memory, from their sizes and the footers of the largest."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+_FOOTERS = 3
+# Each path of a list costs a request in a bucket.
+_REMOTE_PATHS = 4
+_WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "FIXED_LEN_BYTE_ARRAY": 16}
+
+
+@dataclass(frozen=True)
+class Dataset:
+    files: float
+    rows: float
+    row_groups: float
+    encoded_bytes: float
+    decoded_bytes: float
+    largest_group_bytes: float
+    is_local: bool = True
+
+
+def estimate(path: Any, storage_options: Mapping[str, Any] | None) -> Dataset:
+    import fsspec
+    import pyarrow.parquet as pq
+
+    store, _, roots = fsspec.get_fs_token_paths(path, storage_options=storage_options)
+    is_local = bool(getattr(store, "local_file", False))
+    seen = roots if is_local else roots[:: max(1, len(roots) // _REMOTE_PATHS)]
+    found = {name: each["size"] for root in seen for name, each in store.find(root, detail=True).items()}
+    sizes = {name: size for name, size in found.items() if not name.rpartition("/")[2].startswith(("_", "."))}
+    sample = sorted(sizes, key=sizes.__getitem__)[-_FOOTERS:]
+    rows = encoded = 0
+    groups: list[int] = []
+    for name in sample:
+        with store.open(name) as file:
+            footer = pq.read_metadata(file)
+        rows += footer.num_rows
+        for group in map(footer.row_group, range(footer.num_row_groups)):
+            encoded += group.total_byte_size
+            groups.append(sum(map(_decoded_size, map(group.column, range(group.num_columns)))))
+    unseen = len(roots) / len(seen)
+    scale = unseen * sum(sizes.values()) / sum(sizes[name] for name in sample)
+    return Dataset(
+        files=len(sizes) * unseen,
+        rows=rows * scale,
+        row_groups=len(groups) * scale,
+        encoded_bytes=encoded * scale,
+        decoded_bytes=sum(groups) * scale,
+        largest_group_bytes=max(groups),
+        is_local=is_local,
+    )
+
+
+def _decoded_size(column: Any) -> int:
+    if column.physical_type != "BYTE_ARRAY":
+        return int(column.num_values * _WIDTHS.get(column.physical_type, 8))
+    # A dictionary hides how long the texts are. The least and the greatest give an idea.
+    known = column.statistics
+    length = max(len(known.min_raw), len(known.max_raw)) if known and known.has_min_max else 16
+    return int(max(column.total_uncompressed_size, column.num_values * (4 + length)))
