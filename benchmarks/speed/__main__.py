@@ -22,8 +22,9 @@ from .workload.queries import QUERIES
 _ORDER = sorted(QUERIES, key=lambda name: name != "join")
 _CASES = [f"{source}/{name}" for source in ("parquet", "persisted") for name in _ORDER]
 # One run's limit at 100 million rows. The join's must leave room to show a factor of 100.
-_LIMITS = dict.fromkeys(_CASES, 15.0) | {"parquet/join": 55.0, "persisted/join": 25.0}
+_LIMITS = dict.fromkeys(_CASES, 15.0) | {"parquet/join": 60.0, "persisted/join": 25.0}
 _JOINS = {case: 30.0 for case in _CASES if case.endswith("join")}
+_SOME = {case: 30.0 for case in _CASES if case.endswith(("join", "q6"))}
 _LARGER_THAN_THE_CAP = ["parquet/join", "parquet/sort", "persisted/groupby-many"]
 
 
@@ -35,8 +36,8 @@ def plan(rows: int, on_gpu: bool) -> list[Series]:
         *(Series(engine, rows, _LIMITS) for engine in ("daskup", "cudf", "stock", "cpu")),
         *(Series(engine, rows, _JOINS) for engine in ("tls", "ucx")),
         *(Series(engine, 10 * rows, dict.fromkeys(_CASES, 60)) for engine in ("daskup", "cudf")),
+        *(Series(engine, rows, _SOME) for engine in ("capped", *VARIANTS)),
         Series("capped", 10 * rows, dict.fromkeys(_LARGER_THAN_THE_CAP, 180)),
-        *(Series(engine, rows, _JOINS) for engine in VARIANTS),
     ]
 
 
@@ -68,9 +69,8 @@ def main() -> int:
             continue
         data = folder / str(series.rows)
         answers = write_tables(data, series.rows)
-        repeats = 0 if series.engine == "capped" else options.repeats
         try:
-            for result in run_series(series, data, answers, repeats, memory, notes):
+            for result in run_series(series, data, answers, options.repeats, memory, notes):
                 print(result, file=sys.stderr, flush=True)
                 results.append(result)
         except Exception as error:  # The other engines' figures are still worth having.

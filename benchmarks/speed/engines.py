@@ -14,6 +14,7 @@ from typing import Any
 import psutil
 
 from daskup.cli.install_pulumi import ensure_pulumi
+from daskup.node.spec import FUSING_KEY, SIZING_KEY
 from daskup.targets.local.gpus import find_gpus
 from tests.testbeds.commands import DASKUP, eventually, execute
 from tests.testbeds.nodes import Cluster
@@ -25,7 +26,9 @@ _CAP_GB = 16
 VARIANTS = {
     "no-async": {"workerOptions": {"rmmAsync": False}},
     "no-spill": {"workerOptions": {"enableCudfSpill": False}},
-    "sized": {"dask": {"dataframe.backend": "cudf-sized"}},
+    "no-sizing": {"dask": {SIZING_KEY: False}},
+    "no-fusing": {"dask": {FUSING_KEY: False}},
+    "four-readers": {"env": {"KVIKIO_NTHREADS": "4"}},
 }
 _OVER_THE_CAP = f"""
 import rmm

@@ -3,6 +3,7 @@
 import statistics
 from collections.abc import Iterable, Iterator
 
+from .engines import VARIANTS
 from .runs import Result
 
 NAMES = {
@@ -15,7 +16,9 @@ NAMES = {
     "ucx": "two workers, UCX",
     "no-async": "no async allocator",
     "no-spill": "no spilling",
-    "sized": "cudf-sized",
+    "no-sizing": "no sizing",
+    "no-fusing": "no fusing",
+    "four-readers": "4 reading threads",
 }
 
 
@@ -52,22 +55,36 @@ def _table(title: str, header: list[str], rows: Iterable[list[str]]) -> Iterator
         yield f"| {' | '.join(row)} |"
 
 
+def _profile(result: Result) -> list[str]:
+    """Of the middle one of the warm runs."""
+    runs = sorted(range(len(result.seconds))[1:] or [0], key=result.seconds.__getitem__)
+    tasks, *parts = result.profiles[runs[len(runs) // 2]].values()
+    return [f"{tasks:.0f}", *(f"{max(0, seconds) * 1000:.0f}" for seconds in parts)]
+
+
+def _times(title: str, results: list[Result]) -> Iterator[str]:
+    found = {(each.engine, each.case): each for each in results}
+    names = [name for name in NAMES if any(each.engine == name for each in results)]
+    cases = dict.fromkeys(each.case for each in results)
+    lines = [[case, *(_cell(found.get((name, case))) for name in names)] for case in cases]
+    for label, kind in (("peak GPU, GB", "gpu_bytes"), ("peak host, GB", "host_bytes")):
+        peaks = (max(getattr(each, kind) for each in results if each.engine == name) for name in names)
+        lines.append([label, *(f"{peak / 1e9:.0f}" for peak in peaks)])
+    header = ["", *map(NAMES.__getitem__, names)]
+    return _table(f"{title}. Seconds: warm median ± half the range (cold).", header, lines)
+
+
 def tables(results: list[Result]) -> Iterator[str]:
     found = {(each.engine, each.rows, each.case): each for each in results}
     sizes, cases = sorted({each.rows for each in results}), list(dict.fromkeys(each.case for each in results))
-    for rows in sizes:
-        names = [name for name in NAMES if any(key[:2] == (name, rows) for key in found)]
-        lines = [[case, *(_cell(found.get((name, rows, case))) for name in names)] for case in cases]
-        for label, kind in (("peak GPU, GB", "gpu_bytes"), ("peak host, GB", "host_bytes")):
-            peaks = (
-                max(getattr(each, kind) for key, each in found.items() if key[:2] == (name, rows))
-                for name in names
-            )
-            lines.append([label, *(f"{peak / 1e9:.0f}" for peak in peaks)])
-        title = f"{rows:,} rows. Seconds: warm median ± half the range (cold)."
-        yield from _table(title, ["", *map(NAMES.__getitem__, names)], lines)
-
     usual = sizes[0]
+    varied = [each for each in results if each.rows == usual and each.engine in ("capped", *VARIANTS)]
+    for rows in sizes:
+        if own := [each for each in results if each.rows == rows and each not in varied]:
+            yield from _times(f"{rows:,} rows", own)
+    if varied:
+        yield from _times(f"{usual:,} rows, with one setting changed", varied)
+
     pairs = {
         "daskup / cuDF": (("daskup", usual), ("cudf", usual)),
         "stock / daskup": (("stock", usual), ("daskup", usual)),
@@ -80,3 +97,10 @@ def tables(results: list[Result]) -> Iterator[str]:
         for case in cases
     )
     yield from _table("Ratios of the warm times.", ["", *pairs], ratios)
+    profiles = (
+        [each.case if each.engine == "daskup" else f"{each.case}, {NAMES[each.engine]}", *_profile(each)]
+        for each in results
+        if each.profiles and each.rows == usual and each.engine in ("daskup", "tls", "ucx")
+    )
+    parts = ["Tasks", "Before the first", "Inside tasks", "Transfers", "The rest"]
+    yield from _table("Milliseconds of one warm run on daskup.", ["", *parts], profiles)

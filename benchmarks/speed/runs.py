@@ -31,6 +31,8 @@ class Result:
     case: str
     # The first is the cold run.
     seconds: list[float] = field(default_factory=list)
+    # Where each run's time went, on daskup.
+    profiles: list[dict[str, float]] = field(default_factory=list)
     # The limit, if a run reached it.
     cut_off: float | None = None
     error: str | None = None
@@ -116,6 +118,7 @@ def _follow(
         deadline = time.monotonic() + (limit if is_timed else max(limit, _UNTIMED_SECONDS))
         if "seconds" in event:
             result.seconds.append(event["seconds"])
+            result.profiles += filter(None, [event["profile"]])
         if "answer" in event and not _agrees(event["answer"], known):
             result.error = f"wrong answer: {event['answer']}, not {known}"
         if "error" in event:

@@ -9,6 +9,7 @@ import os
 import sys
 import time
 from contextlib import ExitStack
+from dataclasses import dataclass
 from typing import Any
 
 from queries import QUERIES, Query
@@ -22,6 +23,8 @@ _PAUSE_SECONDS = 0.1
 
 
 class BareCudf:
+    is_profiled = False
+
     def read(self, path: str, columns: list[str] | None) -> Any:
         import cudf
 
@@ -34,7 +37,10 @@ class BareCudf:
         return result
 
 
+@dataclass
 class Dask:
+    is_profiled: bool
+
     def read(self, path: str, columns: list[str] | None) -> Any:
         import dask.dataframe as dd
 
@@ -63,8 +69,25 @@ def start(name: str, running: ExitStack) -> BareCudf | Dask:
         cluster = running.enter_context(LocalCUDACluster(n_workers=1))
     elif name == "cpu":
         cluster = running.enter_context(LocalCluster())
-    running.enter_context(Client(cluster))
-    return Dask()
+    client = running.enter_context(Client(cluster))
+    if name == "daskup":
+        client.get_task_stream()  # The scheduler keeps it from here on.
+    return Dask(is_profiled=name == "daskup")
+
+
+def profile(seconds: float) -> dict[str, float]:
+    """Of the run that has just ended. Times inside tasks and in transfers are a worker's mean."""
+    from distributed import get_client
+
+    began, client = time.time() - seconds, get_client()
+    tasks, workers = client.get_task_stream(start=began), len(client.nthreads())
+    spans = [span for task in tasks for span in task["startstops"]]
+    spent = {
+        action: sum(each["stop"] - each["start"] for each in spans if each["action"] == action) / workers
+        for action in ("compute", "transfer")
+    }
+    before = min((each["start"] for each in spans), default=began) - began
+    return {"tasks": len(tasks), "before": before, **spent, "rest": seconds - before - sum(spent.values())}
 
 
 def tell(**event: object) -> None:
@@ -89,7 +112,7 @@ def measure(engine: BareCudf | Dask, folder: str, case: str, query: Query, repea
         began = time.perf_counter()
         result = engine.finish(query.run(**persisted or read(whole=False)), query.is_large)
         seconds = time.perf_counter() - began
-        tell(case=case, seconds=seconds)
+        tell(case=case, seconds=seconds, profile=profile(seconds) if engine.is_profiled else {})
         tell(case=case, answer=list(map(float, query.digest(result))))
         if seconds > _SECONDS_FOR_ONE_RUN:
             return
