@@ -1,5 +1,6 @@
 """How large Parquet files are in memory, from their sizes and the footers of the largest."""
 
+import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -19,6 +20,8 @@ class Dataset:
     decoded_bytes: float
     largest_group_bytes: float
     is_local: bool = True
+    # As pandas and cuDF write by default.
+    has_range_index: bool = False
 
 
 def estimate(path: Any, storage_options: Mapping[str, Any] | None) -> Dataset:
@@ -32,11 +35,13 @@ def estimate(path: Any, storage_options: Mapping[str, Any] | None) -> Dataset:
     sizes = {name: size for name, size in found.items() if not name.rpartition("/")[2].startswith(("_", "."))}
     sample = sorted(sizes, key=sizes.__getitem__)[-_FOOTERS:]
     rows = encoded = 0
+    has_range_index = False
     groups: list[int] = []
     for name in sample:
         with store.open(name) as file:
             footer = pq.read_metadata(file)
         rows += footer.num_rows
+        has_range_index |= _has_range_index(footer)
         for group in map(footer.row_group, range(footer.num_row_groups)):
             encoded += group.total_byte_size
             groups.append(sum(map(_decoded_size, map(group.column, range(group.num_columns)))))
@@ -50,7 +55,13 @@ def estimate(path: Any, storage_options: Mapping[str, Any] | None) -> Dataset:
         decoded_bytes=sum(groups) * scale,
         largest_group_bytes=max(groups),
         is_local=is_local,
+        has_range_index=has_range_index,
     )
+
+
+def _has_range_index(footer: Any) -> bool:
+    described = json.loads((footer.metadata or {}).get(b"pandas", "{}"))
+    return any(isinstance(each, dict) for each in described.get("index_columns", ()))
 
 
 def _decoded_size(column: Any) -> int:

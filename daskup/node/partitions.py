@@ -7,7 +7,6 @@ of N partitions. Each one more costs time, and one too large fails.
 import logging
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any
 
 import dask.config
@@ -28,44 +27,37 @@ _MOST_FOOTERS = 500
 _USERS_OWN_LAYOUT = {"blocksize", "split_row_groups", "aggregate_files", "filesystem", "calculate_divisions"}
 
 
-@dataclass(frozen=True)
-class Layout:
-    # For `read_parquet`.
-    options: dict[str, Any]
-    # The number of partitions to join the read ones into.
-    joined: int | None = None
-
-
-def layout(data: Dataset, workers: int, memory: float) -> Layout:
-    """As few partitions as fit, and some for each worker."""
+def layout(data: Dataset, workers: int, memory: float) -> dict[str, Any]:
+    """Options of `read_parquet` for as few partitions as fit, and some for each worker."""
     needed = math.ceil(max(data.decoded_bytes * _PARTITIONS_A_GPU / memory, data.rows / _MOST_ROWS))
     busy = max(1, min(workers, int(data.decoded_bytes // _SMALLEST_PARTITION)))
     count = math.ceil(max(needed, 1) / busy) * busy
     room = math.ceil((data.encoded_bytes / count + data.encoded_bytes / data.row_groups) * 1.05)
-    if not data.is_local or data.files > _MOST_FOOTERS:
-        return Layout({"blocksize": room}, count if count**2 < data.files else None)
+    # Given row groups, cuDF numbers a range index from 0 in each file. Joining partitions after reading
+    # would repeat labels too, and cuDF cannot align on those.
+    if data.has_range_index or not data.is_local or data.files > _MOST_FOOTERS:
+        return {"blocksize": room}
     sizing: dict[str, Any] = {"blocksize": room, "split_row_groups": "adaptive"}
     if count > 1:
         # Small row groups in one file must not let large ones in another pile up.
         most = max(1, int(_LEEWAY * memory / _PARTITIONS_A_GPU / data.largest_group_bytes))
         # With a block size, Dask would join partitions again where few columns are read.
         sizing = {"blocksize": None, "split_row_groups": min(math.ceil(data.row_groups / count), most)}
-    return Layout(sizing | {"aggregate_files": count < data.files})
+    return sizing | {"aggregate_files": count < data.files}
 
 
 def read_sized(read: Callable[..., Any], path: Any, *arguments: Any, **given: Any) -> Any:
-    chosen = Layout({})
-    if dask.config.get(SIZING_KEY, False) and _USERS_OWN_LAYOUT.isdisjoint(given) and (gpus := _gpu_sizes()):
+    chosen: dict[str, Any] = {}
+    # With filters, Dask fails to lay out row groups whose statistics are incomplete.
+    is_open = _USERS_OWN_LAYOUT.isdisjoint(given) and not given.get("filters")
+    if is_open and dask.config.get(SIZING_KEY, False) and (gpus := _gpu_sizes()):
         limit = dask.config.get(GPU_MEMORY_KEY, None) or 1.0
         try:
             data = estimate(path, given.get("storage_options"))
             chosen = layout(data, len(gpus), limit if limit > 1 else limit * min(gpus))
         except Exception as error:  # If the files are at fault, the reader says more.
             log.warning("daskup: Leaving the partitions to dask-cudf: %r", error)
-    table = read(path, *arguments, **chosen.options, **given)
-    if chosen.joined and chosen.joined < table.npartitions:
-        return table.repartition(npartitions=chosen.joined)
-    return table
+    return read(path, *arguments, **chosen, **given)
 
 
 def _gpu_sizes() -> list[int]:

@@ -1,6 +1,7 @@
 """Reads files of several layouts with dask-cudf, and compares what it gets with pandas."""
 
 import sys
+from pathlib import Path
 
 import dask
 import dask.dataframe as dd
@@ -17,6 +18,9 @@ with dask.config.set({"dataframe.backend": "pandas", "scheduler": "synchronous"}
     dd.from_pandas(known, 9).to_parquet(f"{folder}/groups", write_index=False, row_group_size=1000)
     dd.from_pandas(known, 4).to_parquet(f"{folder}/by-key", partition_on=["few"])
     dd.from_pandas(known, 520).to_parquet(f"{folder}/many", write_index=False)
+Path(folder, "ranged").mkdir()
+for part in range(4):
+    known[part::4].reset_index(drop=True).to_parquet(f"{folder}/ranged/{part}.parquet")
 
 
 def rows(table):
@@ -27,7 +31,7 @@ def rows(table):
 with Client():
     ones = known[known["few"] == 1][["key", "name"]].to_numpy().tolist()
     for memory in (None, 16 * 300_000):
-        for name in ("indexed", "groups", "by-key", "many"):
+        for name in ("indexed", "groups", "by-key", "many", "ranged"):
             with dask.config.set({"daskup.worker-gpu-memory": memory}):
                 table = dask_cudf.read_parquet(f"{folder}/{name}")
                 assert rows(dd.read_parquet(f"{folder}/{name}", filters=[("few", "==", 1)])) == ones
@@ -35,6 +39,9 @@ with Client():
             assert len(table) == ROWS
             assert table.head(2)["key"].iloc[0] == 0
             assert table.merge(table, on="key")["key"].sum().compute() == numbers.sum()
+            if name != "by-key":  # Labels repeat there without daskup too.
+                aligned = table.assign(large=table["key"][table["key"] > 9])
+                assert aligned["large"].count().compute() == ROWS - 10
             print(name, table.optimize().npartitions)
     small = dd.from_dict({"key": [2, 1], "name": ["b", "a"]}, npartitions=2)
     assert rows(small.to_backend("pandas").to_backend()) == [[1, "a"], [2, "b"]]

@@ -29,7 +29,7 @@ USE_CUDF_FIRST = "from cudf.core.buffer.spill_manager import *; get_global_manag
 def files(tmp_path):
     (tmp_path / "table").mkdir()
     for part in range(6):
-        pd.DataFrame({"key": range(1000)}).to_parquet(tmp_path / f"table/{part}.parquet")
+        pd.DataFrame({"key": range(1000)}).to_parquet(tmp_path / f"table/{part}.parquet", index=False)
     (tmp_path / "job.py").write_text(SCRIPT)
     return tmp_path
 
