@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import dask.config
+import yaml
 from dask.base import get_scheduler
 
 USUAL_SCHEDULER = "dask.distributed"
@@ -20,9 +22,10 @@ class FusingScheduler(str):
         return super().__new__(cls, USUAL_SCHEDULER)
 
     def __call__(self, graph: Any, keys: Any, **options: Any) -> Any:
+        is_wanted = dask.config.get("optimization.fuse.active", None) is not False
         # Several results would each repeat the steps that they share.
         match getattr(graph, "operands", None):
-            case [only] if hasattr(only, "fuse") and keys == only.__dask_keys__():
+            case [only] if is_wanted and hasattr(only, "fuse") and keys == only.__dask_keys__():
                 if (fused := only.fuse()) is not only:
                     graph, keys = fused, fused.__dask_keys__()
         return _client_get()(graph, keys, **options)
@@ -40,3 +43,7 @@ class FusingScheduler(str):
 
     def __reduce__(self) -> tuple[type[str], tuple[str]]:
         return str, (USUAL_SCHEDULER,)
+
+
+for _dumper in (yaml.Dumper, yaml.SafeDumper):
+    _dumper.add_representer(FusingScheduler, lambda dumper, _: dumper.represent_str(USUAL_SCHEDULER))

@@ -1,6 +1,6 @@
 """The node plan: a pure function of the settings, and the only place that knows Dask's flags."""
 
-from daskup.plan.config import client_config, config_beside_the_zip, resident_config
+from daskup.plan.config import client_config, notebook_config, resident_config
 from daskup.plan.gateway import GatewayPlan, plan_gateway
 from daskup.plan.launcher import launcher_options
 from daskup.plan.node import plan_node
@@ -11,8 +11,8 @@ __all__ = [
     "GatewayPlan",
     "Placement",
     "client_config",
-    "config_beside_the_zip",
     "launcher_options",
+    "notebook_config",
     "plan_gateway",
     "plan_node",
     "resident_config",

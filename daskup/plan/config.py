@@ -10,6 +10,16 @@ from daskup.settings import Settings
 from daskup.settings.passthrough import merge_dask_config, parse_dask_config
 
 _CLIENT_PRELOAD = f"{PACKAGE_IN_ZIP}.client_preload"
+# A PYTHONPATH of the person's own hides the zip. Dask runs such text from the folder for temporary files,
+# so it suits only a pod that is theirs alone.
+_OPTIONAL_CLIENT_PRELOAD = f"""
+def dask_setup(client):
+    try:
+        from {_CLIENT_PRELOAD} import dask_setup
+    except ImportError:
+        return
+    dask_setup(client)
+"""
 
 
 def client_config(settings: Settings, on_gpu: bool) -> dict[str, Any]:
@@ -21,27 +31,31 @@ def client_config(settings: Settings, on_gpu: bool) -> dict[str, Any]:
     return merge_dask_config(parse_dask_config(tuned if on_gpu else {}), settings.dask)
 
 
-def config_beside_the_zip(settings: Settings, on_gpu: bool) -> dict[str, Any]:
-    """For clients that can import the agent's zip."""
+def notebook_config(settings: Settings, on_gpu: bool) -> dict[str, Any]:
+    """For every process in a person's pod on the hub."""
+    return _with_preload(settings, on_gpu, _OPTIONAL_CLIENT_PRELOAD)
+
+
+def _with_preload(settings: Settings, on_gpu: bool, preload: str) -> dict[str, Any]:
     config = client_config(settings, on_gpu)
     if not on_gpu:
         return config
     section = _section(settings, "client")
-    added = {"distributed.client.preload": [*_preloads(settings, "client"), _CLIENT_PRELOAD]}
+    added = {"distributed.client.preload": [*_preloads(settings, "client"), preload]}
     arguments = section.get("preload-argv") or section.get("preload_argv")
     if arguments and isinstance(arguments[0], list):  # Then Dask wants one list for each preload.
         added["distributed.client.preload-argv"] = [*arguments, []]
     config = merge_dask_config(config, parse_dask_config(added))
     if any(str(key).startswith("logging") for key in (*config, *config["distributed"])):
         return config
-    # Or each Client() would print three lines about the preload.
-    return config | {"logging": {"distributed.preloading": "warning"}}
+    # Or each Client() would print lines about the preload.
+    return config | {"logging": {"distributed.preloading": "warning", "distributed.utils": "warning"}}
 
 
 def resident_config(settings: Settings, on_gpu: bool) -> dict[str, Any]:
     """For processes that are sure to have the cluster's GPUs, as a client elsewhere is not."""
     backend = {"dataframe": {"backend": "cudf"}} if on_gpu else {}
-    return merge_dask_config(backend, config_beside_the_zip(settings, on_gpu))
+    return merge_dask_config(backend, _with_preload(settings, on_gpu, _CLIENT_PRELOAD))
 
 
 def preload_flags(settings: Settings, process: str) -> list[str]:

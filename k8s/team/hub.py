@@ -11,7 +11,7 @@ from daskup.k8s.pod.shared import SECRET_FOLDER
 from daskup.k8s.team.charts import Values, config_program, image_values, merged
 from daskup.k8s.team.launch import VOLUME_MOUNTS, Team, launched
 from daskup.k8s.templates import fill
-from daskup.plan import config_beside_the_zip, resident_config
+from daskup.plan import notebook_config, resident_config
 from daskup.settings.jupyterhub import JupyterHubSettings
 from daskup.settings.passthrough import merge_dask_config
 from daskup.settings.pod_values import GPU_RESOURCE, amount_of
@@ -88,7 +88,7 @@ def hub_values(team: Team, digests: object) -> Values:
 
 
 def notebook_files(team: Team, tls: Mapping[str, str], late_env: Mapping[str, str]) -> dict[str, str]:
-    names, dask = team.names, config_beside_the_zip(team.settings, bool(team.site.gpu))
+    names, dask = team.names, notebook_config(team.settings, bool(team.site.gpu))
     files = {}
     if team.site.workers:  # A plain Client() then reaches the standing cluster.
         files = {name: tls[name] for name in ("ca.crt", "client.crt", "client.key")}
