@@ -174,11 +174,17 @@
                   name: kube-root-ca.crt
   - address: tls://daskup-etl-dev-0123456789:8786
     dask:
+      daskup:
+        fuse: true
+        size-partitions: true
       dataframe:
         backend: cudf
         shuffle:
           method: tasks
       distributed:
+        client:
+          preload:
+          - daskup_node.client_preload
         comm:
           require-encryption: true
           tls:
@@ -194,6 +200,9 @@
               key: /daskup/node/tls/worker.key
         scheduler:
           idle-timeout: null
+      logging:
+        distributed.preloading: warning
+        distributed.utils: warning
       scheduler-address: tls://daskup-etl-dev-0123456789:8786
     env:
       CUDA_CACHE_PATH: /daskup/node/kernels/cuda
@@ -203,6 +212,7 @@
       DASKUP_WARM_UP: cudf
       DASK_CONFIG: /daskup/node/dask.yaml
       DASK_CUDF_SPILL_WARNING: 'False'
+      KVIKIO_NTHREADS: '12'
       SPT_NOENV: '1'
     limits: null
     scheduler:
@@ -410,11 +420,17 @@
                   name: kube-root-ca.crt
   - address: tls://daskup-etl-dev-0123456789:8786
     dask:
+      daskup:
+        fuse: true
+        size-partitions: true
       dataframe:
         backend: cudf
         shuffle:
           method: tasks
       distributed:
+        client:
+          preload:
+          - daskup_node.client_preload
         comm:
           require-encryption: true
           tls:
@@ -427,6 +443,9 @@
               key: /daskup/node/tls/worker.key
         scheduler:
           idle-timeout: null
+      logging:
+        distributed.preloading: warning
+        distributed.utils: warning
       scheduler-address: tls://daskup-etl-dev-0123456789:8786
     env:
       CUDA_CACHE_PATH: /daskup/node/kernels/cuda
@@ -436,6 +455,7 @@
       DASKUP_WARM_UP: cudf
       DASK_CONFIG: /daskup/node/dask.yaml
       DASK_CUDF_SPILL_WARNING: 'False'
+      KVIKIO_NTHREADS: '12'
       SPT_NOENV: '1'
     limits: null
     scheduler: null
