@@ -3,6 +3,7 @@
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import cycle, islice
 from typing import Any
 
 _FOOTERS = 3
@@ -13,15 +14,16 @@ _WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "FIXED_LEN_BYTE_ARRAY": 16}
 
 @dataclass(frozen=True)
 class Dataset:
-    files: float
+    # Each file's share of the bytes, in order.
+    files: tuple[float, ...]
     rows: float
     row_groups: float
     encoded_bytes: float
     decoded_bytes: float
     largest_group_bytes: float
     is_local: bool = True
-    # As pandas and cuDF write by default.
-    has_range_index: bool = False
+    # Of the range indexes, which pandas and cuDF write by default.
+    range_steps: frozenset[int] = frozenset()
 
 
 def estimate(path: Any, storage_options: Mapping[str, Any] | None) -> Dataset:
@@ -35,33 +37,35 @@ def estimate(path: Any, storage_options: Mapping[str, Any] | None) -> Dataset:
     sizes = {name: size for name, size in found.items() if not name.rpartition("/")[2].startswith(("_", "."))}
     sample = sorted(sizes, key=sizes.__getitem__)[-_FOOTERS:]
     rows = encoded = 0
-    has_range_index = False
+    range_steps: set[int] = set()
     groups: list[int] = []
     for name in sample:
         with store.open(name) as file:
             footer = pq.read_metadata(file)
         rows += footer.num_rows
-        has_range_index |= _has_range_index(footer)
+        range_steps |= _range_steps(footer)
         for group in map(footer.row_group, range(footer.num_row_groups)):
             encoded += group.total_byte_size
             groups.append(sum(map(_decoded_size, map(group.column, range(group.num_columns)))))
-    unseen = len(roots) / len(seen)
-    scale = unseen * sum(sizes.values()) / sum(sizes[name] for name in sample)
+    # Those that were seen stand for the rest.
+    files = list(islice(cycle(sizes.values()), round(len(sizes) * len(roots) / len(seen))))
+    total = sum(files)
+    scale = total / sum(sizes[name] for name in sample)
     return Dataset(
-        files=len(sizes) * unseen,
+        files=tuple(size / total for size in files),
         rows=rows * scale,
         row_groups=len(groups) * scale,
         encoded_bytes=encoded * scale,
         decoded_bytes=sum(groups) * scale,
         largest_group_bytes=max(groups),
         is_local=is_local,
-        has_range_index=has_range_index,
+        range_steps=frozenset(range_steps),
     )
 
 
-def _has_range_index(footer: Any) -> bool:
+def _range_steps(footer: Any) -> set[int]:
     described = json.loads((footer.metadata or {}).get(b"pandas", "{}"))
-    return any(isinstance(each, dict) for each in described.get("index_columns", ()))
+    return {each["step"] for each in described.get("index_columns", ()) if isinstance(each, dict)}
 
 
 def _decoded_size(column: Any) -> int:

@@ -1,6 +1,7 @@
 """Reads files of several layouts with dask-cudf, and compares what it gets with pandas."""
 
 import sys
+from itertools import pairwise
 from pathlib import Path
 
 import dask
@@ -18,9 +19,11 @@ with dask.config.set({"dataframe.backend": "pandas", "scheduler": "synchronous"}
     dd.from_pandas(known, 9).to_parquet(f"{folder}/groups", write_index=False, row_group_size=1000)
     dd.from_pandas(known, 4).to_parquet(f"{folder}/by-key", partition_on=["few"])
     dd.from_pandas(known, 520).to_parquet(f"{folder}/many", write_index=False)
-Path(folder, "ranged").mkdir()
-for part in range(4):
-    known[part::4].reset_index(drop=True).to_parquet(f"{folder}/ranged/{part}.parquet")
+for name, edges in {"ranged": range(0, ROWS + 1, ROWS // 4), "uneven": (0, 100, ROWS)}.items():
+    Path(folder, name).mkdir()
+    for part, (start, stop) in enumerate(pairwise(edges)):
+        share = known[start:stop].reset_index(drop=True)
+        share.to_parquet(f"{folder}/{name}/{part}.parquet", row_group_size=1000)
 
 
 def rows(table):
@@ -31,7 +34,7 @@ def rows(table):
 with Client():
     ones = known[known["few"] == 1][["key", "name"]].to_numpy().tolist()
     for memory in (None, 16 * 300_000):
-        for name in ("indexed", "groups", "by-key", "many", "ranged"):
+        for name in ("indexed", "groups", "by-key", "many", "ranged", "uneven"):
             with dask.config.set({"daskup.worker-gpu-memory": memory}):
                 table = dask_cudf.read_parquet(f"{folder}/{name}")
                 assert rows(dd.read_parquet(f"{folder}/{name}", filters=[("few", "==", 1)])) == ones

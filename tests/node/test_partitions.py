@@ -1,10 +1,14 @@
 """Layouts are held against Dask's own reader, which dask-cudf uses for them too."""
 
+import math
+from dataclasses import replace
+
 import dask
 import dask.dataframe as dd
 import fsspec
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 import pytest
 
 from daskup.node.parquet_size import Dataset, estimate
@@ -62,35 +66,88 @@ def test_text_counts_as_it_is_in_memory_and_not_as_its_dictionary(tmp_path):
 
 def test_every_worker_gets_a_share_of_large_data_that_dask_cannot_join_again():
     data = Dataset(
-        files=16, rows=1e8, row_groups=96, encoded_bytes=2e9, decoded_bytes=3.2e9, largest_group_bytes=4e7
+        files=(1 / 16,) * 16,
+        rows=1e8,
+        row_groups=96,
+        encoded_bytes=2e9,
+        decoded_bytes=3.2e9,
+        largest_group_bytes=4e7,
     )
     assert layout(data, 4, 80e9) == {"blocksize": None, "split_row_groups": 24, "aggregate_files": True}
 
 
 def test_no_partition_has_more_rows_than_cudf_can_count():
     data = Dataset(
-        files=100, rows=4e9, row_groups=4000, encoded_bytes=1e9, decoded_bytes=4e9, largest_group_bytes=1e6
+        files=(0.01,) * 100,
+        rows=4e9,
+        row_groups=4000,
+        encoded_bytes=1e9,
+        decoded_bytes=4e9,
+        largest_group_bytes=1e6,
     )
     assert layout(data, 1, 141e9)["split_row_groups"] == 1000
 
 
-def test_a_bucket_is_sampled_and_gets_only_a_block_size(tmp_path):
+def test_a_list_of_files_in_a_bucket_is_sampled(tmp_path):
     store = fsspec.filesystem("memory")
-    store.put(write(tmp_path, 16), "/sampled", recursive=True)
-    data = estimate([f"memory://sampled/{part:02}.parquet" for part in range(16)], None)
+    store.put(write(tmp_path, 18), "/sampled", recursive=True)
+    data = estimate([f"memory://sampled/{part:02}.parquet" for part in range(18)], None)
     store.rm("/sampled", recursive=True)
-    assert (data.files, data.is_local) == (16, False)
+    assert (len(data.files), data.is_local) == (18, False)
     assert data.decoded_bytes == pytest.approx(DECODED, rel=0.05)
-    roomy, tight = (layout(data, 1, 16 * DECODED * share) for share in (2, 0.13))
-    assert list(roomy) == list(tight) == ["blocksize"]
-    assert tight["blocksize"] * 4 < data.encoded_bytes < roomy["blocksize"]
+    assert layout(data, 1, 80e9)["split_row_groups"] is False
+
+
+def write_ranged(folder, lengths, step=1, **options):
+    for part, length in enumerate(lengths):
+        table = pd.DataFrame({"key": np.arange(length)}, index=range(0, length * step, step))
+        table.to_parquet(folder / f"{part:02}.parquet", **options)
+    return str(folder)
+
+
+def joined_by_dask_cudf(folder, blocksize):
+    """How many whole files it puts in one partition at most. tests/gpu holds this against the real one."""
+    first = [pq.read_metadata(file).row_group(0) for file in sorted(folder.iterdir())[:3]]
+    return math.ceil(blocksize / (sum(each.column(0).total_uncompressed_size for each in first) / 3))
+
+
+@pytest.mark.parametrize(
+    ("lengths", "fitting_rows", "joined"),
+    [
+        ([10_000] * 9, 100_000, 9),
+        ([10_000] * 9, 31_000, 3),
+        ([10_000] * 9, 9_000, 1),
+        ([10_000] * 2, 11_000, 1),
+        ([2_000] * 3 + [10_000] * 9, 22_000, 2),
+        ([2_000] * 27 + [20_000] * 3, 30_000, 2),
+    ],
+)
+def test_no_more_whole_files_are_joined_than_fit(tmp_path, lengths, fitting_rows, joined):
+    sizing = layout(estimate(write_ranged(tmp_path, lengths), None), 1, 16 * 8 * fitting_rows)
+    assert sizing["split_row_groups"] is False
+    assert joined_by_dask_cudf(tmp_path, sizing["blocksize"]) == joined
+
+
+@pytest.mark.parametrize("is_local", [True, False])
+def test_a_large_file_is_split_though_the_first_is_small(tmp_path, is_local):
+    path = write_ranged(tmp_path, [100, 200, ROWS], row_group_size=1000)
+    data = replace(estimate(path, None), is_local=is_local)
+    table = dd.read_parquet(path, **layout(data, 1, 16 * 8 * ROWS / 8))
+    sizes = table.map_partitions(len).compute(scheduler="synchronous").tolist()
+    assert sizes[:2] == [100, 200], "range indexes of two files must not meet in a partition"
+    assert sum(sizes[2:]) == ROWS
+    assert max(sizes) <= ROWS / 8 * 1.5
+
+
+def test_a_range_index_with_a_step_is_never_split(tmp_path):
+    path = write_ranged(tmp_path, [ROWS], step=2, row_group_size=1000)
+    assert dd.read_parquet(path, **layout(estimate(path, None), 1, 16 * 8 * ROWS / 8)).npartitions == 1
 
 
 @pytest.mark.parametrize(("index", "is_by_row_groups"), [(None, False), (False, True), (True, True)])
-def test_files_with_a_range_index_are_not_read_by_row_groups(tmp_path, index, is_by_row_groups):
-    for part in range(4):
-        pd.DataFrame({"key": range(100)}).to_parquet(tmp_path / f"{part}.parquet", index=index)
-    assert ("split_row_groups" in layout(estimate(str(tmp_path), None), 1, 80e9)) == is_by_row_groups
+def test_small_files_with_a_range_index_are_not_read_by_row_groups(tmp_path, index, is_by_row_groups):
+    path = write_ranged(tmp_path, [100] * 4, index=index)
+    assert bool(layout(estimate(path, None), 1, 80e9)["split_row_groups"]) == is_by_row_groups
 
 
 def test_filters_work_on_row_groups_that_hold_only_nulls(tmp_path, monkeypatch):
