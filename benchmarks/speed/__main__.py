@@ -12,7 +12,7 @@ from pathlib import Path
 from daskup.targets.local.gpus import NoGpuError, find_gpus
 
 from .chart import draw
-from .engines import VARIANTS
+from .engines import VARIANTS, caps_held
 from .report import NAMES, tables
 from .runs import Memory, Result, Series, run_series
 from .tables import write_tables
@@ -82,6 +82,9 @@ def main() -> int:
         parser.error("those engines need a GPU")
     print(*(f"{name}: {note}" for name, note in notes.items()), *tables(results), sep="\n")
     draw(results, folder / "speed.svg")
+    if not caps_held(notes):
+        print("The allocation over the cap did not end in a MemoryError.", file=sys.stderr)
+        return 1
     return 1 if any(each.error for each in results) else 0
 
 

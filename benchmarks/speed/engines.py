@@ -22,6 +22,7 @@ from tests.testbeds.projects import Project
 
 WORKLOAD = Path(__file__).parent / "workload"
 _CAP_GB = 16
+_CAP_NOTE = "1 GB over the cap"
 # Each changes one default.
 VARIANTS = {
     "no-async": {"workerOptions": {"rmmAsync": False}},
@@ -54,6 +55,10 @@ def start(engine: str, on_gpu: bool) -> AbstractContextManager[Launch]:
     if engine in VARIANTS:
         return _agents(1, **VARIANTS[engine])
     return nullcontext(Launch([sys.executable, str(WORKLOAD / "measure.py"), engine]))
+
+
+def caps_held(notes: dict[str, str]) -> bool:
+    return all("MemoryError" in note for name, note in notes.items() if name.endswith(_CAP_NOTE))
 
 
 def _run_on_head(root: str, outputs: dict[str, Any], script: Path) -> list[str]:
@@ -94,5 +99,5 @@ def _agents(workers: int, **settings: Any) -> Iterator[Launch]:
         if settings.get("workerOptions", {}).get("rmmMaximumPoolSize"):
             script = Path(tempfile.mkdtemp(dir=root), "over_the_cap.py")
             script.write_text(_OVER_THE_CAP)
-            notes["1 GB over the cap"] = execute(*_run_on_head(root, cluster.outputs, script)).stdout.strip()
+            notes[_CAP_NOTE] = execute(*_run_on_head(root, cluster.outputs, script)).stdout.strip()
         yield Launch([*_run_on_head(root, cluster.outputs, WORKLOAD / "measure.py"), "daskup"], notes)
