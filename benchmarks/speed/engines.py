@@ -23,8 +23,9 @@ from tests.testbeds.projects import Project
 WORKLOAD = Path(__file__).parent / "workload"
 _CAP_GB = 16
 _CAP_NOTE = "1 GB over the cap"
-# Each changes one default.
-VARIANTS = {
+# Each changes one default but the first, which runs next to them because a machine's speed drifts.
+VARIANTS: dict[str, dict[str, Any]] = {
+    "defaults": {},
     "no-async": {"workerOptions": {"rmmAsync": False}},
     "no-spill": {"workerOptions": {"enableCudfSpill": False}},
     "no-sizing": {"dask": {SIZING_KEY: False}},

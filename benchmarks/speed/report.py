@@ -14,6 +14,7 @@ NAMES = {
     "capped": "daskup, 16 GB",
     "tls": "two workers, TLS",
     "ucx": "two workers, UCX",
+    "defaults": "the defaults",
     "no-async": "no async allocator",
     "no-spill": "no spilling",
     "no-sizing": "no sizing",
@@ -78,7 +79,7 @@ def tables(results: list[Result]) -> Iterator[str]:
     found = {(each.engine, each.rows, each.case): each for each in results}
     sizes, cases = sorted({each.rows for each in results}), list(dict.fromkeys(each.case for each in results))
     usual = sizes[0]
-    varied = [each for each in results if each.rows == usual and each.engine in ("capped", *VARIANTS)]
+    varied = [each for each in results if each.engine in VARIANTS]
     for rows in sizes:
         if own := [each for each in results if each.rows == rows and each not in varied]:
             yield from _times(f"{rows:,} rows", own)
