@@ -4,7 +4,7 @@ import json
 import sys
 
 from benchmarks.speed.report import tables
-from benchmarks.speed.runs import Memory, Series, run_series
+from benchmarks.speed.runs import Memory, Result, Series, run_series
 from benchmarks.speed.tables import write_tables
 from tests.testbeds.commands import ROOT, execute
 
@@ -27,3 +27,10 @@ def test_a_case_past_its_limit_is_a_lower_bound_and_a_wrong_answer_a_failure(tmp
     cut, wrong = run_series(series, tmp_path, answers, 1, Memory(on_gpu=False), {})
     assert wrong.error.startswith("wrong answer")
     assert {"| parquet/join | over 0.01 |", "| parquet/q6 | failed |"} <= set(tables([cut, wrong]))
+
+
+def test_changed_settings_get_one_table_that_starts_with_the_defaults():
+    seconds = {"no-sizing": 3, "defaults": 1}
+    lines = list(tables([Result(name, ROWS, "parquet/join", [each]) for name, each in seconds.items()]))
+    assert [line for line in lines if line.startswith("|  |")] == ["|  | the defaults | no sizing |"]
+    assert "| parquet/join | 1, once | 3, once |" in lines

@@ -51,9 +51,10 @@ def _ratio(slow: Result | None, fast: Result | None) -> str:
 
 
 def _table(title: str, header: list[str], rows: Iterable[list[str]]) -> Iterator[str]:
-    yield f"\n{title}\n"
-    for row in (header, ["---"] * len(header), *rows):
-        yield f"| {' | '.join(row)} |"
+    if filled := [row for row in rows if any(row[1:])]:
+        yield f"\n{title}\n"
+        for row in (header, ["---"] * len(header), *filled):
+            yield f"| {' | '.join(row)} |"
 
 
 def _profile(result: Result) -> list[str]:
