@@ -32,7 +32,8 @@ def cloud(running_cloud, monkeypatch):
 def stack(cloud, project):
     """`configure` takes the AWS settings as `aws`, and adds what a run against moto needs."""
     downloads.require(terraform.READY)
-    project.provider = {"aws:region": REGION, "aws:s3UsePathStyle": True, "aws:maxRetries": 1}
+    # It counts the first attempt too, and a connection to moto drops now and then.
+    project.provider = {"aws:region": REGION, "aws:s3UsePathStyle": True, "aws:maxRetries": 3}
     project.defaults = {"target": "aws", "preflight": False, "verify": False}
     return project
 
