@@ -1,30 +1,44 @@
 """What an earlier release stored on AWS."""
 
-from daskup.infra.providers import AwsFleetProvider
+import time
+
+import pytest
+
 from daskup.targets.aws.layout import Names
 from tests.testbeds.releases import StoredStack, each_release
 
 
 @each_release
-def test_it_opens_and_nothing_is_replaced(stack, cloud, release):
-    aws = {"ami": cloud.stock_ami(), "allowedCidrs": ["203.0.113.7/32"], "buckets": ["lake"]}
-    stored = StoredStack(stack, release, "aws").open(workers=2, env={"A": "b"}, aws=aws)
+@pytest.mark.parametrize("name", [pytest.param("aws", marks=pytest.mark.long), "aws-baked"])
+def test_it_opens_and_an_upgrade_replaces_only_the_fleet(stack, cloud, release, name):
+    stock = cloud.stock_ami()
+    aws = {
+        "ami" if name == "aws" else "baseAmi": stock,
+        "allowedCidrs": ["203.0.113.7/32"],
+        "buckets": ["lake"],
+    }
+    stored = StoredStack(stack, release, name).open(workers=2, env={"A": "b"}, aws=aws)
 
     # A preview looks only at these, and takes the rest from the state.
-    fleet = stored.properties("cluster-fleet")
-    names = Names(fleet["cluster"])
+    names = Names(stored.properties("cluster-fleet")["cluster"])
     cloud.s3.create_bucket(Bucket=names.bucket)
-    cloud.ec2.create_launch_template(LaunchTemplateName="any", LaunchTemplateData={"ImageId": aws["ami"]})
+    cloud.s3.put_object(Bucket=names.bucket, Key="boot/run", Body=str(int(time.time())))
+    for role in stored.outputs_of("aws:iam/role:"):
+        cloud.iam.create_role(RoleName=role["name"], AssumeRolePolicyDocument=role["assumeRolePolicy"])
+    cloud.ec2.create_launch_template(LaunchTemplateName="any", LaunchTemplateData={"ImageId": stock})
     for group in (names.head_group, names.node_group):
         cloud.autoscaling.create_auto_scaling_group(
             AutoScalingGroupName=group,
             LaunchTemplate={"LaunchTemplateName": "any"},
             MinSize=0,
             MaxSize=1,
+            DesiredCapacity=1,
             AvailabilityZones=["us-east-1a"],
         )
-    AwsFleetProvider().create(fleet)
 
     # A new boot script updates the templates, and reaches new instances only.
-    assert stack.preview().items() <= {"cluster-head": "update", "cluster-nodes": "update"}.items()
+    stored.assert_upgrade_changes_only(
+        replaced=["AwsFleet cluster-fleet"],
+        updated=["LaunchTemplate cluster-head", "LaunchTemplate cluster-nodes"],
+    )
     assert "(aws): starting" in stack.daskup("status", "--outputs", stored.outputs).stdout

@@ -1,33 +1,73 @@
-"""What an earlier release stored on the local target."""
+"""What an earlier release stored on the local target, and its running agent."""
 
 import json
-from pathlib import Path
 
-from daskup.infra.providers import LocalHeadProvider
 from daskup.node.software import installed_versions
+from tests.testbeds import daily
 from tests.testbeds.commands import eventually
+from tests.testbeds.projects import pids_of
 from tests.testbeds.releases import StoredStack, each_release
+from tests.testbeds.stored_agents import LocalAgent
+
+SLOW_JOB = "20990101-000000-aaaaaa"
+
+
+def open_stored(project, release):
+    options = {"nthreads": 1, "memoryLimit": "2GB"}
+    return StoredStack(project, release, "local").open(gpu="none", workerOptions=options, env={"A": "b"})
+
+
+def job_states(project):
+    return {each["id"]: each["state"] for each in json.loads(project.daskup("jobs", "--json").stdout)}
 
 
 @each_release
-def test_it_opens_and_nothing_is_replaced(project, release):
-    options = {"nthreads": 1, "memoryLimit": "2GB"}
-    stored = StoredStack(project, release, "local").open(gpu="none", workerOptions=options, env={"A": "b"})
+def test_an_upgrade_restarts_only_the_head_and_keeps_its_jobs(project, release):
+    stored = open_stored(project, release)
     with project.edited_state() as state:  # Other versions of Python or Dask rightly restart it.
         (head,) = (each for each in state["resources"] if each["urn"].endswith("cluster-head"))
         head["inputs"]["software"] = head["outputs"]["software"] = installed_versions()
-    properties = stored.properties("cluster-head")
-    Path(properties["folder"]).mkdir(parents=True)
-    LocalHeadProvider().create(properties)
-    eventually(lambda: project.node.read_state().ready)
+    agent = LocalAgent(stored)
+    job = stored.restore_job(agent.folder / "jobs")
+    agent.start()
 
-    assert project.preview() == {}
-    assert (
-        len(json.loads(project.daskup("status", "--json", "--outputs", stored.outputs).stdout)["workers"])
-        == 2
-    )
-    project.pulumi("destroy", "--yes", "--skip-preview")
-    assert not project.node_folders()
+    stored.assert_upgrade_changes_only(replaced=["LocalHead cluster-head"], updated=["Ready cluster-ready"])
+    project.up()
+    saved = ("--outputs", stored.outputs)
+    assert len(daily.status(project, *saved)["workers"]) == 2
+    replayed = project.daskup("attach", *saved, job)
+    assert (replayed.stdout, "a warning\n" in replayed.stderr) == ("written for later\n", True)
+    project.daskup("fetch", *saved, job)
+    fetched = {
+        path.relative_to(project.folder / job).as_posix() for path in (project.folder / job).rglob("*.*")
+    }
+    assert fetched == {"out/parts/0.txt"}
+    assert (project.folder / job / "out/parts/0.txt").read_text() == "KEPT\n"
+
+
+@each_release
+def test_todays_commands_work_on_its_running_agent(project, release):
+    stored = open_stored(project, release)
+    agent = LocalAgent(stored)
+    done = stored.restore_job(agent.folder / "jobs")
+    agent.start().start_job(SLOW_JOB, "import time\nprint('begun')\ntime.sleep(600)")
+
+    status = daily.status(project)
+    assert (status["state"], len(status["workers"])) == ("running", 2)
+    assert [each["id"] for each in status["scripts"]] == [SLOW_JOB]
+    assert job_states(project) == {SLOW_JOB: "running", done: "done"}
+    assert "Register worker" in project.daskup("logs", "--lines=5000").stdout
+    assert project.daskup("attach", done).stdout == "written for later\n"
+    assert daily.check_dashboard(project) == 2
+    eventually(lambda: (agent.folder / "jobs" / SLOW_JOB / "stdout").read_text())
+
+    assert "The cluster is stopped" in project.daskup("stop").stdout
+    assert project.pids("") == []
+    assert project.daskup("attach", SLOW_JOB, expect=1).stdout == "begun\n"
+
+    agent.start()
+    project.daskup("down", "--yes")
+    assert (project.node_folders(), pids_of(agent.folder, "")) == ([], [])
 
 
 def test_a_renamed_stack_is_not_replaced(project):

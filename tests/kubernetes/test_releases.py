@@ -2,11 +2,22 @@
 
 import base64
 
+import pytest
+
 from tests.testbeds.faults.cut_short import unlock_would_find_every_resource
 from tests.testbeds.releases import StoredStack, each_release
 
-# The stored cluster does not run here, and its zips were left out. A changed Deployment would restart it.
-HARMLESS = dict.fromkeys(["cluster-boot", "cluster-fleet", "cluster-ready"], "update")
+# New zips and plans restart the pods. The keys in the Secrets come from cluster-certificates, which stays.
+PODS = [
+    "ConfigMap cluster-boot",
+    "Secret cluster-head-secret",
+    "Secret cluster-worker-secret",
+    "Deployment cluster-head",
+    "Deployment cluster-worker",
+]
+FLEET = ["KubernetesFleet cluster-fleet"]
+# These hold the commands and the Dask config of people's next clusters and notebooks.
+TEAM = ["Release cluster-gateway", "Secret cluster-gateway-secret", "Secret cluster-notebook-secret"]
 
 
 def bring_about(stored, kube):
@@ -22,27 +33,32 @@ def bring_about(stored, kube):
 def test_on_kubernetes(stack, kube, release):
     stored = StoredStack(stack, release, "kubernetes", kubeconfig=kube.kubeconfig)
     bring_about(stored.open(workers=2, env={"A": "b"}), kube)
-    assert stack.preview() == HARMLESS
+    may_change = {"replaced": FLEET, "updated": [*PODS, "Ready cluster-ready"]}
+    stored.assert_upgrade_changes_only(**may_change)
     stack.pulumi("stack", "rename", "renamed")
-    assert stack.preview() == HARMLESS
+    stored.assert_upgrade_changes_only(**may_change)
     stack.pulumi("destroy", "--yes", "--skip-preview")
 
 
 @each_release
 def test_on_gke(gke_stack, kube, release):
     authority = base64.b64encode(kube.authority.encode()).decode()
-    bring_about(StoredStack(gke_stack, release, "gke", authority=authority).open(env={"A": "b"}), kube)
-    assert gke_stack.preview().items() <= HARMLESS.items()
+    stored = StoredStack(gke_stack, release, "gke", authority=authority).open(env={"A": "b"})
+    bring_about(stored, kube)
+    stored.assert_upgrade_changes_only(replaced=FLEET, updated=PODS)
 
 
 @each_release
-def test_with_gateway_and_the_hub(team_stack, kube, release):
-    stored = StoredStack(team_stack, release, "team", kubeconfig=kube.kubeconfig)
+@pytest.mark.parametrize("name", [pytest.param("team", marks=pytest.mark.long), "team-verified"])
+def test_with_gateway_and_the_hub(team_stack, kube, release, name):
+    verify = name == "team-verified"
+    stored = StoredStack(team_stack, release, name, kubeconfig=kube.kubeconfig)
     hub = {"enabled": True, "users": ["ada"], "deleteHomes": True}
-    stored.open(env={"A": "b"}, verify=False, gateway={"enabled": True}, jupyterhub=hub)
+    stored.open(env={"A": "b"}, verify=verify, gateway={"enabled": True}, jupyterhub=hub)
     bring_about(stored, kube)
     assert unlock_would_find_every_resource(team_stack) == set()
-    assert set(team_stack.preview().values()) == {"update"}
+    checks = ["TeamReady cluster-team-ready"] if verify else []
+    stored.assert_upgrade_changes_only(replaced=FLEET, updated=[*PODS, *TEAM, *checks])
 
     # Its Kubernetes has been deleted.
     with kube.unreachable():

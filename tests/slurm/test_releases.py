@@ -1,22 +1,25 @@
-"""What an earlier release stored on Slurm."""
+"""What an earlier release stored on Slurm, and its running job."""
 
-from daskup.infra.providers import SlurmJobProvider
 from tests.slurm.conftest import ACTIVATE, over_ssh
 from tests.testbeds import daily
 from tests.testbeds.commands import eventually
 from tests.testbeds.releases import StoredStack, each_release
+from tests.testbeds.stored_agents import submit_slurm_job
 
 
 @each_release
-def test_it_opens_and_nothing_is_replaced(on_laptop, slurm, release, monkeypatch):
+def test_it_opens_and_an_upgrade_replaces_only_the_job(on_laptop, slurm, release):
     stack = on_laptop
     (slurm.home / "activate").write_text(ACTIVATE)
     stored = StoredStack(stack, release, "slurm", home=slurm.home)
     stored.open(workers=2, env={"A": "b"}, slurm=over_ssh(setup=[". ~/activate"]))
-    monkeypatch.setenv("PATH", slurm.laptop_env["PATH"])
-    SlurmJobProvider().create(stored.properties("cluster-job"))
-    eventually(lambda: len(daily.status(stack, "--outputs", stored.outputs, expect=None)["workers"]) == 2)
+    folder = submit_slurm_job(stored, slurm)
+    job = stored.restore_job(folder / "jobs")
+    slurm.give(folder)
+    saved = ("--outputs", stored.outputs)
+    eventually(lambda: len(daily.status(stack, *saved, expect=None)["workers"]) == 2)
+    assert stack.daskup("attach", *saved, job).stdout == "written for later\n"
 
-    assert stack.preview() == {}
-    stack.pulumi("destroy", "--yes", "--skip-preview")
+    stored.assert_upgrade_changes_only(replaced=["SlurmJob cluster-job"], updated=["Ready cluster-ready"])
+    stack.daskup("down", "--yes")
     assert slurm.queue() == {}

@@ -1,28 +1,69 @@
-"""Stacks as each release stored them, in tests/releases. RECORD_RELEASE=1 adds today's."""
+"""What each release stored, in tests/releases. RECORD_RELEASE=1 adds today's, and never changes one.
 
+A release's folder holds a folder for each stack, `programs` with what it sent to the nodes, `jobs` with one
+job as its head stored it, and the checksums of all that.
+"""
+
+import base64
+import gzip
+import hashlib
 import json
 import os
+import pickle
 import re
+import shutil
 import sys
+from dataclasses import astuple
 from datetime import timedelta
 from importlib.metadata import version
 from unittest.mock import patch
 
 import pytest
 import yaml
+from pulumi.dynamic import ResourceProvider
 
 from daskup.infra import certificates
 from daskup.infra.interrupted import plain
+from daskup.k8s.pod_archive import build_pod_archive
 from daskup.record import Connection
 from daskup.targets import target_of
+from daskup.targets.slurm import batch
 from tests.testbeds.commands import ROOT
 from tests.testbeds.faults.keys import replace_certificates
 
 FOLDER = ROOT / "tests/releases"
-_RECORDING = [version("daskup")] if os.environ.get("RECORD_RELEASE") else []
+CHECKSUMS = "SHA256SUMS"
+JOB = """import pathlib
+import sys
+
+pathlib.Path("out/parts").mkdir(parents=True)
+pathlib.Path("out/parts/0.txt").write_text(pathlib.Path("input.txt").read_text().upper())
+print("written for", *sys.argv[1:])
+print("a warning", file=sys.stderr)
+"""
+
+
+def release_to_record(folder, number):
+    if (folder / number).exists():
+        raise pytest.UsageError(
+            f"Release {number} is frozen in {folder / number}. Raise the version in pyproject.toml first."
+        )
+    return number
+
+
+_RECORDING = [release_to_record(FOLDER, version("daskup"))] if os.environ.get("RECORD_RELEASE") else []
 each_release = pytest.mark.parametrize(
-    "release", _RECORDING or sorted(path.name for path in FOLDER.glob("*.*"))
+    "release", _RECORDING or sorted(path.parent.name for path in FOLDER.glob("*/local"))
 )
+
+
+def checksums_of(folder):
+    """In the format of `sha256sum`."""
+    names = (path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+    return "".join(
+        f"{hashlib.sha256((folder / name).read_bytes()).hexdigest()}  {name}\n"
+        for name in sorted(set(names) - {CHECKSUMS})
+    )
 
 
 class StoredStack:
@@ -30,12 +71,13 @@ class StoredStack:
 
     def __init__(self, stack, release, name, **places):
         self._stack = stack
-        self._folder = FOLDER / release / name
+        self._release = FOLDER / release
+        self._folder = self._release / name
         self._places = {**places, "root": stack.home.parent, "python": os.path.realpath(sys.prefix)}
 
     def open(self, **settings):
         """Imports the state into a new backend. `settings` are for recording only."""
-        if _RECORDING:
+        if _RECORDING and not self._folder.exists():
             self._record(settings)
         stack = self._stack
         stack.write_stack_file(self._with_places((self._folder / "Pulumi.dev.yaml").read_text()))
@@ -43,6 +85,9 @@ class StoredStack:
         exported = self._with_places(stack.pulumi("stack", "export", "--show-secrets").stdout)
         stack.import_state(exported)
         self._resources = json.loads(exported)["deployment"]["resources"]
+        # `destroy` loads each provider by the name that the state has for it.
+        for each in self.outputs_of("pulumi-python:dynamic"):
+            assert isinstance(pickle.loads(base64.b64decode(each["__provider"])), ResourceProvider)
 
         record = json.loads(self._with_places((self._folder / "connection.json").read_text()))
         in_state = stack.outputs()["connection"]
@@ -50,7 +95,8 @@ class StoredStack:
         assert record == in_state
         connection = Connection.from_output(record, "The stored record")
         assert _holds(connection.to_output(), record)
-        assert target_of(connection).billing
+        costs = (record["locator"].get("hourlyPrice"), record["locator"].get("standingCosts", ""))
+        assert astuple(target_of(connection).billing) == costs
         self.outputs = stack.folder / "stored.json"
         self.outputs.write_text(json.dumps(record))
         return self
@@ -61,6 +107,29 @@ class StoredStack:
 
     def outputs_of(self, package):
         return [plain(each["outputs"]) for each in self._resources if each["type"].startswith(package)]
+
+    def program(self, name):
+        return gzip.decompress((self._release / "programs" / f"{name}.gz").read_bytes())
+
+    def restore_job(self, jobs):
+        """Puts the stored job into a head's folder of jobs, and returns its id."""
+        (stored,) = (self._release / "jobs").iterdir()
+        job = shutil.copytree(stored, jobs / stored.name)
+        # Git keeps no times, by which the head tells what a job was sent from what it wrote.
+        for name, (_, changed_at) in json.loads((job / "sent.json").read_text()).items():
+            os.utime(job / "files" / name, ns=(changed_at, changed_at))
+        return job.name
+
+    def assert_upgrade_changes_only(self, *, replaced=(), updated=()):
+        """Each is named by the end of its type and its name, like "Deployment cluster-head".
+
+        What may be replaced may be updated too. Nothing else may change, and nothing may be deleted or added.
+        """
+        assert {*replaced, *updated} <= {_title(each["urn"]) for each in self._resources}
+        allowed = {"replace": {*replaced}, "update": {*replaced, *updated}, "create": (), "delete": ()}
+        steps = json.loads(self._stack.pulumi("preview", "--json").stdout).get("steps", [])
+        changes = {(step["op"], _title(step["urn"])) for step in steps if step["op"] in allowed}
+        assert {(op, title) for op, title in changes if title not in allowed[op]} == set()
 
     def _with_places(self, text):
         for name, place in self._places.items():
@@ -80,6 +149,9 @@ class StoredStack:
         with patch.object(certificates, "_VALID_FOR", timedelta(days=36500)):  # Or a renewal would come due.
             replace_certificates(stack, certificates.issue())
         stack.up()
+        if stack.defaults["target"] == "local":
+            self._record_job()
+            self._record_programs()
         record = stack.outputs()["connection"]
         record["credentials"]["key"] = "in state.json"
         exported = json.loads(stack.pulumi("stack", "export", "--show-secrets").stdout)
@@ -87,7 +159,7 @@ class StoredStack:
         for resource in exported["deployment"]["resources"]:
             resource.pop("sourcePosition", None)
             resource.pop("stackTrace", None)
-        # The zips are large, and every release has its own.
+        # The zips are large, and `programs` has them.
         text = re.sub(r"UEsDB[A-Za-z0-9+/=]{1000,}", "", json.dumps(exported))
         stack.import_state(self._without_places(text))
         encrypted = json.dumps(json.loads(stack.pulumi("stack", "export").stdout))
@@ -98,6 +170,32 @@ class StoredStack:
             self._without_places(json.dumps(record, indent=1)) + "\n"
         )
         (self._folder / "Pulumi.dev.yaml").write_text(self._without_places(yaml.safe_dump(config)))
+        (self._release / CHECKSUMS).write_text(checksums_of(self._release))
+
+    def _record_job(self):
+        stack = self._stack
+        (code := stack.folder / "recorded").mkdir()
+        (code / "job.py").write_text(JOB)
+        (code / "input.txt").write_text("kept\n")
+        stack.daskup("run", "--folder=recorded", "recorded/job.py", "later")
+        (job,) = (record.parent for record in stack.node.jobs.glob("*/job.json"))
+        shutil.copytree(job, self._release / "jobs" / job.name, ignore=shutil.ignore_patterns("__pycache__"))
+
+    def _record_programs(self):
+        programs = {
+            "agent.zip": batch.build_archive(),
+            "pod.zip": build_pod_archive(),
+            "launcher.zip": batch.build_program(batch._LAUNCHER_SOURCES, "daskup.targets.slurm.job"),
+            "job.sh": (batch._JOB_SOURCES / "job.sh").read_bytes(),
+        }
+        (folder := self._release / "programs").mkdir(parents=True)
+        for name, content in programs.items():
+            (folder / f"{name}.gz").write_bytes(gzip.compress(content, mtime=0))
+
+
+def _title(urn):
+    *_, types, name = urn.split("::")
+    return f"{types.rpartition(':')[2]} {name}"
 
 
 def _holds(whole, part):
