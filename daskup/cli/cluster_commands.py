@@ -5,19 +5,21 @@ import signal
 import sys
 import time
 import webbrowser
+from collections.abc import Callable
 from contextlib import suppress
 
 import click
 
 from daskup.cli import reports
 from daskup.cli.signals import interrupt_on
-from daskup.client.dashboard import dashboard_tunnel
+from daskup.client.dashboard import dashboard_secret, dashboard_tunnel, open_privately
 from daskup.client.gateway_clusters import running_cluster
 from daskup.client.locate import Place, find_connection
 from daskup.client.session import Session, UnreachableError
 from daskup.client.status import read_status
 from daskup.client.stopping import stop_cluster
 from daskup.errors import ClusterError, UsageError
+from daskup.node.dashboard_links import with_token
 from daskup.node.spec import node_of
 from daskup.record import Connection
 from daskup.targets.kubernetes.doors import Doors
@@ -69,12 +71,12 @@ def logs(place: Place, node: str, backlog: int, follow: bool) -> int:
 def dashboard(place: Place, open_browser: bool) -> int:
     interrupt_on(signal.SIGTERM)
     with Session(running_cluster(find_connection(*place))) as session:
-        session.call("status")
+        secret = dashboard_secret(session)
         if address := session.target.direct_dashboard():
-            _show(f"{address}/status", open_browser)
+            _show(with_token(f"{address}/status", secret), open_browser, open_privately)
             return 0
         with dashboard_tunnel(session) as port, suppress(KeyboardInterrupt):
-            _show(f"http://127.0.0.1:{port}/status", open_browser)
+            _show(with_token(f"http://127.0.0.1:{port}/status", secret), open_browser, open_privately)
             click.echo("The tunnel stays open until Ctrl-C.", err=True)
             while True:
                 time.sleep(_WATCH_SECONDS)
@@ -99,7 +101,7 @@ def hub(place: Place, open_browser: bool) -> int:
     return 0
 
 
-def _show(address: str, open_browser: bool) -> None:
+def _show(address: str, open_browser: bool, opener: Callable[[str], object] = webbrowser.open) -> None:
     click.echo(address)
     if open_browser and sys.stdout.isatty():
-        webbrowser.open(address)
+        opener(address)

@@ -1,6 +1,7 @@
 """`daskup.ec2_cluster`: dask-cloudprovider's EC2Cluster on an AWS stack, usable from outside the VPC."""
 
 import asyncio
+import gzip
 import time
 from contextlib import ExitStack
 from typing import Any
@@ -18,7 +19,11 @@ except ImportError:
 
 from distributed.comm.core import connect
 
+from daskup.client.cloudprovider_guard import guard_in_config, with_guard_modules
+from daskup.node.dashboard_links import with_token
+from daskup.node.http_guard import SECRET_HANDLER
 from daskup.targets.aws.account import Account, aws_errors
+from daskup.targets.aws.layout import DASHBOARD_PORT
 from daskup.targets.aws.route import open_route
 from daskup.targets.aws.target import AwsTarget
 
@@ -39,7 +44,10 @@ def ec2_cluster(
         raise UsageError(
             f"{source} holds no ec2ClusterKwargs. Give all the outputs of a stack on target aws."
         )
+    may_dial = connection.locator.get("directHost") is not None
     kwargs = {**values["ec2ClusterKwargs"], **overrides}
+    # The outputs keep the dashboard on loopback, since a plain EC2Cluster has no guard.
+    beyond_loopback = {"dashboard_address": f"0.0.0.0:{DASHBOARD_PORT}"} if may_dial else {}
     for merged in ("worker_options", "scheduler_options", "instance_tags"):
         given = overrides.get(merged, {})
         # Dask-CUDA's docs write them with hyphens, which would crash every worker.
@@ -48,10 +56,10 @@ def ec2_cluster(
             if merged == "instance_tags"
             else {key.replace("-", "_"): each for key, each in given.items()}
         )
-        kwargs[merged] = {**values["ec2ClusterKwargs"][merged], **given}
+        ours = beyond_loopback if merged == "scheduler_options" else {}
+        kwargs[merged] = {**values["ec2ClusterKwargs"][merged], **ours, **given}
 
     deadline = time.monotonic() + timeout
-    may_dial = connection.locator.get("directHost") is not None
     try:
         cluster = _Cluster(AwsTarget(connection).fleet.account, may_dial, deadline, **kwargs)
     except RuntimeError as error:  # Dask wraps whatever went wrong.
@@ -84,10 +92,24 @@ class _Instance:
 
 
 class _Worker(_Instance, EC2Worker):
-    pass
+    command: str
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        # A worker with preloads of its own, such as Dask-CUDA's, gets only the route that refuses.
+        with guard_in_config("worker"):
+            super().__init__(*args, **kwargs)
+        self.command = with_guard_modules(self.command)
 
 
 class _Scheduler(_Instance, EC2Scheduler):
+    command: str
+
+    def __init__(self, *args: Any, scheduler_options: dict[str, Any], **kwargs: Any) -> None:
+        options = dict(scheduler_options)
+        with guard_in_config("scheduler", options.pop("preload", None)):
+            super().__init__(*args, scheduler_options=options, **kwargs)
+        self.command = with_guard_modules(self.command)
+
     async def wait_for_scheduler(self) -> None:
         assert self.instance
         cluster, instance = self.cluster, self.instance["InstanceId"]
@@ -118,7 +140,17 @@ class _Cluster(EC2Cluster):
     def __init__(self, account: Account, may_dial: bool, deadline: float, **kwargs: Any) -> None:
         self.account, self.may_dial, self.deadline = account, may_dial, deadline
         self.routes = ExitStack()
+        self._dashboard_secret: str | None = None
         super().__init__(**kwargs)
+
+    @property
+    def dashboard_link(self) -> str:
+        link: str = super().dashboard_link
+        return link and with_token(link, self._dashboard_secret)
+
+    def render_process_cloud_init(self, process: Any) -> bytes:
+        """The keys and the guard together pass EC2's limit of 16 KB, and cloud-init reads gzip."""
+        return gzip.compress(super().render_process_cloud_init(process).encode())
 
     @property
     def boto_session(self) -> Any:
@@ -136,6 +168,7 @@ class _Cluster(EC2Cluster):
     async def _start(self) -> None:
         self.scheduler_class, self.worker_class = _Scheduler, _Worker
         await super()._start()
+        self._dashboard_secret = (await getattr(self.scheduler_comm, SECRET_HANDLER)())["secret"]
 
     async def _close(self) -> None:
         try:

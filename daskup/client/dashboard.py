@@ -1,11 +1,17 @@
-"""A port on loopback that leads to the dashboard, by the same way as every other request."""
+"""The ways to a cluster's dashboard: its secret, a tunnel, and the browser."""
 
-import select
+import hashlib
+import html
+import selectors
 import socket
+import webbrowser
 from contextlib import AbstractContextManager, suppress
+from urllib.parse import urlsplit
 
-from daskup.client.session import Session
+from daskup.client.session import RefusalError, Session
 from daskup.errors import ClusterError
+from daskup.home import private_folder
+from daskup.node.folder import write_private
 from daskup.node.wire import RefusedError
 from daskup.targets.ports import listening
 
@@ -13,15 +19,36 @@ from daskup.targets.ports import listening
 _PREFERRED_PORT = 8787
 
 
-def dashboard_tunnel(session: Session) -> AbstractContextManager[int]:
+def dashboard_secret(session: Session) -> str | None:
+    """None for a cluster that 0.1.0 started, which has no guard."""
+    try:
+        return str(session.call("dashboard_secret")["secret"])
+    except RefusalError:
+        return None
+
+
+def dashboard_tunnel(session: Session, **arguments: object) -> AbstractContextManager[int]:
+    """A port on loopback that leads there through the TLS port. The arguments go to the relay's handler."""
+
     def relay(browser: socket.socket) -> None:
         with suppress(ClusterError, RefusedError), session.new_channel() as channel:
-            channel.call("dashboard")
+            channel.call("dashboard", **arguments)
             head = channel.socket
-            while True:
-                for source in [head] if head.pending() else select.select([browser, head], [], [])[0]:
-                    if not (data := source.recv(2**16)):
-                        return
-                    (browser if source is head else head).sendall(data)
+            with selectors.DefaultSelector() as selector:
+                for each in (browser, head):
+                    selector.register(each, selectors.EVENT_READ, each)
+                while True:
+                    for source in [head] if head.pending() else [key.data for key, _ in selector.select()]:
+                        if not (data := source.recv(2**16)):
+                            return
+                        (browser if source is head else head).sendall(data)
 
     return listening(relay, _PREFERRED_PORT)
+
+
+def open_privately(link: str) -> None:
+    """Every user can read a browser's command line, so that names only a private file which leads on."""
+    name = hashlib.sha256(urlsplit(link).netloc.encode()).hexdigest()[:12]
+    page = private_folder("dashboards") / f"{name}.html"
+    write_private(page, f'<!doctype html>\n<meta http-equiv="refresh" content="0;url={html.escape(link)}">\n')
+    webbrowser.open(page.as_uri())

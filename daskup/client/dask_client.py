@@ -10,11 +10,13 @@ from distributed import Client, Security
 
 from daskup.client import versions
 from daskup.client.cudf_client import prepare_cudf
+from daskup.client.dashboard import dashboard_secret
 from daskup.client.gateway_clusters import cluster_for_now, needs_gateway
 from daskup.client.locate import Outputs, find_connection
 from daskup.client.session import Session
 from daskup.errors import UsageError
 from daskup.node.client_preload import dask_setup as tune_for_cudf
+from daskup.node.dashboard_links import with_token
 from daskup.node.software import installed_versions
 from daskup.record import Connection
 
@@ -24,10 +26,16 @@ _MISSING = object()
 class ClusterClient(Client):
     """Closing it also closes its way to the cluster, and takes back the stack's Dask config."""
 
-    def __init__(self, cleanup: ExitStack, source: object, **options: Any) -> None:
+    def __init__(self, cleanup: ExitStack, source: object, secret: str | None, **options: Any) -> None:
         self.daskup_source = source  # For `%%daskup`.
         self._cleanup = cleanup
+        self._dashboard_secret = secret
         super().__init__(**options)  # type: ignore[no-untyped-call]
+
+    @property
+    def dashboard_link(self) -> str | None:
+        link = super().dashboard_link
+        return link and with_token(link, self._dashboard_secret)
 
     async def _close(self, fast: bool = False) -> None:
         try:
@@ -71,7 +79,12 @@ def connect(
         options = {"direct_to_workers": False, **client_options}
         owned_by_client = ExitStack()
         client = ClusterClient(
-            owned_by_client, (stack, outputs), address=session.address, security=security, **options
+            owned_by_client,
+            (stack, outputs),
+            dashboard_secret(session),
+            address=session.address,
+            security=security,
+            **options,
         )
         owned_by_client.push(cleanup.pop_all())
         if has_cudf:

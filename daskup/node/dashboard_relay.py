@@ -9,10 +9,10 @@ from tornado.iostream import IOStream, StreamClosedError
 from tornado.tcpclient import TCPClient
 
 
-async def relay_dashboard(scheduler: Any, comm: Any) -> object:
-    """After its reply, the connection holds the dashboard's own bytes."""
+async def relay_dashboard(comm: Any, port: int) -> object:
+    """After its reply, the connection holds the bytes of the dashboard on this port of loopback."""
     try:
-        dashboard = await TCPClient().connect("127.0.0.1", scheduler.http_server.port)
+        dashboard = await TCPClient().connect("127.0.0.1", port)
     except OSError as error:
         return {"error": f"the dashboard does not answer: {error}"}
     try:

@@ -185,6 +185,7 @@ def dask_setup(scheduler: Scheduler) -> None:
     handlers += [head.jobs.send_cell, head.jobs.list_jobs, head.jobs.list_files, head.jobs.read_file]
     for handler in handlers:
         scheduler.handlers[HANDLER_PREFIX + handler.__name__] = _with_plain_errors(handler)
-    scheduler.handlers[HANDLER_PREFIX + "dashboard"] = lambda comm: relay_dashboard(scheduler, comm)
+    dashboard_port = scheduler.service_ports["dashboard"]
+    scheduler.handlers[HANDLER_PREFIX + "dashboard"] = lambda comm: relay_dashboard(comm, dashboard_port)
     scheduler.periodic_callbacks["daskup"] = ticker = PeriodicCallback(head.tick, 250)
     ticker.start()

@@ -9,6 +9,7 @@ from .stored import from_stored
 
 PLAN_VERSION = 1
 PACKAGE_IN_ZIP = "daskup_node"
+HTTP_GUARD = f"{PACKAGE_IN_ZIP}.http_guard"
 # Its value is the dataframe library to warm up: cudf or pandas.
 WARM_UP_VARIABLE = "DASKUP_WARM_UP"
 # In Dask's config: what a worker may allocate, in bytes or as a share of its GPU.

@@ -1,10 +1,11 @@
 """Dask's configuration, for nodes and for clients."""
 
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
 from daskup.node.folder import NodeFolder
-from daskup.node.spec import FUSING_KEY, GPU_MEMORY_KEY, PACKAGE_IN_ZIP, SIZING_KEY
+from daskup.node.spec import FUSING_KEY, GPU_MEMORY_KEY, HTTP_GUARD, PACKAGE_IN_ZIP, SIZING_KEY
 from daskup.plan.placement import Placement
 from daskup.settings import Settings
 from daskup.settings.passthrough import merge_dask_config, parse_dask_config
@@ -20,6 +21,11 @@ def dask_setup(client):
         return
     dask_setup(client)
 """
+# Dask's defaults, which a list in our config replaces.
+HTTP_ROUTES = {
+    "scheduler": ("scheduler.prometheus", "scheduler.info", "scheduler.json", "health", "proxy", "statics"),
+    "worker": ("worker.prometheus", "health", "statics"),
+}
 
 
 def client_config(settings: Settings, on_gpu: bool) -> dict[str, Any]:
@@ -41,9 +47,8 @@ def _with_preload(settings: Settings, on_gpu: bool, preload: str) -> dict[str, A
     if not on_gpu:
         return config
     section = _section(settings, "client")
-    added = {"distributed.client.preload": [*_preloads(settings, "client"), preload]}
-    arguments = section.get("preload-argv") or section.get("preload_argv")
-    if arguments and isinstance(arguments[0], list):  # Then Dask wants one list for each preload.
+    added = {"distributed.client.preload": [*_preloads(section), preload]}
+    if arguments := _lists_of_arguments(section):
         added["distributed.client.preload-argv"] = [*arguments, []]
     config = merge_dask_config(config, parse_dask_config(added))
     if any(str(key).startswith("logging") for key in (*config, *config["distributed"])):
@@ -55,12 +60,42 @@ def _with_preload(settings: Settings, on_gpu: bool, preload: str) -> dict[str, A
 def resident_config(settings: Settings, on_gpu: bool) -> dict[str, Any]:
     """For processes that are sure to have the cluster's GPUs, as a client elsewhere is not."""
     backend = {"dataframe": {"backend": "cudf"}} if on_gpu else {}
-    return merge_dask_config(backend, _with_preload(settings, on_gpu, _CLIENT_PRELOAD))
+    config = merge_dask_config(backend, _with_preload(settings, on_gpu, _CLIENT_PRELOAD))
+    guards = {process: guard_config(process, _section(settings, process)) for process in HTTP_ROUTES}
+    return merge_dask_config(config, {"distributed": guards})
 
 
-def preload_flags(settings: Settings, process: str) -> list[str]:
+def guard_config(process: str, section: dict[str, Any]) -> dict[str, Any]:
+    """What changes in the scheduler's or the workers' section. The guard goes before what is there."""
+    http = section.get("http")
+    routes = http.get("routes") if isinstance(http, dict) else None
+    if not isinstance(routes, list):
+        routes = [f"distributed.http.{each}" for each in HTTP_ROUTES[process]]
+    changes = {"http": {"routes": [HTTP_GUARD, *routes]}, "preload": [HTTP_GUARD, *_preloads(section)]}
+    arguments = _lists_of_arguments(section)
+    return changes | ({"preload-argv": [[], *arguments]} if arguments else {})
+
+
+def without_guard(config: dict[str, Any]) -> dict[str, Any]:
+    """A node's config for people's own processes, which do not have the zip to import the guard from."""
+    config = deepcopy(config)
+    for section in (config["distributed"][process] for process in HTTP_ROUTES):
+        section["http"]["routes"].remove(HTTP_GUARD)
+        section["preload"].remove(HTTP_GUARD)
+        if arguments := _lists_of_arguments(section):
+            del arguments[0]
+    return config
+
+
+def preload_flags(settings: Settings, process: str, *ours: str) -> list[str]:
     """Dask drops the preloads in its config when a command brings its own, as ours and Dask-CUDA's do."""
-    return [f"--preload={each}" for each in _preloads(settings, process)]
+    return [f"--preload={each}" for each in (HTTP_GUARD, *ours, *_preloads(_section(settings, process)))]
+
+
+def _lists_of_arguments(section: dict[str, Any]) -> list[Any]:
+    """Dask takes one list for all preloads, which gives nothing here, or a list for each."""
+    arguments = section.get("preload-argv") or section.get("preload_argv")
+    return arguments if isinstance(arguments, list) and arguments and isinstance(arguments[0], list) else []
 
 
 def _section(settings: Settings, process: str) -> dict[str, Any]:
@@ -68,8 +103,8 @@ def _section(settings: Settings, process: str) -> dict[str, Any]:
     return section if isinstance(section, dict) else {}
 
 
-def _preloads(settings: Settings, process: str) -> list[Any]:
-    preloads = _section(settings, process).get("preload") or []
+def _preloads(section: dict[str, Any]) -> list[Any]:
+    preloads = section.get("preload") or []
     return preloads if isinstance(preloads, list) else [preloads]
 
 

@@ -33,7 +33,7 @@ def plan_gateway(settings: Settings, worker: Placement) -> GatewayPlan:
     last = {name: flags.pop(name) for name in _CONTESTED}
     encrypted = {"distributed": {"comm": {"require-encryption": True}}}
     return GatewayPlan(
-        scheduler=[*SCHEDULER_PROGRAM, f"--preload={PRELOAD}", *preload_flags(settings, "scheduler")],
+        scheduler=[*SCHEDULER_PROGRAM, *preload_flags(settings, "scheduler", PRELOAD)],
         worker=[*worker_program(worker), *render_flags(flags), *preload_flags(settings, "worker")],
         last_worker_flags=render_flags(last),
         env=engine_env(settings.worker_options, worker) | warm_up_env(settings, worker) | settings.variables,

@@ -33,7 +33,8 @@ def launcher_options(settings: Settings, placement: Placement) -> LauncherOption
             "dashboard_address": "127.0.0.1:0",
         },
         scheduler_options={
-            "dashboard_address": f"{placement.dashboard_host}:{placement.head.dashboard_port}",
+            # Such a launcher does not bring the guard.
+            "dashboard_address": f"127.0.0.1:{placement.head.dashboard_port}",
             **idle,
         },
         env=engine_env(options, placement),

@@ -43,14 +43,13 @@ def _plan_scheduler(settings: Settings, placement: Placement) -> Command:
         "protocol": list(listeners),
         "port": list(map(str, listeners.values())),
         "dashboard_address": f"{placement.dashboard_host}:{head.dashboard_port}",
-        "preload": PRELOAD,
     }
     devices = placement.head_devices
     return Command(
         arguments=[
             *SCHEDULER_PROGRAM,
             *render_flags(dict(flags)),
-            *preload_flags(settings, "scheduler"),
+            *preload_flags(settings, "scheduler", PRELOAD),
         ],
         env={} if devices is None else {"CUDA_VISIBLE_DEVICES": devices},
     )

@@ -121,7 +121,7 @@ class AwsSettings(Section):
     private: Flag = False
     """No public addresses."""
     allowed_cidrs: Cidrs = ()
-    """IPv4 ranges that may reach ports 8786 and 8787. The dashboard there has no login.
+    """IPv4 ranges that may reach ports 8786 and 8787. The dashboard there is not encrypted.
     Default: none."""
     allow_whole_internet: Flag = False
     """Needed for ranges that cover a quarter of the internet or more."""
@@ -142,7 +142,7 @@ class AwsSettings(Section):
 def aws_conflicts(aws: AwsSettings, has_packages: bool) -> Iterator[Problem]:
     if cover_much_of_the_internet(aws.allowed_cidrs) and not aws.allow_whole_internet:
         consent = aws_path("allow_whole_internet")
-        what = "opens the scheduler, and a dashboard with no login, to the whole internet or much of it"
+        what = "opens the scheduler, and an unencrypted dashboard, to the whole internet or much of it"
         fix = f"name your own ranges, remove it to use a tunnel, or set {consent} to true"
         yield Problem(aws_path("allowed_cidrs"), what, fix, (consent,))
     if aws.vpc_id and not aws.subnet_id:

@@ -1,9 +1,11 @@
 """The two charts, and how the user's values join ours."""
 
+import inspect
 import json
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from types import ModuleType
 from typing import Any
 
 from daskup import release
@@ -46,9 +48,9 @@ def _as_map(value: str | list[Any]) -> Values:
     }
 
 
-def config_program(file: str, settings: Mapping[str, Any]) -> str:
-    """One of the files beside this one, with the call that applies it."""
-    source = (Path(__file__).parent / file).read_text()
+def config_program(file: str, settings: Mapping[str, Any], *needs: ModuleType) -> str:
+    """One of the files beside this one, after the modules that it needs and with the call that applies it."""
+    source = "\n\n".join([*map(inspect.getsource, needs), (Path(__file__).parent / file).read_text()])
     return f"{source}\n\nconfigure(c, {json.dumps(settings, sort_keys=True)!a})\n"
 
 

@@ -8,6 +8,8 @@ from daskup.k8s import pod_parts
 from daskup.k8s.team.charts import Values, config_program, image_values, merged
 from daskup.k8s.team.launch import VOLUME_MOUNTS, Team, launched
 from daskup.k8s.templates import Manifest, fill, render
+from daskup.node import dashboard_links
+from daskup.node.spec import HTTP_GUARD
 from daskup.settings.gateway import DEFAULT_CHOICE
 from daskup.settings.pod_values import Resources, amount_of
 from daskup.settings.team import worker_cap
@@ -43,7 +45,7 @@ def gateway_values(team: Team, logins_digest: object) -> Values:
         else {"type": "custom", "custom": nobody},
         logins_secret=team.names.of(LOGINS),
         logins_digest=logins_digest,
-        config=config_program("gateway_config.py", _config(team)),
+        config=config_program("gateway_config.py", _config(team), dashboard_links),
         image=image_values(_images(team)[DEFAULT_CHOICE])
         | ({"pullPolicy": policy} if (policy := settings.kubernetes.image_pull_policy) else {}),
         pull_secrets=pod_parts.pull_secrets(settings),
@@ -98,7 +100,12 @@ def _config(team: Team) -> dict[str, Any]:
     }
     # The defaults are in the chart's own values, where the user's can change them.
     choices = {field: {**each, DEFAULT_CHOICE: {}} for field, each in choices.items()}
-    return {"hasHub": settings.jupyterhub.enabled, "cluster": cluster, "choices": choices}
+    return {
+        "hasHub": settings.jupyterhub.enabled,
+        "cluster": cluster,
+        "choices": choices,
+        "guardFlag": f"--preload={HTTP_GUARD}",
+    }
 
 
 def _worker_command(team: Team, size: Resources) -> list[str]:

@@ -48,7 +48,7 @@ def hub_values(team: Team, digests: object) -> Values:
     settings, site, hub = team.settings, team.site, team.settings.jupyterhub
     has_gateway = settings.gateway.enabled
     to_traefik = [_egress(traefik_labels(team.names), TRAEFIK_PORT)] if has_gateway else []
-    # Gateway's dashboards have no login, so a public hub must not lead to them.
+    # Gateway's proxy asks for no login, so a public hub must not lead to it.
     service = {} if hub.public_host else {"url": f"http://{traefik_host(team.names)}"}
     login = {"oauth": hub.oauth.provider, "people": hub.people, "admins": hub.admins}
     lifetime = hub.max_lifetime or settings.lifetime_seconds

@@ -1,6 +1,7 @@
 """The real dask-cloudprovider against moto. Its instances' own `docker run` lines run on a real engine."""
 
 import base64
+import gzip
 import subprocess
 import threading
 from contextlib import closing
@@ -12,12 +13,13 @@ from distributed import Client
 
 import daskup
 from tests.testbeds.commands import environment, execute
+from tests.testbeds.daily import visit
 from tests.testbeds.docker import image
 
 
 class Instances:
     def __init__(self, cloud, engine):
-        self.user_data = {}
+        self.user_data, self.sizes = {}, []
         self._cloud, self._engine, self._addresses, self._containers = cloud, engine, [], []
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._boot_new_ones)
@@ -39,7 +41,9 @@ class Instances:
                 name, address = instance["InstanceId"], instance["PrivateIpAddress"]
                 if name not in self.user_data:
                     found = self._cloud.ec2.describe_instance_attribute(InstanceId=name, Attribute="userData")
-                    self.user_data[name] = base64.b64decode(found["UserData"]["Value"]).decode()
+                    packed = base64.b64decode(found["UserData"]["Value"])
+                    self.sizes.append(len(packed))
+                    self.user_data[name] = gzip.decompress(packed).decode()
                     # Only the private address exists here, as only that one is open to workers.
                     execute("ip", "address", "add", f"{address}/32", "dev", "lo")
                     self._addresses.append(address)
@@ -70,6 +74,10 @@ def test_an_ec2_cluster_from_a_laptop_and_what_destroy_does_about_it(stack, clou
         with daskup.ec2_cluster(outputs=outputs, **options) as cluster, Client(cluster) as client:
             assert cluster.scheduler_address.startswith("tls://127.0.0.1:")
             assert client.submit(sum, [1, 2]).result() == 3
+            # The containers share this machine's loopback.
+            assert visit(client.dashboard_link.replace("/status", "/health")) == (200, "ok")
+            ports = [8787, *client.run(lambda dask_worker: dask_worker.http_server.port).values()]
+            assert [visit(f"http://127.0.0.1:{port}/health")[0] for port in ports] == [403, 403]
             for instance in cloud.instances():
                 assert (instance["ImageId"], instance["SubnetId"]) == (outputs["amiId"], outputs["subnetId"])
     assert not cloud.instances()
@@ -78,7 +86,7 @@ def test_an_ec2_cluster_from_a_laptop_and_what_destroy_does_about_it(stack, clou
     assert "tls://10.86." in worker
     assert "shutdown -h +720" in worker
     assert "apt-get" not in worker
-    assert max(len(scheduler), len(worker)) < 16384
+    assert max(instances.sizes) < 16384
     for launch in [call["parameters"] for call in cloud.calls() if call["operation"] == "RunInstances"]:
         assert launch["MetadataOptions.HttpTokens"] == "required"
         assert launch["BlockDeviceMapping.1.Ebs.Encrypted"] == "true"

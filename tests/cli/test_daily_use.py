@@ -22,7 +22,9 @@ def test_a_day_with_a_stack(project):
     assert 1100 < fresh["idleSecondsLeft"] <= 1200
     assert 7100 < fresh["lifetimeSecondsLeft"] <= 7200
     assert (fresh["costSoFar"], fresh["stillBilling"]) == (None, None)
-    assert project.daskup("dashboard").stdout.strip() == project.outputs()["dashboardUrl"]
+    assert project.daskup("dashboard").stdout.startswith(
+        project.outputs()["dashboardUrl"].removesuffix("status")
+    )
     assert "workers   | " in project.daskup("logs", "head.cpu-0").stdout
     assert "These do: head" in project.daskup("logs", "other", expect=2).stderr
 

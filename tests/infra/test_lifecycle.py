@@ -5,7 +5,6 @@ import os
 import shutil
 import socket
 import time
-import urllib.request
 from urllib.parse import urlsplit
 
 import psutil
@@ -14,6 +13,7 @@ import pytest
 import daskup
 from daskup.node.processes import node_processes
 from tests.testbeds.commands import command_line, eventually
+from tests.testbeds.daily import visit
 from tests.testbeds.faults import means
 
 HEAD, READY = "cluster-head", "cluster-ready"
@@ -35,10 +35,7 @@ def test_from_preview_to_destroy(project):
     outputs = project.outputs()
     assert set(outputs) == {"schedulerAddress", "dashboardUrl", "connection"}
     assert outputs["schedulerAddress"].startswith("tls://127.0.0.1:")
-    assert (
-        b"bokeh"
-        in urllib.request.build_opener(urllib.request.ProxyHandler({})).open(outputs["dashboardUrl"]).read()
-    )
+    assert "Run <code>daskup dashboard</code>" in visit(outputs["dashboardUrl"])[1]
     assert project.smoke()["ok"]
 
     node = project.node

@@ -58,7 +58,7 @@ def test_todays_commands_work_on_its_running_agent(project, release):
     assert job_states(project) == {SLOW_JOB: "running", done: "done"}
     assert "Register worker" in project.daskup("logs", "--lines=5000").stdout
     assert project.daskup("attach", done).stdout == "written for later\n"
-    assert daily.check_dashboard(project) == 2
+    assert daily.check_dashboard(project, is_guarded=release != "0.1.0") == 2
     eventually(lambda: (agent.folder / "jobs" / SLOW_JOB / "stdout").read_text())
 
     assert "The cluster is stopped" in project.daskup("stop").stdout

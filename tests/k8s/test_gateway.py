@@ -1,10 +1,12 @@
 """Our values, through Gateway's own configuration and pod builder."""
 
+import asyncio
 import json
 import re
 
 import pytest
 from dask_gateway_server.backends.base import PublicException
+from dask_gateway_server.models import Cluster, ClusterStatus
 
 import daskup
 from daskup import release
@@ -12,6 +14,7 @@ from daskup.k8s.team import launch
 from daskup.k8s.team.gateway import gateway_values
 from daskup.k8s.templates import FOLDER
 from daskup.smoke.checks import run_smoke
+from tests.testbeds.daily import visit
 from tests.testbeds.gpus import gpu, pretend
 from tests.testbeds.team.gateway_pods import (
     ON,
@@ -33,6 +36,23 @@ print(dask.config.get("dataframe.shuffle.method"))
 def container_of(pod):
     (container,) = pod["spec"]["containers"]
     return container
+
+
+def told_route(config, key, **changes):
+    """To the dashboard of a running cluster, as Gateway's API tells it to the owner."""
+    backend = config.DaskGateway.backend_class(config=config)
+    running = {"status": ClusterStatus.RUNNING, "dashboard_address": "http://one", "tls_key": key.encode()}
+    cluster = Cluster("team.one", "ada", "", {}, dict(cluster_config(config)) | changes, **running)
+    backend.clusters = {cluster.name: cluster}
+    found = [asyncio.run(backend.get_cluster(cluster.name)), *asyncio.run(backend.list_clusters())]
+    one, listed = (each.to_dict()["dashboard_route"] for each in found)
+    assert one.count("/") == listed.count("/")
+    return one
+
+
+def test_a_cluster_from_before_the_guard_keeps_its_link(tmp_path):
+    config = config_over_base(team_on_gke(), tmp_path)
+    assert told_route(config, "key", scheduler_cmd=["python"]) == "/clusters/team.one/status"
 
 
 def test_scheduler_and_workers_get_a_gpu_the_driver_real_memory_and_the_bucket_account(tmp_path):
@@ -102,6 +122,10 @@ def test_the_gpu_commands_start_with_all_that_gateway_appends(make_cluster, tmp_
         script = tmp_path / "job.py"
         script.write_text(SHUFFLE_METHOD)
         assert daskup.run(script, outputs=connection.to_output()).stdout == "tasks\n"
+        # Traefik takes the cluster's prefix off.
+        route = told_route(config_over_base(team, tmp_path), connection.credentials.key)
+        health = route.removeprefix("/clusters/team.one").replace("/status", "/health")
+        assert [visit(f"http://127.0.0.1:8787{path}")[0] for path in (health, "/health")] == [200, 403]
     assert [name for name, check in checks.items() if check.status != "pass"] == [
         "network",
         "transfer",

@@ -94,6 +94,7 @@ def test_a_day_at_the_hub_and_homes_that_outlast_destroy(team_stack, kube):
         traefik = view.outputs["gatewayProxyAddress"].removeprefix("gateway://")
         for link in (dashboard, f"/user/ada/proxy/{traefik}{dashboard}"):
             assert ada.fetch(link.replace("/status", "/health")) == (200, "ok")
+            assert ada.fetch(link.rsplit("/", 2)[0] + "/health")[0] == 403
         assert mallory.fetch(link)[0] in (302, 403)
         in_use = json.loads(stack.daskup("status", "--json").stdout)["inUse"]
         assert [(each["user"], each["kind"]) for each in in_use] == [("ada", "cluster"), ("ada", "notebook")]

@@ -3,8 +3,10 @@
 import json
 import os
 import signal
+import urllib.error
 import urllib.request
 from contextlib import closing
+from urllib.parse import urljoin
 
 from tests.testbeds.commands import DASKUP, eventually
 from tests.testbeds.notebooks import Kernel
@@ -24,14 +26,23 @@ def status(stack, *arguments, **options):
     return json.loads(stack.daskup("status", "--json", *arguments, **options).stdout)
 
 
-def check_dashboard(stack):
+def visit(url, **headers):
+    """The status and the text."""
+    request = urllib.request.Request(url, headers=headers)
+    try:
+        reply = urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request, timeout=30)
+    except urllib.error.HTTPError as refusal:
+        reply = refusal
+    with reply:
+        return reply.status, reply.read().decode()
+
+
+def check_dashboard(stack, is_guarded=True):
     with stack.start(*DASKUP, "dashboard") as command:
         url = command.stdout.readline().strip()
         assert url.startswith("http://127.0.0.1:"), command.stderr.read()
-        health = url.replace("/status", "/json/counts.json")
-        counts = json.load(
-            urllib.request.build_opener(urllib.request.ProxyHandler({})).open(health, timeout=30)
-        )
+        counts = json.loads(visit(url.replace("/status", "/json/counts.json"))[1])
+        assert visit(urljoin(url, "/json/counts.json"))[0] == (403 if is_guarded else 200)
         command.send_signal(signal.SIGINT)
         assert command.wait(30) in (0, 130, -signal.SIGINT)
     return counts["workers"]

@@ -199,7 +199,27 @@
               cert: /daskup/node/tls/worker.crt
               key: /daskup/node/tls/worker.key
         scheduler:
+          http:
+            routes:
+            - daskup_node.http_guard
+            - distributed.http.scheduler.prometheus
+            - distributed.http.scheduler.info
+            - distributed.http.scheduler.json
+            - distributed.http.health
+            - distributed.http.proxy
+            - distributed.http.statics
           idle-timeout: null
+          preload:
+          - daskup_node.http_guard
+        worker:
+          http:
+            routes:
+            - daskup_node.http_guard
+            - distributed.http.worker.prometheus
+            - distributed.http.health
+            - distributed.http.statics
+          preload:
+          - daskup_node.http_guard
       logging:
         distributed.preloading: warning
         distributed.utils: warning
@@ -222,6 +242,7 @@
       - --protocol=tls
       - --port=8786
       - --dashboard-address=127.0.0.1:8787
+      - --preload=daskup_node.http_guard
       - --preload=daskup_node.preload
       env: {}
     stop_command:
@@ -242,6 +263,7 @@
       - --enable-cudf-spill
       - --rmm-async
       - --rmm-maximum-pool-size=13958643712
+      - --preload=daskup_node.http_guard
       count: 1
       env: {}
       name_argument: --name={node}.gpu
@@ -442,7 +464,27 @@
               cert: /daskup/node/tls/worker.crt
               key: /daskup/node/tls/worker.key
         scheduler:
+          http:
+            routes:
+            - daskup_node.http_guard
+            - distributed.http.scheduler.prometheus
+            - distributed.http.scheduler.info
+            - distributed.http.scheduler.json
+            - distributed.http.health
+            - distributed.http.proxy
+            - distributed.http.statics
           idle-timeout: null
+          preload:
+          - daskup_node.http_guard
+        worker:
+          http:
+            routes:
+            - daskup_node.http_guard
+            - distributed.http.worker.prometheus
+            - distributed.http.health
+            - distributed.http.statics
+          preload:
+          - daskup_node.http_guard
       logging:
         distributed.preloading: warning
         distributed.utils: warning
@@ -476,6 +518,7 @@
       - --memory-limit=10271850496
       - --enable-cudf-spill
       - --rmm-async
+      - --preload=daskup_node.http_guard
       count: 1
       env: {}
       name_argument: --name={node}.gpu
