@@ -56,7 +56,7 @@ class Guard(Router):
         return self._application.get_handler_delegate(request, web.RedirectHandler, to_status)
 
     def _comes_from_admitted_page(self, request: HTTPServerRequest) -> bool:
-        """A few of Dask's links are absolute. A browser tells a page's path only to that page's own port."""
+        """A few of Dask's links climb above the token. A browser tells a page's path only to its own port."""
         return any(is_valid(part, self._secret) for part in request.headers.get("Referer", "").split("/"))
 
 

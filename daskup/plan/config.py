@@ -76,15 +76,22 @@ def guard_config(process: str, section: dict[str, Any]) -> dict[str, Any]:
     return changes | ({"preload-argv": [[], *arguments]} if arguments else {})
 
 
-def without_guard(config: dict[str, Any]) -> dict[str, Any]:
-    """A node's config for people's own processes, which do not have the zip to import the guard from."""
+def without_node_modules(config: dict[str, Any]) -> dict[str, Any]:
+    """A node's config for people's own processes, which do not have the zip to import our modules from."""
     config = deepcopy(config)
-    for section in (config["distributed"][process] for process in HTTP_ROUTES):
-        section["http"]["routes"].remove(HTTP_GUARD)
-        section["preload"].remove(HTTP_GUARD)
-        if arguments := _lists_of_arguments(section):
-            del arguments[0]
+    sections = config["distributed"]
+    for process in HTTP_ROUTES:
+        sections[process]["http"]["routes"].remove(HTTP_GUARD)
+        _remove_preload(sections[process], HTTP_GUARD)
+    _remove_preload(sections.get("client") or {}, _CLIENT_PRELOAD)
     return config
+
+
+def _remove_preload(section: dict[str, Any], name: str) -> None:
+    if name in (preloads := _preloads(section)):
+        if arguments := _lists_of_arguments(section):
+            del arguments[preloads.index(name)]
+        preloads.remove(name)
 
 
 def preload_flags(settings: Settings, process: str, *ours: str) -> list[str]:

@@ -24,8 +24,8 @@ import daskup
 from daskup.client.dashboard import dashboard_secret, dashboard_tunnel, open_privately
 from daskup.client.session import Session
 from daskup.node.dashboard_links import LINK_SECONDS, is_valid, secret_of, with_token
-from daskup.node.spec import HTTP_GUARD
-from daskup.plan.config import HTTP_ROUTES, resident_config, without_guard
+from daskup.node.spec import HTTP_GUARD, PACKAGE_IN_ZIP
+from daskup.plan.config import HTTP_ROUTES, resident_config, without_node_modules
 from tests.testbeds import downloads
 from tests.testbeds.commands import DASKUP, command_line, environment, eventually, execute
 from tests.testbeds.daily import visit
@@ -219,7 +219,7 @@ def test_the_port_is_never_open_while_it_starts(make_cluster, tmp_path, guard_is
 def test_the_config_keeps_dasks_routes_or_the_users(process):
     def section(given):
         config = resident_config(valid_settings(dask={f"distributed.{process}": given}), on_gpu=False)
-        return config["distributed"][process], without_guard(config)["distributed"][process]
+        return config["distributed"][process], without_node_modules(config)["distributed"][process]
 
     usual = dask.config.get(f"distributed.{process}.http.routes")
     assert section({})[0] == {"http": {"routes": [HTTP_GUARD, *usual]}, "preload": [HTTP_GUARD]}
@@ -230,3 +230,12 @@ def test_the_config_keeps_dasks_routes_or_the_users(process):
         "preload-argv": [[], ["--flag"]],
     }
     assert section(own) == (guarded, own)
+
+
+def test_the_config_for_peoples_own_processes_names_nothing_in_the_zip():
+    own = {"preload": ["a"], "preload-argv": [["--flag"]]}
+    config = without_node_modules(
+        resident_config(valid_settings(dask={"distributed.client": own}), on_gpu=True)
+    )
+    assert PACKAGE_IN_ZIP not in json.dumps(config)
+    assert config["distributed"]["client"] == own

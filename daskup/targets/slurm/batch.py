@@ -20,7 +20,7 @@ from daskup.node.archive import build_archive, build_program
 from daskup.node.blanks import fill_in
 from daskup.node.spec import NodePlan
 from daskup.node.state import Ending, NodeState
-from daskup.plan.config import without_guard
+from daskup.plan.config import without_node_modules
 from daskup.targets.slurm import layout, queue
 from daskup.targets.slurm.endings import HEAD_STATE, find_ending
 from daskup.targets.slurm.login import CommandError, Login
@@ -214,7 +214,7 @@ def refusal(login: Login, options: list[str]) -> str | None:
 def _run_files(
     place: str, request: JobRequest, plans: Mapping[str, NodePlan], tls: Mapping[str, str]
 ) -> dict[str, str | bytes]:
-    for_clients = fill_in(without_guard(plans["node"].dask), {"folder": place})
+    for_clients = fill_in(without_node_modules(plans["node"].dask), {"folder": place})
     del for_clients["scheduler-address"]
     return {
         "job.sh": (_JOB_SOURCES / "job.sh").read_bytes(),
