@@ -11,7 +11,6 @@ import click
 from daskup.cli import reports
 from daskup.cli.signals import interrupt_on
 from daskup.client import scripts
-from daskup.client.fetch import check_patterns
 from daskup.client.gateway_clusters import cluster_for_now, needs_gateway, running_cluster
 from daskup.client.job_index import find_job, list_jobs
 from daskup.client.locate import Place, find_connection
@@ -42,15 +41,14 @@ def run(
         click.echo(job.id)
         click.echo(f"Follow it with `daskup attach {job.id}`.", err=True)
         return 0
-    check_patterns(patterns)
-    parcel = Parcel(script, args, folder)
+    parcel = Parcel(script, args, folder, patterns)
     # A cancelled CI step ends the script as Ctrl-C does. A lost terminal (SIGHUP) ends only this command.
     interrupt_on(signal.SIGTERM)
     stack = find_connection(*place)
     if needs_gateway(stack):  # Nobody could get back to that cluster's script.
         interrupt_on(signal.SIGHUP)
     with cluster_for_now(stack) as cluster, Session(cluster) as session:
-        return _as_shell_status(scripts.run_and_fetch(session, parcel, patterns, _pass_through))
+        return _as_shell_status(scripts.run_and_fetch(session, parcel, _pass_through))
 
 
 def list_all(place: Place, limit: int, as_json: bool) -> int:
@@ -86,7 +84,7 @@ def fetch(place: Place, part: str, patterns: Sequence[str], into: str | None) ->
         listed = find_job(session, part)
         fetched = scripts.fetch(session, listed, patterns, into)
     for path in fetched:
-        click.echo(path)
+        click.echo(bytes(path))  # Its name need not be UTF-8.
     if listed.state == "running":
         click.echo("The job still runs, so these may not be whole.", err=True)
     elif not fetched:

@@ -61,7 +61,9 @@ class HeadJob:
 
     def start(self, script: str, arguments: Sequence[str], cwd: str | None, kind: str) -> None:
         encoded = list(map(os.fsencode, arguments))
-        self.call("start", script=script, arguments=encoded, cwd=cwd and os.fsencode(cwd), kind=kind)
+        self.call(
+            "start", script=os.fsencode(script), arguments=encoded, cwd=cwd and os.fsencode(cwd), kind=kind
+        )
 
     def run(
         self,

@@ -2,10 +2,10 @@
 
 import os
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from daskup.client.fetch import check_patterns, fetch_files
+from daskup.client.fetch import Fetched, check_patterns, fetch_files
 from daskup.client.gateway_clusters import cluster_for_later, cluster_for_now, running_cluster
 from daskup.client.job import PATIENCE_SECONDS, HeadJob, Sink
 from daskup.client.job_index import Listed, find_job, list_jobs, replay_kept
@@ -25,6 +25,10 @@ class RunResult:
     returncode: int
     stdout: str
     stderr: str
+    # The names in `folder` that were not sent, each with its reason.
+    held_back: dict[str, str] = field(default_factory=dict, compare=False)
+    # The files that made way for those of `fetch`, each with its new place.
+    set_aside: dict[Path, Path] = field(default_factory=dict, compare=False)
 
 
 class Job:
@@ -32,6 +36,8 @@ class Job:
 
     def __init__(self, connection: Connection, job_id: str) -> None:
         self.id = job_id
+        # As in `RunResult`. Only the job that `submit` returns knows them.
+        self.held_back: dict[str, str] = {}
         self._connection = connection
 
     def __repr__(self) -> str:
@@ -52,7 +58,7 @@ class Job:
         with Session(self._connection) as session:
             cancel(session, find_job(session, self.id))
 
-    def fetch(self, *paths: StrPath, into: StrPath | None = None) -> list[Path]:
+    def fetch(self, *paths: StrPath, into: StrPath | None = None) -> Fetched:
         """Copy files here, by default into the current folder. With no paths: all it wrote, into ./ID."""
         with Session(self._connection) as session:
             return fetch(session, find_job(session, self.id), [os.fspath(each) for each in paths], into)
@@ -75,11 +81,11 @@ def run(
     from. After a success, the files in `fetch` are copied into the current folder. With `echo`, output is
     also printed as it comes. Ctrl-C ends the script, and so does `timeout`, which raises TimeoutError.
     """
-    parcel = Parcel(script, args, folder)
     patterns = as_strings(fetch, '`fetch` must be a list of paths, such as ["result.parquet"].')
-    check_patterns(patterns)
+    parcel = Parcel(script, args, folder, patterns)
     with cluster_for_now(find_connection(stack, outputs)) as cluster, Session(cluster) as session:
-        return _collected(lambda sink: run_and_fetch(session, parcel, patterns, sink, timeout), echo)
+        result = _collected(lambda sink: run_and_fetch(session, parcel, sink, timeout), echo)
+    return replace(result, held_back=parcel.held_back, set_aside=parcel.fetched.set_aside)
 
 
 def submit(
@@ -95,7 +101,9 @@ def submit(
     with Session(cluster_for_later(find_connection(stack, outputs))) as session:
         head_job, cwd = parcel.send(session, _discard)
         head_job.start(parcel.script, parcel.arguments, cwd, SCRIPT)
-        return Job(session.connection, head_job.id)
+        submitted = Job(session.connection, head_job.id)
+        submitted.held_back = parcel.held_back
+        return submitted
 
 
 def job(job_id: str | None = None, stack: str | None = None, *, outputs: Outputs | None = None) -> Job:
@@ -110,13 +118,11 @@ def jobs(stack: str | None = None, *, outputs: Outputs | None = None, limit: int
         return [Job(session.connection, each.record.id) for each in list_jobs(session, limit)]
 
 
-def run_and_fetch(
-    session: Session, parcel: Parcel, patterns: Sequence[str], sink: Sink, timeout: float | None = None
-) -> int:
+def run_and_fetch(session: Session, parcel: Parcel, sink: Sink, timeout: float | None = None) -> int:
     head_job, cwd = parcel.send(session, sink)
     returncode = head_job.run(parcel.script, parcel.arguments, cwd, timeout, SCRIPT)
-    if patterns and not returncode:
-        fetch_files(head_job, patterns, Path(), find_job(session, head_job.id).record.cwd)
+    if parcel.fetch_paths and not returncode:
+        parcel.fetch(head_job, find_job(session, head_job.id).record.cwd)
     return returncode
 
 
@@ -133,7 +139,7 @@ def cancel(session: Session, listed: Listed) -> None:
         HeadJob(session, _discard, listed.record.id).cancel()
 
 
-def fetch(session: Session, listed: Listed, patterns: Sequence[str], into: StrPath | None) -> list[Path]:
+def fetch(session: Session, listed: Listed, patterns: Sequence[str], into: StrPath | None) -> Fetched:
     check_patterns(patterns)
     record = listed.record
     if not listed.is_on_head:
@@ -148,7 +154,8 @@ def fetch(session: Session, listed: Listed, patterns: Sequence[str], into: StrPa
 def _collected(follow: Callable[[Sink], int], echo: bool) -> RunResult:
     transcripts = {stream: Transcript(stream, echo) for stream in STREAMS}
     returncode = follow(lambda stream, data: transcripts[stream].add(data))
-    return RunResult(returncode, *(each.finish() for each in transcripts.values()))
+    stdout, stderr = (each.finish() for each in transcripts.values())
+    return RunResult(returncode, stdout, stderr)
 
 
 def _discard(_stream: str, _data: bytes) -> None:

@@ -3,20 +3,38 @@
 import json
 import os
 import re
-import zipfile
-from collections.abc import Iterator
+import shutil
+import time
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from typing import Any
 
+from .content_store import ContentStore
+from .file_entries import (
+    EARLIER,
+    FILE,
+    FOLDER,
+    INPUT,
+    LINK,
+    WRITTEN,
+    Entry,
+    decode,
+    describe,
+    parents_of,
+    walk,
+)
+from .file_entries import inside as inside
 from .folder import write_private
 from .stored import from_stored
 
 RECORD_FILE = "job.json"
 STREAMS = ("stdout", "stderr")
-ARCHIVE_NAME = ".daskup-folder.zip"
 # A script of the user's, the process behind a notebook's cells, or daskup's own, which leaves nothing behind.
 SCRIPT, NOTEBOOK, INTERNAL = "script", "notebook", "internal"
+# Some file systems keep times only to this precision.
+_COARSEST_CLOCK_NS = 2 * 10**9
 
 
 @dataclass(frozen=True)
@@ -46,23 +64,23 @@ def is_job_id(text: str) -> bool:
     return bool(re.fullmatch(r"[a-z0-9-]{1,64}", text))
 
 
-def inside(folder: Path, name: str) -> Path:
-    relative = PurePosixPath(name)
-    if relative.is_absolute() or ".." in relative.parts:
-        raise ValueError(f"{name!r} lies outside the job's folder")
-    return folder / relative
-
-
 class JobFolder:
     def __init__(self, root: Path, job: str) -> None:
         if not is_job_id(job):
             raise ValueError(f"{job!r} is not a job id")
         self.path = root / job
         self.files = self.path / "files"
-        self.archive = self.files / ARCHIVE_NAME
         # There from when a notebook sends a cell until that has run.
         self.cell = self.path / "cell"
+        # The entries of a folder that a client is sending, until they are unpacked.
+        self.offer = self.path / "offer"
+        # The contents that have arrived only in part.
+        self.incoming = self.path / "incoming"
+        self._store = ContentStore(root)
         self._sent = self.path / "sent.json"
+        self._earlier = self.path / "earlier.json"
+        self._pruned = self.path / "pruned.json"
+        self._fetch_paths = self.path / "fetch-paths.json"
 
     def read_record(self) -> JobRecord | None:
         try:
@@ -73,24 +91,69 @@ class JobFolder:
     def write_record(self, record: JobRecord) -> None:
         write_private(self.path / RECORD_FILE, json.dumps(asdict(record)))
 
-    def unpack(self) -> bytes:
-        content = self.archive.read_bytes()
-        with zipfile.ZipFile(self.archive) as archive:
-            for member in archive.infolist():
-                Path(archive.extract(member, self.files)).chmod(0o600 | member.external_attr >> 16 & 0o100)
-        self.archive.unlink()
-        return content
+    def offered(self) -> list[Entry]:
+        try:
+            return [Entry(*each) for each in decode(self.offer.read_bytes())]
+        except FileNotFoundError:
+            return []
+
+    def unpack(self) -> bool:
+        """Lays out what was sent as plain files in `files`, and notes them. True if a folder was sent."""
+        self.files.mkdir(parents=True, exist_ok=True)
+        # Links come last, so that nothing is written through one.
+        entries = sorted(self.offered(), key=lambda entry: entry.kind == LINK)
+        for entry in entries:
+            self._lay_out(entry)
+        if entries:
+            write_private(
+                self._earlier, json.dumps([each.name for each in entries if each.origin == EARLIER])
+            )
+        self.note_what_was_sent()
+        self.offer.unlink(missing_ok=True)
+        shutil.rmtree(self.incoming, ignore_errors=True)
+        return self._earlier.exists()
 
     def note_what_was_sent(self) -> None:
-        write_private(self._sent, json.dumps(dict(_versions(self.files, self.files))))
+        write_private(self._sent, json.dumps({entry.name: _version(entry) for entry in walk(self.files)}))
 
-    def unchanged(self) -> list[str]:
-        """The files in its own folder that are still as they were sent."""
-        sent = self._read_sent()
-        return [name for name, seen in _versions(self.files, self.files) if seen == sent.get(name)]
+    def note_fetch_paths(self, paths: Sequence[str]) -> None:
+        write_private(self._fetch_paths, json.dumps(paths))
+
+    def fetch_paths(self) -> list[str]:
+        """What the job's caller said it would fetch."""
+        return list(_read(self._fetch_paths))
+
+    def with_origins(self, entries: Iterable[Entry]) -> list[Entry]:
+        """Tells apart, among entries of `files`, what the job wrote and what is still as it was sent."""
+        sent, earlier = _read(self._sent), set(_read(self._earlier))
+
+        links = {name for name, noted in sent.items() if noted[3:] == [True]}
+        # Release 0.1.0 noted no folders, and of files only the size and the time.
+        folders = {parent for name in sent for parent in parents_of(name)}
+
+        def is_as_sent(entry: Entry | None, name: str) -> bool:
+            noted = sent.get(name)
+            return bool(entry and noted and noted == _version(entry)[: len(noted)])
+
+        def origin(entry: Entry) -> str:
+            name = entry.name
+            link = next((each for each in (name, *parents_of(name)) if each in links), None)
+            if link and entry.kind != LINK:  # It was reached through a link that was sent.
+                path = self.files / link
+                if is_as_sent(describe(link, path, path.lstat()), link):
+                    name = os.path.relpath(os.path.realpath(self.files / name), self.files.resolve())
+            if is_as_sent(entry, name) or (entry.kind == FOLDER and name in folders):
+                return EARLIER if name in earlier else INPUT
+            return WRITTEN
+
+        return [entry._replace(origin=origin(entry)) for entry in entries]
+
+    def pruned_inputs(self) -> list[str]:
+        """The files that were sent, and whose copies have been removed to make room."""
+        return list(_read(self._pruned))
 
     def sent_bytes(self) -> int:
-        return sum(size for size, _ in self._read_sent().values())
+        return 0 if self._pruned.exists() else sum(noted[0] for noted in _read(self._sent).values())
 
     def output_bytes(self) -> int:
         with suppress(OSError):
@@ -98,14 +161,30 @@ class JobFolder:
         return 0
 
     def remove_output_and_copies(self) -> None:
-        copies = [self.files / name for name in self.unchanged()]
-        for path in (*copies, self._sent, *(self.path / stream for stream in STREAMS)):
+        entries = self.with_origins(walk(self.files))
+        copies = [entry for entry in entries if entry.kind == FILE and entry.origin != WRITTEN]
+        for path in (*(self.files / each.name for each in copies), *(self.path / each for each in STREAMS)):
             path.unlink(missing_ok=True)
+        inputs = [entry.name for entry in copies if entry.origin == INPUT]
+        write_private(self._pruned, json.dumps([*self.pruned_inputs(), *inputs]))
 
-    def _read_sent(self) -> dict[str, list[int]]:
-        with suppress(OSError, ValueError):
-            return dict(json.loads(self._sent.read_bytes()))
-        return {}
+    def _lay_out(self, entry: Entry) -> None:
+        path = inside(self.files, entry.name)
+        (path if entry.kind == FOLDER else path.parent).mkdir(parents=True, exist_ok=True)
+        if entry.kind == LINK:
+            path.unlink(missing_ok=True)
+            path.symlink_to(entry.content)
+        elif entry.kind == FILE:
+            try:
+                if entry.size:
+                    shutil.copyfile(self._store.path(entry.content), path)
+            except FileNotFoundError:
+                raise ValueError(f"the head no longer has {entry.name!r}; run the script again") from None
+            path.touch()
+            path.chmod(0o700 if entry.is_executable else 0o600)
+            # In the past, so that even an edit in the job's first moment changes it.
+            mtime_ns = min(entry.mtime_ns, time.time_ns() - _COARSEST_CLOCK_NS)
+            os.utime(path, ns=(mtime_ns, mtime_ns))
 
 
 def job_folders(root: Path) -> list[JobFolder]:
@@ -113,16 +192,11 @@ def job_folders(root: Path) -> list[JobFolder]:
     return [JobFolder(root, path.name) for path in sorted(root.glob("*")) if is_job_id(path.name)]
 
 
-def matching_files(folder: Path, pattern: str) -> list[str] | None:
-    """The pattern names a file, a folder, or several with wildcards. None if there is no such thing."""
-    named = inside(folder, pattern)
-    matches = [named] if named.exists() else list(folder.glob(pattern))
-    return [name for match in matches for name, _ in _versions(folder, match)] if matches else None
+def _version(entry: Entry) -> list[int]:
+    return [entry.size, entry.mtime_ns, entry.is_executable, entry.kind == LINK]
 
 
-def _versions(root: Path, start: Path) -> Iterator[tuple[str, list[int]]]:
-    walked = (Path(folder, name) for folder, _, names in os.walk(start) for name in names)
-    for path in walked if start.is_dir() else [start]:
-        if path.is_file() and "__pycache__" not in path.parts:
-            facts = path.stat()
-            yield path.relative_to(root).as_posix(), [facts.st_size, facts.st_mtime_ns]
+def _read(path: Path) -> Any:
+    with suppress(OSError, ValueError):
+        return json.loads(path.read_bytes())
+    return {}

@@ -1,12 +1,14 @@
 """Scripts on the head: their processes and their spooled output."""
 
 import asyncio
+import io
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import time
+import zipfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -26,7 +28,6 @@ from .job_folder import (
     JobRecord,
     inside,
     job_folders,
-    matching_files,
 )
 from .processes import signal_group
 from .standby import Standby, suits
@@ -92,35 +93,29 @@ class Jobs:
             for job, each in self._running.items()
         )
 
-    def upload(self, job: str, name: str, offset: int, data: bytes) -> Reply:
-        path = inside(self._folder(job).files, name)
-        path.parent.mkdir(parents=True, exist_ok=True)
-        with path.open("r+b" if offset else "wb") as file:
-            file.seek(offset)
-            file.write(data)
+    def note_activity(self) -> None:
         self.activity += 1
-        return {}
 
     async def start(
-        self, job: str, script: str, arguments: Sequence[bytes], cwd: bytes | None, kind: str = SCRIPT
+        self, job: str, script: str | bytes, arguments: Sequence[bytes], cwd: bytes | None, kind: str = SCRIPT
     ) -> Reply:
-        folder = self._folder(job)
+        folder, script = self._folder(job), os.fsdecode(script)
         async with self._lock(job):
             if job in self._running or job in self._unstored or folder.read_record():
                 return {}
             path, env = inside(folder.files, script), dict(self._env)
-            if has_modules := folder.archive.exists():
-                archive = await asyncio.to_thread(folder.unpack)
+            if has_modules := await asyncio.to_thread(folder.unpack):
+                archive = await asyncio.to_thread(_modules_of, folder.files)
                 await self._importers.add(job, archive, script)
                 env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder.files), env.get("PYTHONPATH")]))
             try:
                 if not path.is_file():
                     raise ValueError(f"{script} was not uploaded")
-                await asyncio.to_thread(folder.note_what_was_sent)
                 shown = [each.decode(errors="replace") for each in arguments]
                 # A login node has folders that the compute nodes lack.
                 shared = os.fsdecode(cwd) if cwd and os.access(cwd, os.X_OK) else None
-                record = JobRecord(job, kind, script, shown, shared, time.time())
+                name = os.fsencode(script).decode(errors="replace")
+                record = JobRecord(job, kind, name, shown, shared, time.time())
                 if kind != INTERNAL:
                     folder.write_record(record)
                 # Nobody can tell what a notebook's cells will need.
@@ -206,19 +201,6 @@ class Jobs:
 
         return {"jobs": await asyncio.to_thread(read), "running": running}
 
-    async def list_files(self, job: str, patterns: Sequence[str]) -> Reply:
-        folder, is_own = self._working_folder(job), not self._record(job).cwd
-
-        def look() -> Reply:
-            matches = {pattern: matching_files(folder, pattern) for pattern in patterns}
-            return {"matches": matches, "unchanged": self._folder(job).unchanged() if is_own else []}
-
-        return await asyncio.to_thread(look)
-
-    async def read_file(self, job: str, name: str, offset: int) -> Reply:
-        self.activity += 1
-        return {"data": await asyncio.to_thread(_chunk, inside(self._working_folder(job), name), offset)}
-
     async def bound_output(self) -> None:
         for job, running in list(self._running.items()):
             # The folder may be on a slow shared disk.
@@ -284,11 +266,17 @@ class Jobs:
     def _is_at_work(self, job: str) -> bool:
         return job in self._running or job in self._locks
 
-    def _working_folder(self, job: str) -> Path:
-        return Path(self._record(job).cwd or self._folder(job).files)
-
     def _folder(self, job: str) -> JobFolder:
         return JobFolder(self._root, job)
+
+
+def _modules_of(files: Path) -> bytes:
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w", strict_timestamps=False) as archive:
+        for path in files.rglob("*.py"):
+            with suppress(OSError, UnicodeError):
+                archive.write(path, path.relative_to(files))
+    return buffer.getvalue()
 
 
 def _launch(

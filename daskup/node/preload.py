@@ -21,6 +21,7 @@ from .dashboard_relay import relay_dashboard
 from .departures import Departures
 from .folder import NodeFolder
 from .gpu_transfers import GpuTransfers
+from .job_files import JobFiles
 from .job_modules import JobModules
 from .jobs import Jobs
 from .processes import NODE_VARIABLE
@@ -49,6 +50,7 @@ class Head(SchedulerPlugin):
         self._warming: asyncio.Future[bool] | None = None
         self._warming_workers = WarmingWorkers()
         self.jobs = Jobs(spool, _script_env(scheduler), JobModules(scheduler, spool), self._engine)
+        self.files = JobFiles(spool, self.jobs._record, self.jobs.note_activity)
         self._idle_seconds_left: float | None = None
         self._woken_at = 0.0
 
@@ -181,8 +183,8 @@ def dask_setup(scheduler: Scheduler) -> None:
     scheduler.add_plugin(head)
     scheduler.add_plugin(head.departures)
     handlers: list[Callable[..., Any]] = [head.status, head.usage, head.versions, head.stop]
-    handlers += [head.report_failure, head.jobs.upload, head.jobs.start, head.jobs.read, head.jobs.signal]
-    handlers += [head.jobs.send_cell, head.jobs.list_jobs, head.jobs.list_files, head.jobs.read_file]
+    handlers += [head.report_failure, head.jobs.start, head.jobs.read, head.jobs.signal]
+    handlers += [head.jobs.send_cell, head.jobs.list_jobs, *head.files.handlers]
     for handler in handlers:
         scheduler.handlers[HANDLER_PREFIX + handler.__name__] = _with_plain_errors(handler)
     scheduler.handlers[HANDLER_PREFIX + "dashboard"] = lambda comm: relay_dashboard(scheduler, comm)

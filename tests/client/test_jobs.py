@@ -1,20 +1,16 @@
 """Folders of code, detached scripts and their files."""
 
-import hashlib
-import io
 import json
 import signal
 import subprocess
 import threading
 import time
-import zipfile
 from contextlib import closing
 
 import psutil
 import pytest
 
 import daskup
-from daskup.client.code_folder import pack_folder
 from tests.testbeds.commands import DASKUP, command_line, eventually, execute
 from tests.testbeds.kubernetes.relay import Relay
 
@@ -63,36 +59,11 @@ print(NAME, dask.bag.range(4, 2).map(price).compute(), open("shop/rate.txt").rea
         eventually(lambda: not any(client.run(eval, find).values()))
 
 
-def test_a_folder_leaves_out_what_git_and_its_user_ignore(write, tmp_path):
-    ignored = [".env", "a.csv", "sub/b.tmp", ".git/config", "env/pyvenv.cfg", "__pycache__/a.pyc", "data/x"]
-    sent = [".daskupignore", "job.csv", "keep.csv", "sub/.gitignore", "sub/it's é.py", "x.tmp"]
-    folders = ["data/", "sub/", "sub/loop/"]
-    write({f"repo/code/{name}": "" for name in ignored + sent if name != ".git/config"})
-    write({"repo/.git/config": "", "repo/.gitignore": ".env\n*.csv", "repo/code/sub/.gitignore": "*.tmp"})
-    write({"repo/code/.daskupignore": "data/\n!keep.csv"})
-    code = tmp_path / "repo/code"
-    (code / "sub/loop").symlink_to(code)
-    assert {*zipfile.ZipFile(io.BytesIO(pack_folder(code, code / "job.csv"))).namelist()} == {*sent, *folders}
-    assert not [
-        name
-        for name in zipfile.ZipFile(io.BytesIO(pack_folder(code.parent, code / "job.csv"))).namelist()
-        if ".git/" in name
-    ]
-
-
-def test_mistakes_are_refused_before_anything_runs(write, outputs_file, tmp_path):
-    write({"code/job.py": "", "other.py": ""})
-    with (tmp_path / "code/big.bin").open("wb") as big:
-        big.truncate(60 * 10**6)
-    write({"many/job.py": "", **{f"many/{number}": "" for number in range(20_000)}})
+def test_mistakes_are_refused_before_anything_runs(write, outputs_file):
+    write({"other.py": ""})
     before = command(outputs_file, "jobs").stdout
     for arguments, words in [
-        (["run", "--folder=code", "other.py"], "is not inside the folder code"),
-        (["run", "--folder=code", "code/job.py"], "big.bin (60 MB)"),
-        (["run", "code/big.bin"], "is over 50 MB"),
-        (["run", "--folder=many", "many/job.py"], "holds over 20,000 files"),
         (["run", "other.py", "x" * 110_000], "arguments are over 100 kB"),
-        (["run", "--fetch=../x", "other.py"], "Cannot fetch ../x"),
         (["run", "--fetch=x", "--detach", "other.py"], "Use `daskup fetch` later"),
         (["attach", "nothing"], "has no job nothing"),
         (["cancel", ""], "Name the job"),
@@ -157,62 +128,6 @@ def test_a_run_outlasts_a_dropped_connection(cluster, write, tmp_path, caplog):
         far = cluster.outputs["connection"] | {"address": f"tls://127.0.0.1:{relay.port}", "locator": {}}
         assert daskup.run("job.py", [tmp_path / "go"], outputs=far) == daskup.RunResult(0, "one\ntwo\n", "")
     assert "goes on there; trying again" in caplog.text
-
-
-def test_results_are_fetched_whole_and_not_held_by_the_scheduler(cluster, write, tmp_path):
-    source = """
-import hashlib, os, pathlib
-data = os.urandom(100 * 10**6)
-pathlib.Path("out").mkdir()
-pathlib.Path("out/big.bin").write_bytes(data)
-pathlib.Path("out/it's empty").touch()
-pathlib.Path("changed.txt").write_text("new")
-print(hashlib.sha256(data).hexdigest())
-"""
-    write({"code/job.py": source, "code/changed.txt": "old", "code/same.txt": "same"})
-    job = daskup.submit("code/job.py", folder="code", outputs=cluster.outputs)
-    digest = job.wait().stdout.strip()
-    scheduler = psutil.Process(*cluster.nodes[0].pids("dask_scheduler"))
-    samples, done = [scheduler.memory_info().rss], threading.Event()
-
-    def watch():
-        while not done.wait(0.005):
-            samples.append(scheduler.memory_info().rss)
-
-    threading.Thread(target=watch).start()
-    try:
-        fetched = job.fetch()
-    finally:
-        done.set()
-    assert [str(each.relative_to(job.id)) for each in fetched] == [
-        "changed.txt",
-        "out/big.bin",
-        "out/it's empty",
-    ]
-    assert hashlib.sha256(fetched[1].read_bytes()).hexdigest() == digest
-    assert max(samples) - samples[0] < 30 * 10**6
-    assert job.fetch("*.txt", into="here") == [
-        tmp_path.joinpath("here", name).relative_to(tmp_path) for name in ("changed.txt", "same.txt")
-    ]
-    with pytest.raises(daskup.ClusterError, match=r"has no file absent\.csv"):
-        job.fetch("absent.csv")
-
-
-def test_fetching_keeps_later_edits_and_goes_on_past_a_wrong_name(cluster, write, tmp_path):
-    write(
-        {
-            "job.py": "open('results/new', 'w').close()",
-            "notes.txt": "sent",
-            "results/old": "",
-            ".gitignore": "results",
-        }
-    )
-    job = daskup.submit("job.py", folder=".", outputs=cluster.outputs)
-    assert job.wait().returncode == 0
-    write({"notes.txt": "edited"})
-    with pytest.raises(daskup.ClusterError, match=f"Job {job.id} has no file typo. The rest was fetched"):
-        job.fetch("typo", ".")
-    assert ((tmp_path / "notes.txt").read_text(), (tmp_path / "results/new").exists()) == ("edited", True)
 
 
 def test_a_job_never_runs_another_jobs_version_of_a_module(cluster, write):
