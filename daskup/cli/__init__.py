@@ -205,6 +205,7 @@ def fetch(
     """Copy a script's files here.
 
     Each PATH is a file, a folder or a pattern in the script's folder. With none, all that it wrote there.
+    A fetched folder holds only that job's files. Files of yours that are in the way are set aside.
     """
     from daskup.cli import job_commands
 

@@ -27,8 +27,10 @@ class Destination:
     def lacks(self, entry: Entry) -> bool:
         """What was only sent along must not undo later edits here."""
         path = self._folder / entry.name
-        is_file = path.is_symlink() or path.is_file()
-        return entry.origin == WRITTEN or not is_file or self._is_unedited(path)
+        if entry.origin == WRITTEN or not (path.is_symlink() or path.is_file()):
+            return True
+        # It may also be there only through a link that an earlier fetch brought, and that is about to go.
+        return any(self._is_unedited(self._folder / name) for name in (entry.name, *parents_of(entry.name)))
 
     def take(self, selection: Selection, entries: Sequence[Entry], staging: Path) -> None:
         """All that goes is cleared before anything arrives, so even a fetch that is killed leaves no mix."""

@@ -102,6 +102,8 @@ class JobFolder:
         self.files.mkdir(parents=True, exist_ok=True)
         # Links come last, so that nothing is written through one.
         entries = sorted(self.offered(), key=lambda entry: entry.kind == LINK)
+        for name in {each.name if each.kind == FOLDER else each.name.rpartition("/")[0] for each in entries}:
+            inside(self.files, name).mkdir(parents=True, exist_ok=True)
         for entry in entries:
             self._lay_out(entry)
         if entries:
@@ -170,7 +172,6 @@ class JobFolder:
 
     def _lay_out(self, entry: Entry) -> None:
         path = inside(self.files, entry.name)
-        (path if entry.kind == FOLDER else path.parent).mkdir(parents=True, exist_ok=True)
         if entry.kind == LINK:
             path.unlink(missing_ok=True)
             path.symlink_to(entry.content)
@@ -178,9 +179,10 @@ class JobFolder:
             try:
                 if entry.size:
                     shutil.copyfile(self._store.path(entry.content), path)
+                else:
+                    path.touch()
             except FileNotFoundError:
                 raise ValueError(f"the head no longer has {entry.name!r}; run the script again") from None
-            path.touch()
             path.chmod(0o700 if entry.is_executable else 0o600)
             # In the past, so that even an edit in the job's first moment changes it.
             mtime_ns = min(entry.mtime_ns, time.time_ns() - _COARSEST_CLOCK_NS)

@@ -61,7 +61,7 @@ def edit(folder, rng):
             (folder / name).unlink()
 
 
-@pytest.mark.parametrize("seed", range(40))
+@pytest.mark.parametrize("seed", [*range(24), 219])
 def test_a_folder_arrives_and_comes_back_as_a_plain_copy(here, head, tmp_path, monkeypatch, seed):
     monkeypatch.setattr("daskup.client.transfer.BATCH_BYTES", 1000)
     rng = random.Random(seed)

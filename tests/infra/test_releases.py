@@ -55,6 +55,8 @@ def test_todays_commands_work_on_its_running_agent(project, release):
     status = daily.status(project)
     assert (status["state"], len(status["workers"])) == ("running", 2)
     assert [each["id"] for each in status["scripts"]] == [SLOW_JOB]
+    assert project.daskup("fetch", done, "out").stdout == "out/parts/0.txt\n"
+    assert (project.folder / "out/parts/0.txt").read_text() == "KEPT\n"
     assert job_states(project) == {SLOW_JOB: "running", done: "done"}
     assert "Register worker" in project.daskup("logs", "--lines=5000").stdout
     assert project.daskup("attach", done).stdout == "written for later\n"
