@@ -11,7 +11,7 @@ from daskup.node.clocks import format_duration
 from daskup.node.state import Ending
 from daskup.record import Connection
 from daskup.smoke.remote import Outcome, run_steps
-from daskup.targets.local.gpus import MIG_ADVICE
+from daskup.targets.local.gpus import MIG_ADVICE, MIG_PARENT_ADVICE
 
 # The agents keep the same deadline, and know more about what went wrong.
 _HEAD_START_FOR_AGENTS = 20
@@ -20,7 +20,8 @@ _ROUTE_SECONDS = 120
 _WARM_UP_SECONDS = 60
 _LONGEST_QUEUE_PAUSE = 20
 _HINTS = {
-    "NoPermission": f"NVML was refused the GPU. If it is split with MIG, {MIG_ADVICE}.",
+    "NoPermission": f"NVML was refused the GPU. If it is split with MIG, {MIG_ADVICE}. If they are listed, "
+    f"{MIG_PARENT_ADVICE}.",
     "out_of_memory": "The GPU has too little free memory. See what uses it with `nvidia-smi`, or lower "
     "daskup:workerOptions.rmmPoolSize.",
     "Insufficient nvidia.com/gpu": "Each worker needs a free GPU. Lower daskup:workers, or add GPU nodes.",

@@ -24,7 +24,7 @@ def placement(site: Site, names: Names, resources: Resources, is_head: bool) -> 
     return Placement(
         folder=NODE_FOLDER,
         is_head=is_head,
-        head=Endpoints(names.cluster, SCHEDULER_PORT, DASHBOARD_PORT, UCX_PORT),
+        head=Endpoints(names.cluster, SCHEDULER_PORT, DASHBOARD_PORT, UCX_PORT, is_service=True),
         workers=1,
         cluster_workers=site.workers,
         cores=int(amount_of(resources["limits"].get("cpu") or resources["requests"]["cpu"])),

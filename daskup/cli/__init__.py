@@ -125,7 +125,7 @@ def smoke(
 @main.command(cls=_Command, context_settings={"allow_interspersed_args": False})
 @_stack
 @_outputs
-@click.option("--folder", metavar="DIR", help="Send this folder too, for head and workers to import from.")
+@click.option("--folder", metavar="DIR", help="Send this folder too, for script and tasks to work in.")
 @click.option(
     "--fetch",
     "patterns",
@@ -134,6 +134,7 @@ def smoke(
     help="After a success, copy this file or folder here.",
 )
 @click.option("--detach", "-d", is_flag=True, help="Print the job's id, and return at once.")
+@click.option("--shared", is_flag=True, help="Use the standing workers, to share data with notebooks.")
 @click.argument("script")
 @click.argument("args", nargs=-1, type=click.UNPROCESSED)
 def run(
@@ -142,17 +143,18 @@ def run(
     folder: str | None,
     patterns: tuple[str, ...],
     detach: bool,
+    shared: bool,
     script: str,
     args: tuple[str, ...],
 ) -> int:
     """Run a Python script on the cluster's head.
 
-    Its output and exit status are the script's, and everything after SCRIPT goes to it. There, a plain
-    distributed.Client() reaches the cluster.
+    Its input, output and exit status are the script's, and everything after SCRIPT goes to it. There, a plain
+    distributed.Client() reaches a scheduler and workers of its own.
     """
     from daskup.cli import job_commands
 
-    return job_commands.run((stack, outputs), script, args, folder, patterns, detach)
+    return job_commands.run((stack, outputs), script, args, folder, patterns, detach, shared)
 
 
 @main.command(cls=_Command)
@@ -246,11 +248,16 @@ def logs(stack: str | None, outputs: str | None, follow: bool, lines: int, node:
 @_stack
 @_outputs
 @_no_browser
-def dashboard(stack: str | None, outputs: str | None, no_browser: bool) -> int:
-    """Open Dask's dashboard, through a tunnel if it needs one."""
+@click.option("--shared", is_flag=True, help="That of the standing workers, even while a job runs.")
+@click.argument("job", required=False)
+def dashboard(stack: str | None, outputs: str | None, no_browser: bool, shared: bool, job: str | None) -> int:
+    """Open Dask's dashboard, through a tunnel if it needs one.
+
+    Each running JOB has its own. The default is the newest one's, or with none the standing workers'.
+    """
     from daskup.cli import cluster_commands
 
-    return cluster_commands.dashboard((stack, outputs), not no_browser)
+    return cluster_commands.dashboard((stack, outputs), job, shared, not no_browser)
 
 
 @main.command(cls=_Command)

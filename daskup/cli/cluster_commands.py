@@ -14,6 +14,7 @@ from daskup.cli import reports
 from daskup.cli.signals import interrupt_on
 from daskup.client.dashboard import dashboard_secret, dashboard_tunnel, open_privately
 from daskup.client.gateway_clusters import running_cluster
+from daskup.client.job_index import find_job
 from daskup.client.locate import Place, find_connection
 from daskup.client.session import Session, UnreachableError
 from daskup.client.status import read_status
@@ -24,6 +25,7 @@ from daskup.node.spec import node_of
 from daskup.record import Connection
 from daskup.targets.kubernetes.doors import Doors
 
+_LOOPBACK = "http://127.0.0.1"
 _WATCH_SECONDS = 5
 _QUIET_POLL_SECONDS = 2
 
@@ -68,21 +70,43 @@ def logs(place: Place, node: str, backlog: int, follow: bool) -> int:
             time.sleep(pause)
 
 
-def dashboard(place: Place, open_browser: bool) -> int:
+def dashboard(place: Place, part: str | None, shared: bool, open_browser: bool) -> int:
+    if part and shared:
+        raise UsageError("Name a job or give --shared, not both.")
     interrupt_on(signal.SIGTERM)
     with Session(running_cluster(find_connection(*place))) as session:
         secret = dashboard_secret(session)
-        if address := session.target.direct_dashboard():
+        job, port = (None, None) if shared else _dashboard_of_job(session, part)
+        address = session.target.direct_dashboard()
+        if job:
+            click.echo(f"This is job {job}'s. For the standing workers', add --shared.", err=True)
+            # A job's dashboard listens on the head's loopback.
+            address = f"{_LOOPBACK}:{port}" if address and address.startswith(_LOOPBACK) else None
+        if address:
             _show(with_token(f"{address}/status", secret), open_browser, open_privately)
             return 0
-        with dashboard_tunnel(session) as port, suppress(KeyboardInterrupt):
-            _show(with_token(f"http://127.0.0.1:{port}/status", secret), open_browser, open_privately)
-            click.echo("The tunnel stays open until Ctrl-C.", err=True)
+        with dashboard_tunnel(session, **{"job": job} if job else {}) as near, suppress(KeyboardInterrupt):
+            _show(with_token(f"{_LOOPBACK}:{near}/status", secret), open_browser, open_privately)
+            click.echo(f"The tunnel stays open until Ctrl-C{', or the job ends' if job else ''}.", err=True)
             while True:
                 time.sleep(_WATCH_SECONDS)
                 with suppress(UnreachableError):  # It mends a broken way, and ends with the cluster.
-                    session.call("status")
+                    if job not in (None, *session.call("status")["scripts"]):
+                        break
     return 0
+
+
+def _dashboard_of_job(session: Session, part: str | None) -> tuple[str | None, int | None]:
+    """The job, and the port on the head. Both are None where the standing workers' is meant."""
+    ports: dict[str, int] = session.call("usage").get("job_dashboards", {})
+    if not part:
+        return list(ports.items())[-1] if ports else (None, None)
+    listed = find_job(session, part)
+    if listed.record.id in ports:
+        return listed.record.id, ports[listed.record.id]
+    if listed.state != "running":
+        raise UsageError(f"Job {listed.record.id} is {listed.state}, and only a running one has a dashboard.")
+    return None, None
 
 
 def hub(place: Place, open_browser: bool) -> int:

@@ -15,18 +15,25 @@ from daskup.client.gateway_clusters import cluster_for_now, needs_gateway, runni
 from daskup.client.job_index import find_job, list_jobs
 from daskup.client.locate import Place, find_connection
 from daskup.client.parcel import Parcel
+from daskup.client.piped_input import kind_of_input
 from daskup.client.session import Session
 from daskup.errors import UsageError
 
 
 def run(
-    place: Place, script: str, args: Sequence[str], folder: str | None, patterns: Sequence[str], detach: bool
+    place: Place,
+    script: str,
+    args: Sequence[str],
+    folder: str | None,
+    patterns: Sequence[str],
+    detach: bool,
+    shared: bool,
 ) -> int:
     if args and args[0] == "--":
         args = args[1:]
     else:
         late = {each.partition("=")[0] for each in args}
-        for option in sorted(late & {"--detach", "--fetch", "--folder"}):
+        for option in sorted(late & {"--detach", "--fetch", "--folder", "--shared"}):
             click.echo(f"note: {option} goes to the script. daskup's own options come before it.", err=True)
         # Passing it on would run the script on a cluster that was not meant.
         for option in late & {"--stack", "--outputs"} if not any(place) else ():
@@ -36,19 +43,19 @@ def run(
             )
     if detach and patterns:
         raise UsageError("--fetch waits for the script, and --detach does not. Use `daskup fetch` later.")
+    parcel, stdin = Parcel(script, args, folder, patterns), kind_of_input(detach)
     if detach:
-        job = scripts.submit(script, args, place[0], outputs=place[1], folder=folder)
+        job = scripts.start_detached(find_connection(*place), parcel, shared, stdin)
         click.echo(job.id)
         click.echo(f"Follow it with `daskup attach {job.id}`.", err=True)
         return 0
-    parcel = Parcel(script, args, folder, patterns)
     # A cancelled CI step ends the script as Ctrl-C does. A lost terminal (SIGHUP) ends only this command.
     interrupt_on(signal.SIGTERM)
     stack = find_connection(*place)
     if needs_gateway(stack):  # Nobody could get back to that cluster's script.
         interrupt_on(signal.SIGHUP)
     with cluster_for_now(stack) as cluster, Session(cluster) as session:
-        return _as_shell_status(scripts.run_and_fetch(session, parcel, _pass_through))
+        return _as_shell_status(scripts.run_and_fetch(session, parcel, _pass_through, shared, stdin))
 
 
 def list_all(place: Place, limit: int, as_json: bool) -> int:
@@ -75,7 +82,7 @@ def cancel(place: Place, part: str) -> int:
     with Session(running_cluster(find_connection(*place))) as session:
         listed = find_job(session, part)
         scripts.cancel(session, listed)
-    click.echo(f"Job {listed.record.id} {'is cancelled' if listed.state == 'running' else 'had ended'}.")
+    click.echo(f"Job {listed.record.id} {'is cancelled' if listed.is_active else 'had ended'}.")
     return 0
 
 
@@ -85,7 +92,7 @@ def fetch(place: Place, part: str, patterns: Sequence[str], into: str | None) ->
         fetched = scripts.fetch(session, listed, patterns, into)
     for path in fetched:
         click.echo(bytes(path))  # Its name need not be UTF-8.
-    if listed.state == "running":
+    if listed.is_active:
         click.echo("The job still runs, so these may not be whole.", err=True)
     elif not fetched:
         click.echo("The job wrote no files in its folder.", err=True)

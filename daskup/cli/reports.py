@@ -23,6 +23,7 @@ def job_as_data(job: Listed) -> dict[str, Any]:
         "id": record.id,
         "kind": record.kind,
         "state": job.state,
+        "waitsFor": job.waits_for,
         "script": record.script if record.kind == SCRIPT else None,
         "arguments": record.arguments if record.kind == SCRIPT else [],
         "startedAt": _iso(record.started_at),
@@ -34,12 +35,14 @@ def job_as_data(job: Listed) -> dict[str, Any]:
 def jobs_as_text(jobs: Sequence[Listed]) -> str:
     def row(job: Listed) -> list[str]:
         record = job.record
-        until = time.time() if job.state == "running" else record.ended_at
+        until = time.time() if job.is_active else record.ended_at
         state = f"failed ({record.returncode})" if job.state == "failed" else job.state
         took = format_duration(max(0, until - record.started_at)) if until else ""
         return [record.id, state, _local(record.started_at), took, job.title]
 
-    return _table([["JOB", "STATE", "STARTED", "TIME", "SCRIPT"], *map(row, jobs)]) if jobs else "No jobs."
+    table = _table([["JOB", "STATE", "STARTED", "TIME", "SCRIPT"], *map(row, jobs)])
+    waits = [f"Job {each.record.id} waits for {each.waits_for}." for each in reversed(jobs) if each.waits_for]
+    return "\n".join([table, *waits]) if jobs else "No jobs."
 
 
 def status_as_data(status: Status) -> dict[str, Any]:
@@ -54,9 +57,13 @@ def status_as_data(status: Status) -> dict[str, Any]:
         "startedAt": _iso(status.started_at),
         "endedAt": _iso(status.ended_at),
         "expectedWorkers": status.expected_workers,
-        "workers": [{to_camel(key): value for key, value in asdict(each).items()} for each in status.workers],
+        "workers": list(map(_worker_as_data, status.workers)),
         "departures": [asdict(each) | {"at": _iso(each.at)} for each in status.departures],
-        "scripts": list(map(job_as_data, status.scripts)),
+        "scripts": [
+            job_as_data(each)
+            | {"workers": list(map(_worker_as_data, status.job_workers.get(each.record.id, [])))}
+            for each in status.scripts
+        ],
         "busy": status.is_busy,
         "idleSecondsLeft": _rounded(status.idle_seconds_left, None),
         "lifetimeSecondsLeft": _rounded(status.lifetime_seconds_left, None),
@@ -75,12 +82,13 @@ def status_as_text(status: Status) -> str:
     lines += [f"  | {line}" for line in (status.log or "").splitlines()]
     lines += [status.problem] if status.problem else []
     parts = ["\n".join(lines), _table([list(fact) for fact in _facts(status, has_ended).items() if fact[1]])]
-    if status.workers:
-        on_gpu = any(each.gpu_memory_used is not None for each in status.workers)
-        header = ["WORKER", "TASKS", "MEMORY", *(["GPU MEMORY"] if on_gpu else [])]
-        parts.append(_table([header, *(_worker_row(each)[: len(header)] for each in status.workers)]))
+    if status.workers or status.job_workers:
+        parts.append(_workers_as_text(status))
     if status.departures:
-        rows = [[each.name, _local(each.at), each.reason] for each in status.departures[-_SHOWN_DEPARTURES:]]
+        rows = [
+            [_worker_name(each.name, each.job), _local(each.at), each.reason]
+            for each in status.departures[-_SHOWN_DEPARTURES:]
+        ]
         parts.append(_table([["LEFT", "AT", "BECAUSE"], *rows]))
     if status.scripts:
         parts.append(jobs_as_text(status.scripts))
@@ -129,10 +137,27 @@ def _facts(status: Status, has_ended: bool) -> dict[str, str]:
     return facts
 
 
-def _worker_row(worker: WorkerUsage) -> list[str]:
-    on_gpu = _share(worker.gpu_memory_used, worker.gpu_memory_total)
-    memory = _share(worker.memory_used, worker.memory_limit)
-    return [worker.name, str(worker.tasks), memory, on_gpu]
+def _worker_as_data(worker: WorkerUsage) -> dict[str, Any]:
+    return {to_camel(key): value for key, value in asdict(worker).items()}
+
+
+def _workers_as_text(status: Status) -> str:
+    rows = [
+        [
+            _worker_name(each.name, job),
+            str(each.tasks),
+            _share(each.memory_used, each.memory_limit),
+            _share(each.gpu_memory_used, each.gpu_memory_total),
+        ]
+        for job, workers in [(None, status.workers), *status.job_workers.items()]
+        for each in workers
+    ]
+    header = ["WORKER", "TASKS", "MEMORY", *(["GPU MEMORY"] if any(row[-1] for row in rows) else [])]
+    return _table([header, *(row[: len(header)] for row in rows)])
+
+
+def _worker_name(name: str, job: str | None) -> str:
+    return f"{name} of job {job}" if job else name
 
 
 def _share(used: int | None, total: int | None) -> str:

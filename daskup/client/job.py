@@ -4,8 +4,8 @@ import logging
 import os
 import secrets
 import time
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from daskup.client.session import Session, UnreachableError
@@ -34,6 +34,7 @@ class HeadJob:
         self._session = session
         self._sink = sink
         self.patience = patience
+        self._waits_for: str | None = None
         self._offsets = dict.fromkeys(STREAMS, 0)
 
     def call(self, handler: str, **arguments: Any) -> dict[str, Any]:
@@ -59,24 +60,36 @@ class HeadJob:
             for offset in range(0, len(content) or 1, CHUNK_BYTES):
                 self.call("upload", name=name, offset=offset, data=content[offset : offset + CHUNK_BYTES])
 
-    def start(self, script: str, arguments: Sequence[str], cwd: str | None, kind: str) -> None:
-        encoded = list(map(os.fsencode, arguments))
+    def start(
+        self, script: str, arguments: Sequence[str], cwd: str | None, kind: str, **options: Any
+    ) -> None:
+        """Returns once the head has the job. The options are those of its `start` handler."""
         self.call(
-            "start", script=os.fsencode(script), arguments=encoded, cwd=cwd and os.fsencode(cwd), kind=kind
+            "start",
+            script=script if script.isascii() else os.fsencode(script),
+            arguments=list(map(os.fsencode, arguments)),
+            cwd=cwd and os.fsencode(cwd),
+            kind=kind,
+            **options,
         )
 
-    def run(
-        self,
-        script: str,
-        arguments: Sequence[str] = (),
-        cwd: str | None = None,
-        timeout: float | None = None,
-        kind: str = INTERNAL,
-    ) -> int:
-        """Start the script and follow it. Ctrl-C, a TimeoutError and a failing sink end it first."""
-        try:
-            self.start(script, arguments, cwd, kind)
+    def run(self, script: str, arguments: Sequence[str] = (), timeout: float | None = None) -> int:
+        """Starts a script of daskup's own on the standing workers, and follows it."""
+        with self.ended_on_error():
+            self.start(script, arguments, None, INTERNAL)
             return self.follow(timeout)
+
+    @contextmanager
+    def on_own_connection(self) -> Iterator["HeadJob"]:
+        """The same job, for another thread."""
+        with Session(self._session.connection) as session:
+            yield HeadJob(session, self._sink, self.id, self.patience)
+
+    @contextmanager
+    def ended_on_error(self) -> Iterator[None]:
+        """Ctrl-C, a TimeoutError and a failing sink end the job first."""
+        try:
+            yield
         except ClusterError:
             raise
         except BaseException as error:
@@ -99,6 +112,9 @@ class HeadJob:
         reply = self.call("read", offsets=self._offsets, wait=wait)
         self.has_ended, self.returncode = reply["ended"], reply["returncode"]
         self.has_cell = reply["has_cell"]
+        if (waits_for := reply.get("waits_for")) and waits_for != self._waits_for:
+            log.warning("daskup: Job %s is queued: it waits for %s.", self.id, waits_for)
+        self._waits_for = waits_for
         for stream in STREAMS:
             if reply[stream]:
                 self._offsets[stream] += len(reply[stream])

@@ -1,5 +1,6 @@
 """Which jobs a cluster has run: by the scheduler's word, and by what the target kept of earlier starts."""
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -15,10 +16,16 @@ from daskup.node.stored import from_stored
 @dataclass(frozen=True)
 class Listed:
     record: JobRecord
-    # running, done, failed, cancelled, interrupted (by the cluster's stop), or unknown (no scheduler answers)
+    # queued, running, done, failed, cancelled, interrupted (by a stop), or unknown (no scheduler answers)
     state: str
     # Whether the scheduler has it. If not, only its output may be left.
     is_on_head: bool
+    # Of a queued job. It completes "It waits for ...".
+    waits_for: str | None = None
+
+    @property
+    def is_active(self) -> bool:
+        return self.state in ("queued", "running")
 
     @property
     def title(self) -> str:
@@ -32,11 +39,18 @@ class Listed:
 
 def jobs_on_head(session: Session, limit: int, containing: str = "") -> list[Listed]:
     reply = session.call("list_jobs", containing=containing, limit=limit)
-    records = (from_stored(JobRecord, each) for each in reply["jobs"])
-    return [
-        Listed(each, "running" if each.id in reply["running"] else _outcome(each, "interrupted"), True)
-        for each in records
-    ]
+    queued = reply.get("queued", {})
+
+    def state_of(record: JobRecord) -> str:
+        if record.id in queued:
+            return "queued"
+        return "running" if record.id in reply["running"] else _outcome(record, "interrupted")
+
+    records = (
+        from_stored(JobRecord, each | {"cwd": each["cwd"] and os.fsdecode(each["cwd"])})
+        for each in reply["jobs"]
+    )
+    return [Listed(each, state_of(each), True, queued.get(each.id)) for each in records]
 
 
 def list_jobs(session: Session, limit: int, containing: str = "") -> list[Listed]:

@@ -11,8 +11,9 @@ from daskup.client.file_names import shown
 from daskup.client.job import PATIENCE_SECONDS, HeadJob, Sink
 from daskup.client.session import Session
 from daskup.client.transfer import send_folder
-from daskup.errors import UsageError
+from daskup.errors import ClusterError, UsageError
 from daskup.node.file_entries import encode
+from daskup.node.job_folder import SCRIPT
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +42,8 @@ class Parcel:
                 "The script's arguments are over 100 kB. Put them in a file, and send its folder."
             )
         self._folder: CodeFolder | None = None
-        path = Path(os.path.normpath(Path(script).expanduser().absolute()))
+        self._cwd: str | None = None
+        self._path = path = Path(os.path.normpath(Path(script).expanduser().absolute()))
         try:
             with path.open("rb") as file:
                 self._source = file.read(_MOST_SCRIPT_BYTES + 1)
@@ -70,21 +72,29 @@ class Parcel:
         """The names in the folder that stay at home, each with its reason."""
         return self._folder.held_back if self._folder else {}
 
-    def send(self, session: Session, sink: Sink) -> tuple[HeadJob, str | None]:
-        """Returns the job, not yet started, and the folder for it to work in."""
-        session.call("status")  # A cluster that never answered is not waited for.
+    def send(self, session: Session, sink: Sink) -> HeadJob:
+        """Returns the job, not yet started."""
+        # A cluster that never answered is not waited for.
+        if not session.call("status").get("isolates_jobs"):
+            raise ClusterError(
+                "An older daskup started this cluster. Upgrade it with "
+                f"`daskup up --stack {session.connection.stack}`, which restarts it."
+            )
         head_job = HeadJob(session, sink, patience=PATIENCE_SECONDS)
         if self._folder:
             if self._folder.held_back:
                 log.warning("daskup: %s", self._folder.held_back_line())
             send_folder(head_job, self._folder)
-            return head_job, None
+            return head_job
         head_job.upload({self.script: self._source})
-        if not session.target.shares_files:
-            return head_job, None
-        if self.fetch_paths:  # They tell its files from those of other jobs in the same folder.
+        self._cwd = str(Path.cwd()) if session.target.shares_files else None
+        if self._cwd and self.fetch_paths:  # They tell its files from those of other jobs in the same folder.
             head_job.call("note_fetch_paths", paths=encode(self.fetch_paths))
-        return head_job, str(Path.cwd())
+        return head_job
+
+    def start(self, head_job: HeadJob, shared: bool, stdin: str) -> None:
+        options = {"shared": shared, "origin": self._cwd and bytes(self._path), "stdin": stdin}
+        head_job.start(self.script, self.arguments, self._cwd, SCRIPT, **options)
 
     def fetch(self, head_job: HeadJob, shared_cwd: str | None) -> None:
         self.fetched = fetch_files(head_job, self.fetch_paths, Path(), shared_cwd)

@@ -11,10 +11,12 @@ from daskup.client.job import PATIENCE_SECONDS, HeadJob, Sink
 from daskup.client.job_index import Listed, find_job, list_jobs, replay_kept
 from daskup.client.locate import Outputs, find_connection
 from daskup.client.parcel import Parcel, StrPath, as_strings
+from daskup.client.piped_input import send_all_input, stream_input
 from daskup.client.session import Session
 from daskup.client.transcript import Transcript
 from daskup.errors import ClusterError, UsageError
 from daskup.node.job_folder import SCRIPT, STREAMS
+from daskup.node.job_input import NO_INPUT, PIPED_INPUT
 from daskup.record import Connection
 
 
@@ -45,7 +47,7 @@ class Job:
 
     @property
     def state(self) -> str:
-        """running, done, failed, cancelled, interrupted (by a stop), or unknown (no scheduler answers)."""
+        """queued, running, done, failed, cancelled, interrupted (by a stop), or unknown (no answer)."""
         with Session(self._connection) as session:
             return find_job(session, self.id).state
 
@@ -72,19 +74,21 @@ def run(
     outputs: Outputs | None = None,
     folder: StrPath | None = None,
     fetch: Sequence[StrPath] = (),
+    shared: bool = False,
     echo: bool = True,
     timeout: float | None = None,
 ) -> RunResult:
-    """Run a Python script on the cluster's head, where a plain `distributed.Client()` reaches the cluster.
+    """Run a Python script on the cluster's head, with a scheduler and workers of its own.
 
-    The caller needs no GPU and no matching versions. `folder` is sent along, for head and workers to import
-    from. After a success, the files in `fetch` are copied into the current folder. With `echo`, output is
-    also printed as it comes. Ctrl-C ends the script, and so does `timeout`, which raises TimeoutError.
+    A plain `distributed.Client()` in it reaches them, or with `shared` the standing ones. The caller needs no
+    GPU and no matching versions. `folder` is sent along, and script and tasks work in it. After a success,
+    the files in `fetch` are copied into the current folder. With `echo`, output is also printed as it comes.
+    Ctrl-C ends the script, and so does `timeout`, which raises TimeoutError.
     """
     patterns = as_strings(fetch, '`fetch` must be a list of paths, such as ["result.parquet"].')
     parcel = Parcel(script, args, folder, patterns)
     with cluster_for_now(find_connection(stack, outputs)) as cluster, Session(cluster) as session:
-        result = _collected(lambda sink: run_and_fetch(session, parcel, sink, timeout), echo)
+        result = _collected(lambda sink: run_and_fetch(session, parcel, sink, shared, timeout=timeout), echo)
     return replace(result, held_back=parcel.held_back, set_aside=parcel.fetched.set_aside)
 
 
@@ -95,15 +99,11 @@ def submit(
     *,
     outputs: Outputs | None = None,
     folder: StrPath | None = None,
+    shared: bool = False,
 ) -> Job:
     """Start a script as `run` does, and return at once."""
     parcel = Parcel(script, args, folder)
-    with Session(cluster_for_later(find_connection(stack, outputs))) as session:
-        head_job, cwd = parcel.send(session, _discard)
-        head_job.start(parcel.script, parcel.arguments, cwd, SCRIPT)
-        submitted = Job(session.connection, head_job.id)
-        submitted.held_back = parcel.held_back
-        return submitted
+    return start_detached(find_connection(stack, outputs), parcel, shared)
 
 
 def job(job_id: str | None = None, stack: str | None = None, *, outputs: Outputs | None = None) -> Job:
@@ -118,9 +118,31 @@ def jobs(stack: str | None = None, *, outputs: Outputs | None = None, limit: int
         return [Job(session.connection, each.record.id) for each in list_jobs(session, limit)]
 
 
-def run_and_fetch(session: Session, parcel: Parcel, sink: Sink, timeout: float | None = None) -> int:
-    head_job, cwd = parcel.send(session, sink)
-    returncode = head_job.run(parcel.script, parcel.arguments, cwd, timeout, SCRIPT)
+def start_detached(stack: Connection, parcel: Parcel, shared: bool, stdin: str = NO_INPUT) -> Job:
+    with Session(cluster_for_later(stack)) as session:
+        head_job = parcel.send(session, _discard)
+        parcel.start(head_job, shared, stdin)
+        if stdin == PIPED_INPUT:
+            send_all_input(head_job)
+        submitted = Job(session.connection, head_job.id)
+        submitted.held_back = parcel.held_back
+        return submitted
+
+
+def run_and_fetch(
+    session: Session,
+    parcel: Parcel,
+    sink: Sink,
+    shared: bool,
+    stdin: str = NO_INPUT,
+    timeout: float | None = None,
+) -> int:
+    head_job = parcel.send(session, sink)
+    with head_job.ended_on_error():
+        parcel.start(head_job, shared, stdin)
+        if stdin == PIPED_INPUT:
+            stream_input(head_job)
+        returncode = head_job.follow(timeout)
     if parcel.fetch_paths and not returncode:
         parcel.fetch(head_job, find_job(session, head_job.id).record.cwd)
     return returncode
@@ -135,7 +157,7 @@ def attach(session: Session, listed: Listed, sink: Sink, timeout: float | None =
 
 
 def cancel(session: Session, listed: Listed) -> None:
-    if listed.state in ("running", "unknown"):
+    if listed.is_active or listed.state == "unknown":
         HeadJob(session, _discard, listed.record.id).cancel()
 
 

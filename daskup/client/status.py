@@ -36,6 +36,8 @@ class Departure:
     name: str
     at: float
     reason: str
+    # The job whose worker it was, if it was no standing one.
+    job: str | None = None
 
 
 @dataclass
@@ -59,6 +61,8 @@ class Status:
     departures: list[Departure] = field(default_factory=list)
     scheduler_answers: bool = False
     scripts: list[Listed] = field(default_factory=list)
+    # Those of each running job that has its own.
+    job_workers: dict[str, list[WorkerUsage]] = field(default_factory=dict)
     is_busy: bool = False
     idle_seconds_left: float | None = None
     lifetime_seconds_left: float | None = None
@@ -114,11 +118,13 @@ def _ask_scheduler(session: Session, status: Status, state: NodeState | None) ->
     # Dask also reports the machine's GPU for workers that do not use it.
     unused = {} if session.connection.expected.engine == "cudf" else _NO_GPU
     status.workers = [from_stored(WorkerUsage, each | unused) for each in usage["workers"]]
+    for job, workers in usage.get("job_workers", {}).items():
+        status.job_workers[job] = [from_stored(WorkerUsage, each | unused) for each in workers]
     status.departures = [from_stored(Departure, each) for each in usage.get("departures", [])]
     status.scheduler_answers = True
     status.idle_seconds_left = usage["idle_seconds_left"]
     status.is_busy = session.call("status")["busy"]
-    status.scripts = [each for each in jobs_on_head(session, limit=0) if each.state == "running"]
+    status.scripts = [each for each in jobs_on_head(session, limit=0) if each.is_active]
     status.state = "running"
     status.problem = status.problem or usage.get("disk_trouble")
     if len(status.workers) >= status.expected_workers:
@@ -132,7 +138,8 @@ def _ask_scheduler(session: Session, status: Status, state: NodeState | None) ->
 def _describe_missing(status: Status) -> str:
     missing = status.expected_workers - len(status.workers)
     present = {each.name for each in status.workers}
-    gone = list({each.name: each for each in status.departures if each.name not in present}.values())
+    standing = (each for each in status.departures if not each.job)
+    gone = list({each.name: each for each in standing if each.name not in present}.values())
     named = "".join(f" {each.name} left: {each.reason}." for each in gone[-min(missing, 3) :])
     return f"Workers are missing: {missing} of {status.expected_workers}.{named}"
 

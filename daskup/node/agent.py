@@ -17,11 +17,13 @@ import yaml
 from .clocks import IdleClock, format_duration, lifetime_ending
 from .disk import keep_logs_small
 from .folder import NodeFolder, write_private
+from .job_host import HostPlan, JobHost
 from .processes import NODE_VARIABLE, Child, describe_exit, kill_node_processes, start_sweeper
 from .spec import PlanError, node_of
 from .state import Ending, NodeState
 from .stored import from_stored
 from .watcher import SchedulerWatcher
+from .wire import HeadAccess
 
 log = logging.getLogger(__name__)
 
@@ -44,6 +46,7 @@ class Agent:
         self._state = NodeState(os.getpid(), started_at, self._plan.revision)
         self._is_recorded = False
         self._watcher = SchedulerWatcher(folder, self._plan.address)
+        self._job_host = JobHost(folder, node, self._head_access(), self._host_plan, has_logs=True)
         self._scheduler: Child | None = None
         self._workers: Child | None = None
         self._joining_since = time.monotonic()
@@ -76,6 +79,7 @@ class Agent:
         write_private(self._folder.dask_config, yaml.safe_dump(self._plan.dask))
         if command := self._plan.scheduler:
             self._scheduler = self._launch("scheduler", command.arguments, command.env)
+        self._job_host.start()
         self._begin_joining()
         while True:
             status = self._watcher.status(since=self._joining_since)
@@ -94,10 +98,33 @@ class Agent:
 
     def _launch(self, name: str, arguments: Sequence[str], own_env: dict[str, str]) -> Child:
         log.info("Starting the %s", name)
+        return Child(arguments, self._env(own_env), self._folder.log(name), cwd=self._folder.scratch)
+
+    def _env(self, own_env: dict[str, str]) -> dict[str, str]:
         env = {**os.environ, **self._plan.env, **own_env, NODE_VARIABLE: str(self._folder.path)}
         # The preloads and their plugins are imported from the zip.
         env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(self._folder.agent), env.get("PYTHONPATH")]))
-        return Child(arguments, env, self._folder.log(name), cwd=self._folder.scratch)
+        return env
+
+    def _head_access(self) -> HeadAccess:
+        folder = self._folder
+        files = (folder.certificate("ca"), folder.certificate("worker"), folder.key("worker"))
+        return HeadAccess(self._plan.address, *map(str, files))
+
+    def _host_plan(self) -> HostPlan:
+        """Jobs that start from now on get the workers of the present plan."""
+        is_starting = self._is_head and not self._idle
+        if not (command := self._plan.workers):
+            return HostPlan(self._is_head, is_starting)
+        return HostPlan(
+            self._is_head,
+            is_starting,
+            workers=command.count,
+            arguments=[*command.job_arguments, command.name_argument.format(node=self._node)],
+            env=self._env(command.env),
+            local_directory=command.local_directory,
+            memory=int(command.node_memory or 0),
+        )
 
     def _begin_joining(self) -> None:
         if self._workers:
@@ -233,6 +260,7 @@ class Agent:
             # With no head to do it, this node releases the machines.
             orphaned = ending.failed and not self._watcher.tell("report_failure", ending)
             stops_cluster = ending.cause == "lifetime" or (orphaned and not self._told_by_head())
+        self._job_host.close()
         for child in (self._workers, self._scheduler):
             if child:
                 child.stop()

@@ -75,6 +75,14 @@ class NodeFolder:
     def scratch(self) -> Path:
         return self.path / "scratch"
 
+    @property
+    def gpu_users(self) -> Path:
+        return self.scratch / "gpu-users"
+
+    def job_cluster(self, cluster: str) -> Path:
+        """Holds the passing files of one job's scheduler and workers."""
+        return self.scratch / f"job-{cluster}"
+
     def certificate(self, role: str) -> Path:
         return self.tls / f"{role}.crt"
 

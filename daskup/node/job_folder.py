@@ -54,6 +54,8 @@ class JobRecord:
     cancelled: bool = False
     # What daskup has to add to its output.
     note: str | None = None
+    # Until its script begins, `started_at` is when it was queued.
+    has_begun: bool = True
 
     @classmethod
     def from_json(cls, text: bytes) -> "JobRecord":

@@ -1,8 +1,9 @@
-"""The scheduler's preload: versioned handlers that take and give plain data. It works without the agent."""
+"""The standing scheduler's preload: versioned handlers that take and give plain data. It needs no agent."""
 
 import asyncio
 import errno
 import inspect
+import logging
 import os
 import tempfile
 import time
@@ -13,23 +14,26 @@ from typing import Any
 import dask.config
 from distributed import Scheduler
 from distributed.diagnostics.plugin import SchedulerPlugin
-from distributed.protocol.pickle import dumps
-from distributed.scheduler import WorkerState
 from tornado.ioloop import PeriodicCallback
 
+from .admission import Gpu
 from .dashboard_relay import relay_dashboard
 from .departures import Departures
 from .folder import NodeFolder
-from .gpu_transfers import GpuTransfers
+from .job_cluster import JobSite
 from .job_files import JobFiles
-from .job_modules import JobModules
+from .job_nodes import JobNodes
+from .job_queue import JobQueue
 from .jobs import Jobs
+from .node_requests import NodeRequests
 from .processes import NODE_VARIABLE
-from .shuffle_pieces import SeparatePieces
+from .scheduler_tuning import Tuning, usage_of_workers
 from .software import DISTRIBUTIONS, installed_versions, versions_in_report
-from .spec import WARM_UP_VARIABLE
-from .warm_up import WarmingWorkers, WarmUp, warm_up
+from .spec import JOBS_KEY, JobPlan, node_of
+from .stored import from_stored
 from .wire import HANDLER_PREFIX
+
+log = logging.getLogger(__name__)
 
 Reply = dict[str, Any]
 _WAKE_SECONDS = 1
@@ -42,31 +46,28 @@ class Head(SchedulerPlugin):
         self._scheduler = scheduler
         self._versions = installed_versions()
         self.departures = Departures()
+        self.tuning = Tuning(scheduler)
         self._ending: Reply | None = None
         self._failure: Reply | None = None
-        node = os.environ.get(NODE_VARIABLE)
-        spool = NodeFolder(Path(node)).jobs if node else Path(tempfile.mkdtemp(prefix="daskup-jobs-"))
-        self._engine = os.environ.get(WARM_UP_VARIABLE)
-        self._warming: asyncio.Future[bool] | None = None
-        self._warming_workers = WarmingWorkers()
-        self.jobs = Jobs(spool, _script_env(scheduler), JobModules(scheduler, spool), self._engine)
-        self.files = JobFiles(spool, self.jobs._record, self.jobs.note_activity)
+        folder = NodeFolder(Path(os.environ.get(NODE_VARIABLE) or tempfile.mkdtemp(prefix="daskup-jobs-")))
+        plan, nodes = from_stored(JobPlan, dask.config.get(JOBS_KEY)), JobNodes()
+        site = JobSite(
+            folder, plan, _script_env(scheduler), self.tuning.engine, nodes, self.departures.latest
+        )
+        # Most of Gateway's clusters are people's own, and never get a job.
+        self._queue = JobQueue(site, self._standing_workers, keeps_spare=folder.plan.exists())
+        self._jobs = Jobs(site, self._queue)
+        self._nodes = nodes
+        self._gpus: dict[str, Gpu] = {}
         self._idle_seconds_left: float | None = None
         self._woken_at = 0.0
-
-    async def start(self, scheduler: Scheduler) -> None:
-        async def add_to_workers(plugin: GpuTransfers | SeparatePieces | WarmUp) -> None:
-            await scheduler.register_worker_plugin(None, dumps(plugin), plugin.name, idempotent=True)
-
-        if os.environ.get("CUDF_SPILL") == "on":
-            await add_to_workers(SeparatePieces())
-            if any(each.listen_address.startswith("ucx") for each in scheduler.listeners):
-                await add_to_workers(GpuTransfers())
-        if self._engine:
-            scheduler.add_plugin(self._warming_workers)
-            await add_to_workers(WarmUp(self._engine))
-            # The scheduler builds graphs from frames too.
-            self._warming = asyncio.ensure_future(asyncio.to_thread(warm_up, self._engine))
+        self.handlers: list[Callable[..., Any]] = [
+            *(self.status, self.usage, self.versions, self.stop, self.report_failure),
+            *(nodes.poll_jobs, nodes.leave_job),
+            *self._jobs.handlers,
+            *JobFiles(folder.jobs, self._jobs.record_of, self._jobs.note_activity).handlers,
+            *NodeRequests(self._jobs.runs).handlers,
+        ]
 
     def status(self, clocks: Reply | None = None) -> Reply:
         """The head's agent keeps the idle clock, and leaves its reading here."""
@@ -75,24 +76,41 @@ class Head(SchedulerPlugin):
         workers = self._scheduler.workers.values()
         return {
             "workers": sorted(str(worker.name) for worker in workers),
-            "scripts": self.jobs.running,
+            "scripts": list(self._jobs.runs),
             # Unlike Dask's own idea of idle, a task that can never run does not count.
-            "busy": self.jobs.are_busy or any(worker.processing for worker in workers),
-            "activity": self._scheduler.transition_counter + self.jobs.activity,
-            "warming": self.jobs.is_warming or bool(self._warming and not self._warming.done()),
-            "warming_workers": self._warming_workers.names,
+            "busy": bool(self._jobs.busy_runs) or any(worker.processing for worker in workers),
+            "activity": self._scheduler.transition_counter + self._jobs.activity,
+            "warming": self._queue.is_warming or self.tuning.is_warming,
+            "warming_workers": self.tuning.warming_workers.names,
+            "isolates_jobs": True,
             "ending": self._ending,
             "failure": self._failure,
         }
 
     def usage(self) -> Reply:
-        workers = sorted(map(_usage_of, self._scheduler.workers.values()), key=lambda each: each["name"])
+        reports = {job: each.report for job, each in self._queue.clusters.items() if each.report}
         return {
-            "workers": workers,
+            "workers": usage_of_workers(self._scheduler),
+            "job_workers": {job: each["workers"] for job, each in reports.items()},
+            "job_dashboards": {job: each["dashboard_port"] for job, each in reports.items()},
             "idle_seconds_left": self._idle_seconds_left,
             "departures": list(self.departures.latest),
-            "disk_trouble": self.jobs.disk_trouble(),
+            "disk_trouble": self._jobs.disk_trouble(),
         }
+
+    async def dashboard(self, comm: Any, job: str | None = None) -> object:
+        if job is None:
+            return await relay_dashboard(comm, self._scheduler.service_ports["dashboard"])
+        if not (cluster := self._queue.clusters.get(job)) or not cluster.report:
+            return {"error": f"job {job} has no scheduler running"}
+        return await relay_dashboard(comm, cluster.report["dashboard_port"])
+
+    async def terminate(self, **arguments: Any) -> None:
+        """Dask's handler for `Client.shutdown`. From a shared job or a cell, that closes only the client."""
+        if any(not each.is_isolated for each in self._jobs.busy_runs):
+            log.warning("Not shutting down, as a job is using this scheduler")
+        else:
+            await self._scheduler.close(**arguments)
 
     async def versions(self, wait: float) -> Reply:
         """A worker that does not answer in time has None. With no time, only the scheduler answers."""
@@ -111,14 +129,25 @@ class Head(SchedulerPlugin):
         return {}
 
     async def tick(self) -> None:
-        self.jobs.reap()
-        self.jobs.keep_standby()
-        if "gateway" in self._scheduler.services and self.jobs.are_busy:
+        self._queue.tick()
+        if "gateway" in self._scheduler.services and self._jobs.busy_runs:
             self._keep_gateway_awake()
-        await self.jobs.bound_output()
+        await self._jobs.bound_output()
 
     async def before_close(self) -> None:
-        self.jobs.kill_all()
+        self._jobs.kill_all()
+
+    def _standing_workers(self) -> tuple[list[Gpu], bool]:
+        """Their GPUs, and whether they hold data."""
+        # Dask also reports the machine's GPU for workers that do not use it.
+        usage = usage_of_workers(self._scheduler) if "CUDF_SPILL" in os.environ else []
+        for each in usage:
+            if (total := each["gpu_memory_total"]) and each["gpu_memory_used"] is not None:
+                self._gpus[each["name"]] = Gpu(each["name"], total, total - each["gpu_memory_used"])
+        # A worker that restarts is missing for a moment, and its GPU is not.
+        nodes = self._nodes.reports
+        gpus = [gpu for name, gpu in self._gpus.items() if name in nodes or node_of(name) in nodes]
+        return gpus, any(each.has_what or each.processing for each in self._scheduler.workers.values())
 
     def _keep_gateway_awake(self) -> None:
         """Its idle clock counts from the last change of any task, and knows nothing of scripts."""
@@ -133,17 +162,6 @@ class Head(SchedulerPlugin):
             return versions_in_report(await asyncio.wait_for(request, wait))
         except OSError:
             return None
-
-
-def _usage_of(worker: WorkerState) -> Reply:
-    return {
-        "name": str(worker.name),
-        "tasks": len(worker.processing),
-        "memory_used": worker.metrics.get("memory"),
-        "memory_limit": worker.memory_limit or None,
-        "gpu_memory_used": worker.metrics.get("gpu_memory_used"),
-        "gpu_memory_total": worker.metrics.get("gpu-memory-total"),
-    }
 
 
 def _script_env(scheduler: Scheduler) -> dict[str, str]:
@@ -177,17 +195,12 @@ def _with_plain_errors(handler: Callable[..., Reply | Awaitable[Reply]]) -> Call
 
 
 def dask_setup(scheduler: Scheduler) -> None:
-    # Over UCX workers would send results as GPU memory, which cannot be passed on to a client over TLS.
-    scheduler.rpc.deserializers = ["dask", "pickle", "error", "msgpack"]
     head = Head(scheduler)
-    scheduler.add_plugin(head)
-    scheduler.add_plugin(head.departures)
-    handlers: list[Callable[..., Any]] = [head.status, head.usage, head.versions, head.stop]
-    handlers += [head.report_failure, head.jobs.start, head.jobs.read, head.jobs.signal]
-    handlers += [head.jobs.send_cell, head.jobs.list_jobs, *head.files.handlers]
-    for handler in handlers:
+    for plugin in (head, head.tuning, head.departures):
+        scheduler.add_plugin(plugin)
+    for handler in head.handlers:
         scheduler.handlers[HANDLER_PREFIX + handler.__name__] = _with_plain_errors(handler)
-    dashboard_port = scheduler.service_ports["dashboard"]
-    scheduler.handlers[HANDLER_PREFIX + "dashboard"] = lambda comm: relay_dashboard(comm, dashboard_port)
+    scheduler.handlers[HANDLER_PREFIX + "dashboard"] = head.dashboard
+    scheduler.handlers["terminate"] = head.terminate
     scheduler.periodic_callbacks["daskup"] = ticker = PeriodicCallback(head.tick, 250)
     ticker.start()

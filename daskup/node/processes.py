@@ -7,13 +7,15 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import psutil
 
 # Every process of a node inherits this variable, so it can be found after its parent has died.
 NODE_VARIABLE = "DASKUP_NODE_FOLDER"
+# The same for one job's processes.
+JOB_VARIABLE = "DASKUP_JOB_MARK"
 _EXCERPT_LINES = 12
 _GRACE_SECONDS = 5
 _KILL_SECONDS = 20
@@ -47,10 +49,18 @@ def log_excerpt(path: Path, start: int = 0) -> str:
 class Child:
     """A Python process with a process group and a log of its own."""
 
-    def __init__(self, arguments: Sequence[str], env: Mapping[str, str], log: Path, cwd: Path) -> None:
+    def __init__(
+        self,
+        arguments: Sequence[str],
+        env: Mapping[str, str],
+        log: Path | None,
+        cwd: Path,
+        pass_fds: Sequence[int] = (),
+    ) -> None:
+        """With no log it writes where the caller does."""
         self._log = log
-        with log.open("ab") as output:
-            self._log_start = output.tell()
+        with log.open("ab") if log else nullcontext() as output:
+            self._log_start = output.tell() if output else 0
             self._process = subprocess.Popen(
                 [sys.executable, *arguments],
                 env=env,
@@ -59,13 +69,15 @@ class Child:
                 stdout=output,
                 stderr=output,
                 start_new_session=True,
+                pass_fds=pass_fds,
             )
+        self.pid = self._process.pid
 
     def exit_status(self) -> int | None:
         return self._process.poll()
 
     def excerpt(self) -> str:
-        return log_excerpt(self._log, self._log_start)
+        return log_excerpt(self._log, self._log_start) if self._log else ""
 
     def stop(self) -> None:
         self._process.terminate()
@@ -88,12 +100,7 @@ def start_sweeper(agent: Path, folder: Path) -> subprocess.Popen[bytes]:
 
 def node_processes(folder: Path) -> list[psutil.Process]:
     """The live processes of the node in this folder, other than the caller."""
-    found = set()
-    for process in psutil.process_iter():
-        with suppress(psutil.Error, OSError):
-            if process.environ().get(NODE_VARIABLE) == str(folder):
-                found |= {process, *process.children(recursive=True)}
-    return [process for process in found if process.pid != os.getpid() and _is_alive(process)]
+    return _marked_processes(NODE_VARIABLE, str(folder))
 
 
 def kill_node_processes(folder: Path) -> list[int]:
@@ -101,18 +108,46 @@ def kill_node_processes(folder: Path) -> list[int]:
     deadline = time.monotonic() + _KILL_SECONDS
     left: set[psutil.Process] = set()
     # A dying process loses its environment before it frees its GPU, so the known ones are kept in view.
-    while left := {*filter(_is_alive, left), *node_processes(folder)}:
+    while left := {*filter(is_alive, left), *node_processes(folder)}:
         if time.monotonic() > deadline:
             break
-        for process in left:
-            with suppress(psutil.Error):
-                process.kill()
+        _kill(left)
         time.sleep(0.05)
     return sorted(process.pid for process in left)
 
 
-def _is_alive(process: psutil.Process) -> bool:
+def kill_job_processes(mark: str) -> None:
+    """Kills every process that carries the mark, and their children. It does not wait for them to go."""
+    killed: set[psutil.Process] = set()
+    while found := set(_marked_processes(JOB_VARIABLE, mark)) - killed:
+        _kill(found)
+        killed |= found
+
+
+def prefer_for_oom_kill(pid: int) -> None:
+    """When memory runs out, Linux then kills this process or its children rather than the cluster's own."""
+    with suppress(OSError):
+        Path(f"/proc/{pid}/oom_score_adj").write_text("1000")
+
+
+def is_alive(process: psutil.Process) -> bool:
     try:
         return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
     except psutil.Error:
         return False
+
+
+def _marked_processes(variable: str, value: str) -> list[psutil.Process]:
+    found: set[psutil.Process] = set()
+    for pid in psutil.pids():
+        with suppress(psutil.Error, OSError):
+            process = psutil.Process(pid)
+            if process not in found and process.environ().get(variable) == value:
+                found |= {process, *process.children(recursive=True)}
+    return [process for process in found if process.pid != os.getpid() and is_alive(process)]
+
+
+def _kill(processes: set[psutil.Process]) -> None:
+    for process in processes:
+        with suppress(psutil.Error):
+            process.kill()

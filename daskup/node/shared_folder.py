@@ -57,7 +57,11 @@ def with_origins_by_time(
     others = [
         _Run(folder, other, head_started_at)
         for folder in job_folders(spool)
-        if (other := folder.read_record()) and other.cwd and other.kind == SCRIPT and other.id != record.id
+        if (other := folder.read_record())
+        and other.cwd
+        and other.kind == SCRIPT
+        and other.id != record.id
+        and other.has_begun
     ]
     lead, precision = _clock_of(ours.cwd)
 

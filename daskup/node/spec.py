@@ -2,7 +2,7 @@
 
 import hashlib
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from .stored import from_stored
@@ -16,6 +16,12 @@ WARM_UP_VARIABLE = "DASKUP_WARM_UP"
 GPU_MEMORY_KEY = "daskup.worker-gpu-memory"
 SIZING_KEY = "daskup.size-partitions"
 FUSING_KEY = "daskup.fuse"
+# In Dask's config: the fields of `JobPlan`.
+JOBS_KEY = "daskup.jobs"
+# In Dask's config: the share of its GPU at which Dask-CUDA's own spilling begins.
+SPILL_SHARE_KEY = "daskup.device-memory-share"
+# The blanks in the command of a job's workers: its scheduler, and the folder that they spill to.
+JOB_ADDRESS, JOB_SCRATCH = "job_address", "job_scratch"
 
 
 class PlanError(ValueError):
@@ -35,6 +41,24 @@ class WorkersCommand(Command):
     count: int
     # The one text that the agent fills in, as nodes of a group share a plan. It holds `{node}`.
     name_argument: str
+    # The same workers for one job, with blanks that are filled in for each.
+    job_arguments: list[str] = field(default_factory=list)
+    # Where workers spill to disk, if not in the node's folder.
+    local_directory: str | None = None
+    # The host memory that the whole node may use, in bytes. It is text where it was a blank.
+    node_memory: int | str | None = None
+
+
+@dataclass(frozen=True)
+class JobPlan:
+    """What the head needs to give each job a scheduler."""
+
+    # Arguments for the head's own Python.
+    scheduler: list[str]
+    # Where other nodes reach the head's free ports. None leaves that to Dask.
+    host: str | None
+    # What a job that cannot give memory back keeps of each GPU, in bytes or as a share. None if it can.
+    gpu_claim: int | float | None
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ import socket
 import ssl
 import struct
 import sys
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 from urllib.parse import urlsplit
@@ -32,6 +33,21 @@ def tls_context(authority: str, certificate: Path | None = None, key: Path | Non
     if certificate:
         context.load_cert_chain(certificate, key)
     return context
+
+
+@dataclass(frozen=True)
+class HeadAccess:
+    """How a process on a node reaches the standing scheduler. The last three are paths."""
+
+    address: str
+    authority: str
+    certificate: str
+    key: str
+
+    def connect(self, timeout: float = 600) -> "Channel":
+        """The default outlasts a scheduler that a notebook has handed a large graph."""
+        context = tls_context(Path(self.authority).read_text(), Path(self.certificate), Path(self.key))
+        return Channel(self.address, context, timeout)
 
 
 class Channel:

@@ -3,10 +3,13 @@
 from dataclasses import dataclass
 from typing import Any
 
+from daskup.node.blanks import blank
+from daskup.node.spec import JOB_SCRATCH
 from daskup.plan.config import preload_flags, resident_config
-from daskup.plan.node import PRELOAD, SCHEDULER_PROGRAM, engine_env, warm_up_env
+from daskup.plan.jobs import job_config
+from daskup.plan.node import PRELOAD, engine_env, warm_up_env
 from daskup.plan.placement import Placement
-from daskup.plan.workers import render_flags, worker_flags, worker_program
+from daskup.plan.workers import SCHEDULER_PROGRAM, render_flags, worker_flags, worker_program
 from daskup.settings import Settings
 from daskup.settings.passthrough import merge_dask_config
 
@@ -22,6 +25,8 @@ class GatewayPlan:
     worker: list[str]
     # They go after Gateway's own.
     last_worker_flags: list[str]
+    # For a job's workers, these go after all the others.
+    job_worker_flags: list[str]
     env: dict[str, str]
     dask: dict[str, Any]
 
@@ -31,11 +36,12 @@ def plan_gateway(settings: Settings, worker: Placement) -> GatewayPlan:
     settings = settings.model_copy(update=over_tls)
     flags = {"nthreads": 1} | worker_flags(settings, worker)
     last = {name: flags.pop(name) for name in _CONTESTED}
-    encrypted = {"distributed": {"comm": {"require-encryption": True}}}
+    owned = {"distributed": {"comm": {"require-encryption": True}}} | job_config(settings, worker)
     return GatewayPlan(
         scheduler=[*SCHEDULER_PROGRAM, *preload_flags(settings, "scheduler", PRELOAD)],
         worker=[*worker_program(worker), *render_flags(flags), *preload_flags(settings, "worker")],
         last_worker_flags=render_flags(last),
+        job_worker_flags=render_flags({"local_directory": blank(JOB_SCRATCH)}),
         env=engine_env(settings.worker_options, worker) | warm_up_env(settings, worker) | settings.variables,
-        dask=merge_dask_config(resident_config(settings, worker.gpu is not None), encrypted),
+        dask=merge_dask_config(resident_config(settings, worker.gpu is not None), owned),
     )

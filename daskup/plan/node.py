@@ -5,13 +5,14 @@ from pathlib import Path
 from daskup.node.folder import NodeFolder
 from daskup.node.spec import PACKAGE_IN_ZIP, WARM_UP_VARIABLE, Command, Limits, NodePlan
 from daskup.plan.config import node_config, preload_flags
+from daskup.plan.jobs import job_config
 from daskup.plan.placement import Placement
-from daskup.plan.workers import plan_workers, render_flags
+from daskup.plan.workers import SCHEDULER_PROGRAM, plan_workers, render_flags
 from daskup.settings import Settings, WorkerOptions
 from daskup.settings.hardware import spills_cudf
+from daskup.settings.passthrough import merge_dask_config
 from daskup.settings.values import NEVER
 
-SCHEDULER_PROGRAM = ("-m", "distributed.cli.dask_scheduler")
 PRELOAD = f"{PACKAGE_IN_ZIP}.preload"
 # Or UCX takes the async allocator's memory through the host.
 _UCX_STAGING = {"UCX_RNDV_FRAG_MEM_TYPES": "cuda", "UCX_RNDV_PIPELINE_ERROR_HANDLING": "y"}
@@ -30,7 +31,7 @@ def plan_node(settings: Settings, placement: Placement) -> NodePlan:
             lifetime_seconds=None if settings.lifetime_seconds == NEVER else settings.lifetime_seconds,
         ),
         env=_shared_env(settings, placement) | settings.variables,
-        dask=node_config(settings, placement),
+        dask=merge_dask_config(node_config(settings, placement), job_config(settings, placement)),
         stop_command=list(placement.stop_command),
     )
 

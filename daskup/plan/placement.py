@@ -1,6 +1,6 @@
 """What a target decides about a node."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from daskup.settings.hardware import GpuModel
 
@@ -14,6 +14,8 @@ class Endpoints:
     scheduler_port: int | str
     dashboard_port: int | str
     ucx_port: int | str
+    # Whether the host is a Kubernetes Service, which leads to these ports and no others.
+    is_service: bool = field(default=False, kw_only=True)
 
     @property
     def scheduler_address(self) -> str:

@@ -4,13 +4,15 @@ from pathlib import Path
 
 from daskup.node.blanks import blank
 from daskup.node.folder import NodeFolder
-from daskup.node.spec import WorkersCommand
+from daskup.node.spec import JOB_ADDRESS, JOB_SCRATCH, PACKAGE_IN_ZIP, WorkersCommand
 from daskup.plan.config import preload_flags
 from daskup.plan.placement import Placement
 from daskup.settings import Settings, WorkerOptions
 from daskup.settings.hardware import GpuModel, spills_cudf
 from daskup.settings.worker_options import CPU_OPTIONS, UCX_SWITCHES
 
+SCHEDULER_PROGRAM = ("-m", "distributed.cli.dask_scheduler")
+_GPU_WORKER = f"{PACKAGE_IN_ZIP}.gpu_worker.make_worker"
 # The scheduler and each script hold a CUDA context of about 500 MB, and their results.
 _HEAD_GPU_RESERVE = 2 * 2**30
 _HEAD_GPU_SHARE = 0.1
@@ -25,13 +27,16 @@ def plan_workers(settings: Settings, placement: Placement) -> WorkersCommand | N
     if not placement.workers:
         return None
     devices = placement.worker_devices if placement.gpu else None
+
+    def arguments(address: str, **changes: object) -> list[str]:
+        flags = render_flags(worker_flags(settings, placement) | changes)
+        return [*worker_program(placement), address, *flags, *preload_flags(settings, "worker")]
+
     return WorkersCommand(
-        arguments=[
-            *worker_program(placement),
-            placement.head.inner_address(settings.transport),
-            *render_flags(worker_flags(settings, placement)),
-            *preload_flags(settings, "worker"),
-        ],
+        arguments=arguments(placement.head.inner_address(settings.transport)),
+        job_arguments=arguments(blank(JOB_ADDRESS), local_directory=blank(JOB_SCRATCH)),
+        local_directory=settings.worker_options.local_directory,
+        node_memory=blank("memory") if placement.host_memory is None else placement.host_memory,
         env={} if devices is None else {"CUDA_VISIBLE_DEVICES": devices},
         count=placement.workers,
         name_argument=f"--name={{node}}.{'gpu' if placement.gpu else 'cpu'}",
@@ -62,7 +67,7 @@ def worker_flags(settings: Settings, placement: Placement) -> dict[str, object]:
         "memory_limit": memory_limit,
     }
     if placement.gpu:
-        flags |= gpu_flags(options, placement, placement.gpu)
+        flags |= gpu_flags(options, placement, placement.gpu) | {"worker_class": _GPU_WORKER}
     else:
         flags |= {
             "nworkers": count,

@@ -12,10 +12,14 @@ import subprocess
 import sys
 import time
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from daskup.k8s.pod.packages import FAILURE_ADVICE, install_packages
 from daskup.k8s.pod.shared import LAUNCH_FILE, PodFolder
+from daskup.node.blanks import blank
+from daskup.node.processes import NODE_VARIABLE
+from daskup.node.spec import JOB_ADDRESS, PACKAGE_IN_ZIP
+from daskup.targets.kubernetes.layout import SCHEDULER_PORT
 
 log = logging.getLogger(__name__)
 
@@ -24,10 +28,11 @@ _TIME_TO_READ_THE_LOG = 5
 
 
 def launch(words: list[str], folder: PodFolder, boot: Path, secret: Path) -> NoReturn:
-    """`words` are ROLE [--last=FLAG]... -- COMMAND..., of which empty ones must survive."""
+    """`words` are ROLE [--memory=BYTES] [--last=FLAG]... -- COMMAND..., of which empty ones must survive."""
     parser = argparse.ArgumentParser(prog="daskup-pod launch")
     parser.add_argument("role")
     parser.add_argument("--last", action="append", default=[], help="goes after the command")
+    parser.add_argument("--memory", type=int, default=0, help="the pod's limit, in bytes")
     end = words.index("--")
     options, command = parser.parse_args(words[:end]), words[end + 1 :]
     given = json.loads((secret / LAUNCH_FILE).read_bytes())
@@ -42,4 +47,29 @@ def launch(words: list[str], folder: PodFolder, boot: Path, secret: Path) -> NoR
         sys.exit(status)
     shutil.copyfile(boot / "agent.zip", folder.agent)  # Kubernetes changes mounted files under a pod.
     env["PYTHONPATH"] = os.pathsep.join(filter(None, [str(folder.agent), env.get("PYTHONPATH")]))
+    if options.role != "notebook":
+        env[NODE_VARIABLE] = str(folder.path)
+        _start_job_host([*command[1:], *options.last], options, given["jobs"], env)
     os.execvpe(command[0], [*command, *options.last], env)
+
+
+def _start_job_host(
+    arguments: list[str], options: argparse.Namespace, jobs: dict[str, Any], env: dict[str, str]
+) -> None:
+    """There is no agent to start jobs' workers, which are the pod's own but for another scheduler."""
+    plan = {"is_head": options.role == "scheduler", "memory": options.memory}
+    node, address = "head", f"tls://127.0.0.1:{SCHEDULER_PORT}"
+    if options.role == "worker":
+        # Gateway appends both to the command.
+        node = env["DASK_GATEWAY_WORKER_NAME"]
+        address = next(each for each in arguments if each.startswith("tls://"))
+        for_job = [blank(JOB_ADDRESS) if each == address else each for each in arguments]
+        plan |= {
+            "workers": 1,
+            "arguments": for_job + jobs["flags"],
+            "local_directory": jobs["localDirectory"],
+        }
+    host = json.dumps({"node": node, "address": address, "plan": plan})
+    subprocess.Popen(
+        [sys.executable, "-m", f"{PACKAGE_IN_ZIP}.job_host", host], env=env, stdin=subprocess.DEVNULL
+    )

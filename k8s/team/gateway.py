@@ -87,7 +87,9 @@ def _config(team: Team) -> dict[str, Any]:
     idle = settings.gateway.idle_timeout or settings.idle_seconds
     annotations = pod_parts.annotations(settings)
     cluster = {
-        "scheduler_cmd": launched("scheduler", ["python", *team.plan().scheduler]),
+        "scheduler_cmd": launched(
+            "scheduler", ["python", *team.plan().scheduler], size=sizes[DEFAULT_CHOICE]
+        ),
         "worker_cmd": _worker_command(team, sizes[DEFAULT_CHOICE]),
         "idle_timeout": 0 if idle == NEVER else idle,
         "cluster_max_workers": worker_cap(settings, team.site.workers),
@@ -110,7 +112,7 @@ def _config(team: Team) -> dict[str, Any]:
 
 def _worker_command(team: Team, size: Resources) -> list[str]:
     plan = team.plan(size)
-    return launched("worker", ["python", *plan.worker], plan.last_worker_flags)
+    return launched("worker", ["python", *plan.worker], plan.last_worker_flags, size)
 
 
 def _size_overrides(team: Team, size: Resources) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from daskup.k8s.site import Site
 from daskup.k8s.templates import Manifest, render
 from daskup.plan import GatewayPlan, plan_gateway
 from daskup.settings import Settings
-from daskup.settings.pod_values import Resources
+from daskup.settings.pod_values import Resources, amount_of
 from daskup.targets.kubernetes.layout import Names
 
 # By module. The versions are those of the `notebook` extra.
@@ -41,7 +41,12 @@ class Team:
             role: pod_parts.packages(self.settings, {**self.site.packages, **_pinned(modules)})
             for role, modules in (("scheduler", _ON_SCHEDULER), ("worker", ()), ("notebook", _IN_NOTEBOOK))
         }
-        launch = {"env": env | {"DASK_CONFIG": f"{SECRET_FOLDER}/{_DASK_CONFIG}"}, "packages": packages}
+        launch: dict[str, object] = {
+            "env": env | {"DASK_CONFIG": f"{SECRET_FOLDER}/{_DASK_CONFIG}"},
+            "packages": packages,
+        }
+        directory = self.settings.worker_options.local_directory
+        launch["jobs"] = {"flags": self.plan().job_worker_flags, "localDirectory": directory}
         return {
             LAUNCH_FILE: json.dumps(launch, sort_keys=True),
             _DASK_CONFIG: json.dumps(dask, sort_keys=True),
@@ -68,9 +73,20 @@ VOLUME_MOUNTS = (
 )
 
 
-def launched(role: str, command: Sequence[str], last: Sequence[str] = ()) -> list[str]:
+def launched(
+    role: str, command: Sequence[str], last: Sequence[str] = (), size: Resources | None = None
+) -> list[str]:
     """As a container's arguments, in which Kubernetes would take $(NAME) for a variable."""
-    words = [*pod_parts.PROGRAM, "launch", role, *(f"--last={flag}" for flag in last), "--", *command]
+    memory = [f"--memory={int(amount_of(size['limits']['memory']))}"] if size else []
+    words = [
+        *pod_parts.PROGRAM,
+        "launch",
+        role,
+        *memory,
+        *(f"--last={flag}" for flag in last),
+        "--",
+        *command,
+    ]
     return [word.replace("$", "$$") for word in words]
 
 

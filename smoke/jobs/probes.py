@@ -54,6 +54,9 @@ def _allocator() -> dict[str, Any]:
     while hasattr(resources[-1], "get_upstream"):
         resources.append(resources[-1].get_upstream())
     pool_bytes = next((each.pool_size() for each in resources if hasattr(each, "pool_size")), None)
+    sharing = get_worker().plugins.get("daskup-gpu-sharing")
+    if getattr(sharing, "has_small_pool", False):  # It gave its pool to a job, and now grows one as needed.
+        pool_bytes = None
     return {
         "resources": [type(each).__name__ for each in resources],
         "pool_bytes": pool_bytes,

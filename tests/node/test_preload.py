@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 
@@ -8,7 +9,7 @@ from daskup.errors import ClusterError
 from tests.testbeds.commands import environment, eventually
 
 
-def test_it_works_without_the_agent(make_cluster, tmp_path):
+def test_a_shared_job_works_without_the_agent(make_cluster, tmp_path):
     cluster = make_cluster(0)
     folder = cluster.node("head", 0).folder
     command = [sys.executable, "-m", "dask", "scheduler", "--preload=daskup_node.preload"]
@@ -20,12 +21,14 @@ def test_it_works_without_the_agent(make_cluster, tmp_path):
 
     def printed():
         try:
-            return daskup.run(script, outputs=cluster.outputs).stdout
+            return daskup.run(script, shared=True, outputs=cluster.outputs).stdout
         except ClusterError:
             return None
 
     path = ":".join(filter(None, [str(folder.agent), environment().get("PYTHONPATH")]))
-    with subprocess.Popen(command, env=environment({"PYTHONPATH": path, "TMPDIR": tmp_path})) as scheduler:
+    (tmp_path / "dask.json").write_text(json.dumps({"daskup": folder.read_plan().dask["daskup"]}))
+    env = environment({"PYTHONPATH": path, "TMPDIR": tmp_path, "DASK_CONFIG": tmp_path / "dask.json"})
+    with subprocess.Popen(command, env=env) as scheduler:
         try:
             assert eventually(printed).strip() == cluster.endpoints.scheduler_address
         finally:

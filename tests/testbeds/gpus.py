@@ -2,6 +2,7 @@
 
 import json
 import os
+import tempfile
 from pathlib import Path
 
 T4_MEMORY = 15 * 2**30
@@ -9,7 +10,7 @@ T4_MEMORY = 15 * 2**30
 
 def gpu(number, kind="GPU", **traits):
     uuid = f"{kind}-00000000-0000-0000-0000-{number:012d}"
-    usual = {"name": "Pretend T4", "memory": T4_MEMORY, "free": T4_MEMORY}
+    usual = {"name": "Pretend T4", "memory": T4_MEMORY, "free": traits.get("memory", T4_MEMORY)}
     return {"uuid": uuid, "split": False, "denied": False, "cores": None, **usual, **traits}
 
 
@@ -19,5 +20,6 @@ def pretend(*devices):
     return {
         "PYTHONPATH": os.pathsep.join(filter(None, path)),
         "PRETEND_GPUS": json.dumps(devices),
+        "PRETEND_GPU_LEDGER": tempfile.mkdtemp(prefix="pretend-gpus-"),
         "CUDA_VISIBLE_DEVICES": None,
     }

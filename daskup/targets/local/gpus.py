@@ -10,6 +10,9 @@ from daskup.settings.hardware import GpuModel
 from daskup.settings.values import BadValueError
 
 MIG_ADVICE = "list the MIG instances' UUIDs, as `nvidia-smi -L` shows them, in CUDA_VISIBLE_DEVICES"
+MIG_PARENT_ADVICE = (
+    "get the right to monitor MIG, which NVIDIA_MIG_MONITOR_DEVICES=all gives a privileged container"
+)
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,8 @@ def _describe(device: str) -> GpuModel:
             handle = pynvml.nvmlDeviceGetHandleByUUID(device.encode())
         if not device.startswith("MIG-") and _is_split(handle):
             raise BadValueError(f"GPU {device} is split into MIG instances", MIG_ADVICE)
+        if device.startswith("MIG-"):
+            _require_parent(device, handle)
         memory = None
         with suppress(pynvml.NVMLError_NotSupported):
             memory = int(pynvml.nvmlDeviceGetMemoryInfo(handle).total)
@@ -61,6 +66,15 @@ def _describe(device: str) -> GpuModel:
     except pynvml.NVMLError as error:
         fix = "name GPUs in CUDA_VISIBLE_DEVICES by the index or whole UUID that `nvidia-smi -L` shows"
         raise BadValueError(f"GPU {device!r} cannot be read ({error})", fix) from None
+
+
+def _require_parent(device: str, handle: Any) -> None:
+    """Dask-CUDA asks for the size of the whole card before it starts a worker on an instance."""
+    try:
+        pynvml.nvmlDeviceGetMemoryInfo(pynvml.nvmlDeviceGetDeviceHandleFromMigDeviceHandle(handle))
+    except pynvml.NVMLError_NoPermission:
+        what = f"NVML may not read the card that {device} is a part of (NoPermission), and Dask-CUDA needs to"
+        raise BadValueError(what, MIG_PARENT_ADVICE) from None
 
 
 def _is_split(handle: Any) -> bool:

@@ -11,7 +11,7 @@ import psutil
 from daskup.errors import Problem
 from daskup.plan import Endpoints, Placement
 from daskup.settings import Findings, Settings, WorkerOptions
-from daskup.settings.hardware import GpuModel, misfits, unused_on_cpu
+from daskup.settings.hardware import ANY_GPU, GpuModel, misfits, unused_on_cpu
 from daskup.settings.section import option_path
 from daskup.settings.values import BadValueError, format_size
 from daskup.targets.local.gpus import Gpu, NoGpuError, find_gpus
@@ -36,6 +36,11 @@ class Machine:
     def smallest_gpu(self) -> GpuModel | None:
         return min((gpu.model for gpu in self.gpus), key=lambda model: model.memory or 0, default=None)
 
+    @property
+    def planned_gpu(self) -> GpuModel | None:
+        """With cards of several sizes the plan gives shares, which each worker takes of its own."""
+        return ANY_GPU if len({gpu.model.memory for gpu in self.gpus} - {None}) > 1 else self.smallest_gpu
+
     def describe(self) -> str:
         workers = f"{self.workers} worker{'' if self.workers == 1 else 's'}"
         if self.gpus:
@@ -51,7 +56,7 @@ class Machine:
             cluster_workers=self.workers,
             cores=os.cpu_count() or 1,
             host_memory=_host_memory(),
-            gpu=self.smallest_gpu,
+            gpu=self.planned_gpu,
             worker_devices=",".join(gpu.device for gpu in self.gpus) or None,
             head_devices=self.visible_devices if self.gpus else None,
             bind_host=LOOPBACK,

@@ -175,7 +175,19 @@
   - address: tls://daskup-etl-dev-0123456789:8786
     dask:
       daskup:
+        device-memory-share: 0.8
         fuse: true
+        jobs:
+          gpu_claim: null
+          host: null
+          scheduler:
+          - -m
+          - distributed.cli.dask_scheduler
+          - --protocol=tls
+          - --port=0
+          - --dashboard-address=127.0.0.1:0
+          - --preload=daskup_node.http_guard
+          - --preload=daskup_node.job_scheduler
         size-partitions: true
       dataframe:
         backend: cudf
@@ -263,10 +275,28 @@
       - --enable-cudf-spill
       - --rmm-async
       - --rmm-maximum-pool-size=13958643712
+      - --worker-class=daskup_node.gpu_worker.make_worker
       - --preload=daskup_node.http_guard
       count: 1
       env: {}
+      job_arguments:
+      - -m
+      - dask_cuda.cli
+      - <daskup:job_address>
+      - --protocol=tls
+      - --death-timeout=24h
+      - --no-dashboard
+      - --dashboard-address=127.0.0.1:0
+      - --local-directory=<daskup:job_scratch>
+      - --memory-limit=8649703424
+      - --enable-cudf-spill
+      - --rmm-async
+      - --rmm-maximum-pool-size=13958643712
+      - --worker-class=daskup_node.gpu_worker.make_worker
+      - --preload=daskup_node.http_guard
+      local_directory: null
       name_argument: --name={node}.gpu
+      node_memory: 10812915712
 - - apiVersion: apps/v1
     kind: Deployment
     metadata:
@@ -443,7 +473,19 @@
   - address: tls://daskup-etl-dev-0123456789:8786
     dask:
       daskup:
+        device-memory-share: 0.8
         fuse: true
+        jobs:
+          gpu_claim: null
+          host: null
+          scheduler:
+          - -m
+          - distributed.cli.dask_scheduler
+          - --protocol=tls
+          - --port=0
+          - --dashboard-address=127.0.0.1:0
+          - --preload=daskup_node.http_guard
+          - --preload=daskup_node.job_scheduler
         size-partitions: true
       dataframe:
         backend: cudf
@@ -518,7 +560,24 @@
       - --memory-limit=10271850496
       - --enable-cudf-spill
       - --rmm-async
+      - --worker-class=daskup_node.gpu_worker.make_worker
       - --preload=daskup_node.http_guard
       count: 1
       env: {}
+      job_arguments:
+      - -m
+      - dask_cuda.cli
+      - <daskup:job_address>
+      - --protocol=tls
+      - --death-timeout=24h
+      - --no-dashboard
+      - --dashboard-address=127.0.0.1:0
+      - --local-directory=<daskup:job_scratch>
+      - --memory-limit=10271850496
+      - --enable-cudf-spill
+      - --rmm-async
+      - --worker-class=daskup_node.gpu_worker.make_worker
+      - --preload=daskup_node.http_guard
+      local_directory: null
       name_argument: --name={node}.gpu
+      node_memory: 10812915712

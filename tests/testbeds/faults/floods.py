@@ -23,7 +23,10 @@ def visit(number):
 
 def run(count):
     for number in map(str, range(count)):
-        assert daskup.run("echo.py", [number], outputs="saved.json", echo=False).stdout == number + "\\n"
+        # Starting a cluster takes seconds, so only some of the jobs get their own.
+        shared = int(number) % 20 != 5
+        result = daskup.run("echo.py", [number], outputs="saved.json", echo=False, shared=shared)
+        assert result.stdout == number + "\\n"
 
 def held():
     time.sleep(1)
@@ -97,8 +100,11 @@ def a_script_prints_without_end(rig):
     assert (status, "its output passed 1 GB" in note, "only the end" in start) == ("-9", True, True)
     assert int(peak) < 500e6
     assert scheduler.memory_info().rss < memory + 100e6
+    assert (
+        rig.daskup("run", "--shared", rig.script("task.py", PRINTS.partition("while True")[0])).stdout == ""
+    )
     for nanny in rig.processes("dask_worker"):
-        assert os.stat(f"/proc/{nanny.pid}/fd/1").st_size <= MOST_LOG_BYTES  # noqa: PTH116
+        eventually(lambda pid=nanny.pid: os.stat(f"/proc/{pid}/fd/1").st_size <= MOST_LOG_BYTES, 5)  # noqa: PTH116
     rig.whole()
 
 

@@ -44,15 +44,16 @@ def _during_a_job(rig):
 
 def a_worker_is_killed(rig):
     with _during_a_job(rig):
-        means.kill(rig.other_worker)
+        means.kill(rig.other_worker_of_job)
     rig.whole()
     assert "it died, or the network" in rig.daskup("status").stdout
 
 
 def a_workers_network_is_cut(rig):
-    worker = rig.other_worker
-    with _during_a_job(rig) as job, means.ports_cut(worker, means.ports_of(worker)):
-        job.wait(180)
+    with _during_a_job(rig) as job:
+        worker = rig.other_worker_of_job
+        with means.ports_cut(worker, means.ports_of(worker)):
+            job.wait(180)
     rig.whole()
 
 

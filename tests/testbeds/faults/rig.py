@@ -6,6 +6,7 @@ from contextlib import suppress
 
 import psutil
 
+from daskup.node.processes import JOB_VARIABLE
 from tests.testbeds.commands import DASKUP, command_line, eventually
 
 SECRET = "hunter2-of-a-bad-day"
@@ -73,17 +74,22 @@ class Rig:
                     found.append(process)
         return found
 
+    def standing(self, word):
+        return [each for each in self.processes(word) if JOB_VARIABLE not in each.environ()]
+
     @property
     def scheduler(self):
-        (process,) = self.processes("dask_scheduler")
+        (process,) = self.standing("dask_scheduler")
         return process
 
     @property
     def other_nanny(self):
         """The process above the workers of the node that is not the head, if there is such a node."""
-        nannies = self.processes("dask_worker")
+        nannies = self.standing("dask_worker")
         return max(nannies, key=lambda each: each.ppid() != self.scheduler.ppid())
 
     @property
-    def other_worker(self):
-        return next(each for each in self.other_nanny.children() if "spawn_main" in command_line(each))
+    def other_worker_of_job(self):
+        nannies = set(self.processes("dask_worker")) - set(self.standing("dask_worker"))
+        nanny = next(each for each in nannies if each.ppid() == self.other_nanny.ppid())
+        return next(each for each in nanny.children() if "spawn_main" in command_line(each))

@@ -4,6 +4,8 @@ import json
 import os
 from types import SimpleNamespace
 
+import pretend_memory
+
 NVML_DEVICE_MIG_DISABLE, NVML_DEVICE_MIG_ENABLE = 0, 1
 
 
@@ -81,7 +83,9 @@ def nvmlDeviceGetMigMode(handle):
 def nvmlDeviceGetMemoryInfo(handle):
     if handle["denied"]:
         _fail("NoPermission")
-    return SimpleNamespace(total=handle["memory"], used=0) if handle["memory"] else _fail("NotSupported")
+    if not handle["memory"]:
+        _fail("NotSupported")
+    return SimpleNamespace(total=handle["memory"], used=pretend_memory.used(handle))
 
 
 def nvmlDeviceGetCpuAffinity(handle, words):

@@ -102,6 +102,7 @@ def as_processes(team, local_connection, root, env):
         for pod in built_pods(config_over_base(team, root)):
             (container,) = pod["spec"]["containers"]
             variables = {each["name"]: here(each["value"]) for each in container["env"] if "value" in each}
+            variables["DASK_GATEWAY_WORKER_NAME"] = "worker-1"
             variables.pop("LD_LIBRARY_PATH", None)
             words = [sys.executable if word == "python" else here(word) for word in container["args"][3:]]
             command = [sys.executable, "-c", _LAUNCHER, root, *words]

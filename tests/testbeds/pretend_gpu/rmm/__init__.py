@@ -1,12 +1,20 @@
-from cuda.core import current_device
-
 from rmm import mr
 
 
 def reinitialize(pool_allocator, managed_memory, initial_pool_size, **_):
     resource = mr.ManagedMemoryResource() if managed_memory else mr.CudaMemoryResource()
     if pool_allocator:
-        if initial_pool_size > current_device()["free"]:
-            raise MemoryError("std::bad_alloc: out_of_memory: RMM failure: Maximum pool size exceeded")
         resource = mr.PoolMemoryResource(resource, initial_pool_size)
     mr.set_current_device_resource(resource)
+
+
+class DeviceBuffer:
+    def __init__(self, size):
+        self.size = 0
+        self._resource = mr.get_current_device_resource()
+        self._pointer = self._resource.allocate(size)
+        self.size = size
+
+    def __del__(self):
+        if self.size:
+            self._resource.deallocate(self._pointer, self.size)

@@ -1,27 +1,39 @@
-"""A warm process stands by for the next script, which must not be able to tell."""
+"""A spare cluster is kept warm for the next job, whose script must not be able to tell."""
 
-import json
+import subprocess
+import sys
 import threading
-import time
 from contextlib import closing
+from dataclasses import replace
 
 import pytest
 
 import daskup
 from daskup.smoke.checks import run_smoke
-from tests.testbeds.commands import DASKUP, eventually, execute
+from tests.testbeds.commands import eventually
 from tests.testbeds.nodes import Cluster
 
 WAS_WARM = "import sys; print('dask.dataframe' in sys.modules)\n"
 SURROUNDINGS = """
-import atexit, os, sys, helper
+import atexit, os, sys, helper, statistics
+from distributed import Client
 atexit.register(print, "last")
 print(__name__, os.path.basename(__file__), sys.argv[1:], repr(sys.stdin.read()), helper.ANSWER)
 print(sys.path[0] == os.path.dirname(__file__), os.path.isfile("helper.py"), os.getsid(0) == os.getpid())
+print(Client().submit(statistics.mean, [1, 3]).result())
 os.system("echo from a child >&2")
 def fail():
     raise KeyError("caf\u00e9")
 fail()
+"""
+WATCHED = """
+import os
+from daskup.node.warm_start import WarmStart
+unseen = os.open("file", os.O_WRONLY | os.O_CREAT)
+WarmStart(lambda: os._exit(7), lambda: None).watch()
+{first}
+{then}
+print("went on")
 """
 HOLDS_THE_THREAD = """
 import os, time
@@ -42,65 +54,61 @@ def warm(tmp_path_factory):
         yield cluster
 
 
-def wait_for_standby(cluster):
-    eventually(lambda: cluster.nodes[0].pids("standby") and not cluster.call("status")["warming"])
+def wait_for_spare(cluster):
+    eventually(lambda: cluster.nodes[0].pids("warm=pandas") and not cluster.call("status")["warming"])
 
 
 def run(cluster, folder, source, *arguments, **files):
     for name, text in {"job": source, **files}.items():
         (folder / f"{name}.py").write_text(text)
-    wait_for_standby(cluster)
     return daskup.run(folder / "job.py", args=arguments, outputs=cluster.outputs, folder=folder)
 
 
 def test_a_script_sees_what_it_would_in_a_new_process(warm, tmp_path):
+    modules = {"helper": "ANSWER = 42", "statistics": "def mean(_):\n    return 'its own'"}
     seen = {}
-    for kind, line in (("warm", "pass"), ("new", "import multiprocessing")):
-        result = run(warm, tmp_path, f"{WAS_WARM}{line}{SURROUNDINGS}", "a b", "-c", helper="ANSWER = 42")
+    for kind, line in (("warm", "pass"), ("new", "import os; os.environ['CUDF_SPILL'] = 'off'")):
+        result = run(warm, tmp_path, f"{WAS_WARM}{line}{SURROUNDINGS}", "a b", "-c", **modules)
         was_warm, *said = result.stdout.splitlines()
         assert was_warm == str(kind == "warm")
         errors = [line.rpartition("/")[2] for line in result.stderr.splitlines()]
         seen[kind] = (result.returncode, said, errors)
     assert seen["warm"] == seen["new"]
-    assert seen["warm"][:2] == (1, ["__main__ job.py ['a b', '-c'] '' 42", "True True True", "last"])
+    assert seen["warm"][:2] == (
+        1,
+        ["__main__ job.py ['a b', '-c'] '' 42", "True True True", "its own", "last"],
+    )
 
 
-def test_a_script_that_must_come_before_the_imports_gets_a_new_process(warm, tmp_path):
-    assert run(warm, tmp_path, WAS_WARM + "import os; os.environ['CUDF_SPILL'] = 'off'").stdout == "False\n"
-    assert run(warm, tmp_path, "import toolz; print(toolz.OWN)", toolz="OWN = 1").stdout == "1\n"
-
-
-def test_workers_are_warm_and_the_standby_is_neither_work_nor_left_behind(make_cluster):
-    cluster = make_cluster(1, warmUp=True, idleTimeout="12s")
+def test_workers_are_warm_and_the_spare_is_neither_work_nor_left_behind(make_cluster):
+    cluster = make_cluster(1, warmUp=True)
     head = cluster.node("head", 1).start().wait_ready()
     with daskup.connect(outputs=cluster.outputs) as client:
         assert list(client.run(eval, "'dask.dataframe' in __import__('sys').modules", {}).values()) == [True]
-    wait_for_standby(cluster)
+    wait_for_spare(cluster)
     assert not cluster.call("status")["busy"]
+    head.edit_plan(limits=replace(head.folder.read_plan().limits, idle_seconds=1))
     assert head.wait_exit()[1].cause == "idle"
     eventually(lambda: not head.pids())
 
 
-def test_it_can_be_cancelled(warm, tmp_path):
-    saved = tmp_path / "out.json"
-    saved.write_text(json.dumps(warm.outputs))
-    (tmp_path / "job.py").write_text(WAS_WARM + "import time; time.sleep(300)")
-    wait_for_standby(warm)
-    execute(*DASKUP, "run", "--detach", f"--outputs={saved}", tmp_path / "job.py")
-    (job,) = warm.call("status")["scripts"]
-    execute(*DASKUP, "cancel", f"--outputs={saved}", job)
-    eventually(lambda: not warm.call("status")["scripts"])
-    assert execute(*DASKUP, "attach", f"--outputs={saved}", job, expect="failure").stdout == "True\n"
-
-
-def test_a_script_in_a_subfolder_imports_from_the_top_of_its_folder(warm, tmp_path):
-    (tmp_path / "jobs").mkdir()
-    (tmp_path / "top_level.py").write_text("ANSWER = 42")
-    (tmp_path / "jobs/inner.py").write_text(WAS_WARM + "import top_level; print(top_level.ANSWER)")
-    eventually(lambda: time.sleep(0.5) or not warm.call("status")["warming"])
-    assert (
-        daskup.run(tmp_path / "jobs/inner.py", folder=tmp_path, outputs=warm.outputs).stdout == "True\n42\n"
-    )
+@pytest.mark.parametrize(
+    ("first", "then", "starts_again"),
+    [
+        ("print('x')", "os.environ |= {'A': '1'}", True),
+        ("open(os.devnull).close()", "del os.environ['PATH']", True),
+        ("pass", "os.fork()", True),
+        ("pass", "__import__('cudf.pandas')", True),
+        ("pass", "os.environ['PATH'] += ''", False),
+        ("os.mkdir('made')", "os.environ['A'] = '1'", False),
+        ("os.write(unseen, b'as a library in C would')", "os.environ['A'] = '1'", False),
+    ],
+)
+def test_a_script_starts_again_only_while_it_has_changed_nothing(tmp_path, first, then, starts_again):
+    with (tmp_path / "output").open("ab") as output, (tmp_path / "errors").open("ab") as errors:
+        command = [sys.executable, "-u", "-c", WATCHED.format(first=first, then=then)]
+        status = subprocess.call(command, cwd=tmp_path, stdout=output, stderr=errors)
+    assert (status, (tmp_path / "output").read_text()) == ((7, "") if starts_again else (0, "went on\n"))
 
 
 def test_smoke_waits_for_a_worker_that_is_still_warming_up(make_cluster, tmp_path):

@@ -1,0 +1,113 @@
+"""A job's folder and output on a cluster of several nodes, which share no disk."""
+
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+import daskup
+from daskup.node.folder_merge import FolderMerge
+from daskup.node.job_folder import JobFolder
+from tests.testbeds.nodes import Cluster
+
+BEGINNING = """
+import os, pathlib, shutil, dask, dask.dataframe as dd
+from distributed import Client, get_worker, wait
+import helper
+
+client = Client()
+def on(node, function, *arguments):
+    return client.submit(function, *arguments, workers=[f"{node}.cpu"], pure=False)
+"""
+WRITES = """
+print(on("a", helper.read, "data/in.txt").result(), on("b", helper.read, "data/link").result())
+print(len(set(client.run(os.getcwd).values())))
+pathlib.Path("out").mkdir()
+pathlib.Path("data/in.txt").write_text("edited")
+wait([on(node, helper.write, f"out/{node}.txt", node) for node in ("a", "b", "head")])
+print(sorted(os.listdir("out")), on("a", helper.read, "data/in.txt").result())
+print(on("a", helper.read, "out/b.txt").result(), on("b", os.path.getsize, "large.bin").result())
+wait([on(node, helper.write, "out/same.txt", "same") for node in ("a", "b")])
+on("a", os.remove, "data/link").result()
+for rows in (90, 60):
+    dd.from_dict({"x": range(rows)}, npartitions=rows // 10).to_parquet("table", overwrite=True)
+    print(len(dd.read_parquet("table").compute()), os.path.lexists("data/link"))
+on("b", lambda: print("from b")).result()
+client.run(lambda dask_worker: helper.write(f"out/last-{dask_worker.name}", ""))
+"""
+CLASHES = """
+on("head", helper.write, "first", "head").result(), on("a", helper.write, "first", "a").result()
+on("a", helper.write, "second", "a").result(), on("head", helper.write, "second", "head").result()
+wait([on(node, helper.write, "third", node) for node in "ab"])
+"""
+HELPER = """
+import pathlib
+
+def read(name):
+    return pathlib.Path(name).read_text()
+
+def write(name, text):
+    pathlib.Path(name).write_text(text)
+"""
+
+
+@pytest.fixture(scope="module")
+def three_nodes(tmp_path_factory):
+    with closing(Cluster(tmp_path_factory.mktemp("nodes"), 3)) as cluster:
+        for node in [cluster.node(name, 1).start() for name in ("a", "b", "head")]:
+            node.wait_ready()
+        yield cluster
+
+
+@pytest.fixture
+def run(three_nodes, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("code/data").mkdir(parents=True)
+    Path("code/helper.py").write_text(HELPER)
+
+    def run_lines(lines, **options):
+        Path("code/job.py").write_text(BEGINNING + lines)
+        return daskup.run("code/job.py", folder="code", outputs=three_nodes.outputs, **options)
+
+    return run_lines
+
+
+def test_every_node_works_in_the_same_folder(run):
+    Path("code/data/in.txt").write_text("sent")
+    Path("code/data/link").symlink_to("in.txt")
+    Path("code/large.bin").write_bytes(bytes(9 * 2**20))
+    result = run(WRITES, fetch=["out", "table"])
+    assert (result.returncode, result.stderr) == (0, "")
+    assert result.stdout.splitlines() == [
+        "sent sent",
+        "3",
+        "['a.txt', 'b.txt', 'head.txt'] edited",
+        f"b {9 * 2**20}",
+        "90 False",
+        "60 False",
+        "from b",
+    ]
+    assert {each.name: each.read_text() for each in Path("out").iterdir()} == {
+        **{f"{node}.txt": node for node in ("a", "b", "head", "same")},
+        **{f"last-{node}.cpu": "" for node in ("a", "b", "head")},
+    }
+    assert len(list(Path("table").iterdir())) == 6
+
+
+def test_different_files_under_one_name_fail_the_job(run):
+    result = run(CLASHES)
+    assert result.returncode == 1
+    assert "'first' (the head and a), 'second' (a and the head), 'third' (" in result.stderr
+
+
+def test_a_file_that_was_deleted_may_be_written_by_another_node(tmp_path):
+    folder = JobFolder(tmp_path, "job")
+    folder.files.mkdir(parents=True)
+    merge = FolderMerge(folder)
+    for node in ("a", "b"):
+        merge.upload_to_folder(node, 0, node.encode())
+        merge.add_to_folder(node, b"part", "file")
+        assert (folder.files / "part").read_text() == node
+        (folder.files / "part").unlink()
+    (folder.files / "part").write_text("head")
+    assert merge.finish() is None
