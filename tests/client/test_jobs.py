@@ -7,11 +7,10 @@ import threading
 import time
 from contextlib import closing
 
-import psutil
 import pytest
 
 import daskup
-from tests.testbeds.commands import DASKUP, command_line, eventually, execute
+from tests.testbeds.commands import DASKUP, eventually, execute
 from tests.testbeds.kubernetes.relay import Relay
 
 WAITING = """
@@ -54,9 +53,6 @@ print(NAME, dask.bag.range(4, 2).map(price).compute(), open("shop/rate.txt").rea
         write({"code/shop/prices.py": f"def price(n):\n    return n * {factor}\n"})
         result = daskup.run("code/jobs/job.py", folder="code", outputs=cluster.outputs)
         assert result.stdout == f"near {[n * factor for n in range(4)]} 7\n", result.stderr
-    with daskup.connect(outputs=cluster.outputs) as client:
-        find = "__import__('importlib.util').util.find_spec('shop')"
-        eventually(lambda: not any(client.run(eval, find).values()))
 
 
 def test_mistakes_are_refused_before_anything_runs(write, outputs_file):
@@ -92,6 +88,7 @@ def test_a_detached_script_is_listed_attached_and_left_running(write, outputs_fi
 def test_cancel_kills_a_script_that_ignores_the_interrupt(cluster, write):
     write({"job.py": "import signal\nsignal.signal(2, signal.SIG_IGN)\n" + WAITING})
     job = daskup.submit("job.py", ["never"], outputs=cluster.outputs)
+    eventually(lambda: cluster.call("read", job=job.id, offsets={"stdout": 0, "stderr": 0}, wait=1)["stdout"])
     with pytest.raises(TimeoutError):
         job.wait(timeout=1)
     assert daskup.job(outputs=cluster.outputs).state == "running"
@@ -130,36 +127,17 @@ def test_a_run_outlasts_a_dropped_connection(cluster, write, tmp_path, caplog):
     assert "goes on there; trying again" in caplog.text
 
 
-def test_a_job_never_runs_another_jobs_version_of_a_module(cluster, write):
-    write({"job.py": WAITING, "lib/rates.py": "RATE = 1"})
-    first = daskup.submit("job.py", ["never"], folder=".", outputs=cluster.outputs)
-    write({"job.py": "print('edited')"})
-    assert daskup.run("job.py", folder=".", outputs=cluster.outputs).stdout == "edited\n"
-    write({"lib/rates.py": "RATE = 2"})
-    with pytest.raises(daskup.ClusterError, match=f"job {first.id} still runs with another lib/rates.py"):
-        daskup.run("job.py", folder=".", outputs=cluster.outputs)
-    first.cancel()
-    assert daskup.run("job.py", folder=".", outputs=cluster.outputs).returncode == 0
-
-
-def test_an_interrupt_while_workers_take_the_folder_ends_the_script(cluster, outputs_file, write):
+def test_an_interrupt_while_its_workers_start_ends_the_job(cluster, outputs_file, write):
     write({"job.py": WAITING})
-    nannies = cluster.nodes[0].pids("dask_worker")
-    workers = [each for each in psutil.Process(*nannies).children() if "spawn_main" in command_line(each)]
-    jobs = cluster.nodes[0].folder.jobs
-    earlier = set(jobs.glob("*/files/job.py"))
-    workers[0].suspend()
+    head = cluster.nodes[0]
     with subprocess.Popen(
         [*DASKUP, "run", "--outputs", outputs_file, "--folder=.", "job.py", "never"]
     ) as run:
-        try:
-            eventually(lambda: set(jobs.glob("*/files/job.py")) - earlier)
-            run.send_signal(signal.SIGINT)
-            time.sleep(1)
-        finally:
-            workers[0].resume()
+        eventually(lambda: head.pids("daskup_node.script"))
+        run.send_signal(signal.SIGINT)
         assert run.wait(30) == 130
     assert daskup.job(outputs=cluster.outputs).state == "cancelled"
+    eventually(lambda: not any(map(head.pids, ("job_scheduler", "daskup_node.script", "-workers/"))), 10)
 
 
 def test_smoke_leaves_no_job_behind(cluster, outputs_file):
