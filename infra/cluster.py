@@ -10,7 +10,7 @@ import pulumi
 
 from daskup.errors import Problem, SettingsError
 from daskup.infra.awaited import AwaitedValues
-from daskup.infra.config import StackConfig
+from daskup.infra.config import StackConfig, unused_settings, with_stack_limits
 from daskup.infra.deployment import Blueprint, Request
 from daskup.infra.resources import Certificates, Ready, TeamReady
 from daskup.plan import client_config
@@ -29,7 +29,7 @@ class DaskCluster(pulumi.ComponentResource):
     """A Dask cluster with mutual TLS, whose every worker has computed a known answer.
 
     The settings are those of the `daskup` config namespace, as a mapping or as keywords. Values
-    may be other resources' outputs.
+    may be other resources' outputs. The stack's time limits apply unless they are given here.
     """
 
     scheduler_address: pulumi.Output[str]
@@ -46,11 +46,11 @@ class DaskCluster(pulumi.ComponentResource):
         **settings_by_keyword: Any,
     ) -> None:
         config = args if isinstance(args, StackConfig) else StackConfig()
-        raw, late_env = _split_outputs({**(args or {}), **settings_by_keyword})
+        raw, late_env = _split_outputs(with_stack_limits({**(args or {}), **settings_by_keyword}))
         awaited = AwaitedValues()
         settings, blueprint, warnings = _validate(awaited.resolve(raw), config.problems, opts)
         super().__init__("daskup:index:DaskCluster", name, None, opts)
-        for warning in warnings:
+        for warning in (*warnings, *unused_settings(settings)):
             pulumi.log.warn(warning, self)
         pulumi.log.info(blueprint.describe(), self)
 

@@ -2,26 +2,32 @@
 
 import json
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from difflib import SequenceMatcher
-from typing import Any
+from typing import Any, ClassVar
 
 import pulumi
 from pulumi.runtime.config import get_config_env, is_config_secret
 
 from daskup.client.project import find_project, read_yaml
 from daskup.errors import Problem, UsageError
+from daskup.settings import Settings, parse_settings
 from daskup.settings.passthrough import env_text
 from daskup.settings.section import config_path, fold
 from daskup.settings.suggestions import nearest_setting
 
 _NAMESPACE = "daskup"
 _STACK_FILE_KEYS = ("config", "encryptionsalt", "encryptedkey", "secretsprovider", "environment")
+# Unlike the other settings, these cannot move a cluster, and fit whatever else a program asks for.
+_TIME_LIMITS = ("idletimeout", "maxlifetime", "starttimeout")
 
 
 class StackConfig(dict[str, Any]):
     """Raw settings, with what only Pulumi knows about them."""
+
+    # Once a program has read them, it is for the program to say which cluster gets which.
+    was_read: ClassVar[bool] = False
 
     def __init__(self) -> None:
         super().__init__()
@@ -31,20 +37,56 @@ class StackConfig(dict[str, Any]):
 
 def stack_config() -> StackConfig:
     """The stack's `daskup:` keys, for `DaskCluster`."""
+    StackConfig.was_read = True
     config = StackConfig()
-    # Pulumi's public Config cannot list keys, and a misspelt one has to be seen to be reported.
-    for full_key, text in get_config_env().items():
-        namespace, _, key = full_key.partition(":")
+    for namespace, key, text in _entries():
         if namespace.lower() == _NAMESPACE:
             if key in config:
                 config.problems.append(Problem(f"{_NAMESPACE}:{key}", "is given twice", "keep one of them"))
             config[key] = _decoded(text)
-            if is_config_secret(full_key):
+            if is_config_secret(f"{namespace}:{key}"):
                 config.secret_keys.add(fold(key))
         else:
             config.problems += _stray_key(namespace, key)
     config.problems += _stack_file_problems(config)
     return config
+
+
+def with_stack_limits(given: Mapping[str, Any]) -> dict[str, Any]:
+    """The stack's time limits hold for every cluster that is given none of its own."""
+    limits = {key: value for key, value in _stack_settings().items() if fold(key) in _TIME_LIMITS}
+    # None stands for a setting that is not given.
+    own = {
+        key: value for key, value in given.items() if value is not None or fold(str(key)) not in _TIME_LIMITS
+    }
+    taken = {fold(str(key)) for key in own}
+    return {key: value for key, value in limits.items() if fold(key) not in taken} | own
+
+
+def unused_settings(used: Settings) -> list[str]:
+    """A warning, if the stack says something else than a program that never read it."""
+    if StackConfig.was_read:
+        return []
+    written = _stack_settings()
+    wanted = parse_settings(written)[0]
+    same = {fold(name) for name in Settings.model_fields if getattr(wanted, name) == getattr(used, name)}
+    if unused := [f"{_NAMESPACE}:{key}" for key in sorted(written) if fold(key) not in same]:
+        return [
+            f"This cluster does not follow the stack's {', '.join(unused)}, as its program gives the "
+            "settings. Pass daskup.infra.stack_config() to DaskCluster, or remove them from the stack file."
+        ]
+    return []
+
+
+def _entries() -> Iterator[tuple[str, str, str]]:
+    # Pulumi's public Config cannot list keys, and a misspelt one has to be seen to be reported.
+    for full_key, text in get_config_env().items():
+        namespace, _, key = full_key.partition(":")
+        yield namespace, key, text
+
+
+def _stack_settings() -> dict[str, object]:
+    return {key: _decoded(text) for namespace, key, text in _entries() if namespace.lower() == _NAMESPACE}
 
 
 def _decoded(text: str) -> object:

@@ -58,7 +58,7 @@ def _stop(session: Session, ending: Ending) -> str:
     try:
         session.target.stop(ending)
     except ClusterError as error:
-        return f"The cluster could NOT be stopped, and may still bill: {error}\nEnd it with `pulumi destroy`."
+        return f"The cluster could NOT be stopped, and may still bill: {error}\nEnd it with `daskup down`."
     return f"The cluster is stopped. {session.target.describe_remains()}"
 
 

@@ -23,11 +23,16 @@ class _Command(click.Command):
         sys.exit(status)
 
 
-_stack = click.option("--stack", "-s", metavar="NAME", help="Default: the selected stack, or the only one.")
+_stack = click.option(
+    "--stack",
+    "-s",
+    metavar="NAME",
+    help="Default: the selected stack, or the only one. NAME:CLUSTER picks one of several clusters.",
+)
 _outputs = click.option(
     "--outputs",
     metavar="FILE",
-    help="In place of a stack: the file from `pulumi stack output --json --show-secrets`.",
+    help="In place of a stack: the file from `daskup pulumi -- stack output --json --show-secrets`.",
 )
 _json = click.option("--json", "as_json", is_flag=True, help="Print JSON in place of the table.")
 _no_browser = click.option("--no-browser", is_flag=True, help="Only print the address.")
@@ -301,3 +306,18 @@ def move_state(stack: str | None, secrets_provider: str | None, url: str) -> int
     from daskup.cli import state_commands
 
     return state_commands.move_state(stack, url, secrets_provider)
+
+
+@main.command(cls=_Command, context_settings={"allow_interspersed_args": False})
+@_stack
+@click.argument("args", nargs=-1, required=True, type=click.UNPROCESSED)
+def pulumi(stack: str | None, args: tuple[str, ...]) -> int:
+    """Run Pulumi on the stack, with its backend and passphrase.
+
+    For example: daskup pulumi -- config set --secret --path daskup:env.TOKEN
+
+    The terminal and the exit status are Pulumi's.
+    """
+    from daskup.cli.pulumi_command import run_in_stack
+
+    return run_in_stack(stack, args)

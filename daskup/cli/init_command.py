@@ -3,10 +3,11 @@
 import json
 import re
 import shlex
+import shutil
 import site
+import subprocess
 import sys
 import sysconfig
-import venv
 from importlib.util import find_spec
 from pathlib import Path
 from string import Template
@@ -43,12 +44,13 @@ def write_project(folder: Path, target: str) -> None:
             f"{folder} already has {', '.join(taken)}. Nothing was written; name another folder."
         )
     try:
+        folder.mkdir(parents=True, exist_ok=True)
+        _share_this_environment(folder / ".venv")  # First, so that `init` can be run again if this fails.
         for path, content in files.items():
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(content)
         with (folder / ".gitignore").open("a") as ignored:
             ignored.write(("\n" if ignored.tell() else "") + "/.venv\n__pycache__/\n")
-        _share_this_environment(folder / ".venv")
     except OSError as error:
         raise UsageError(f"Cannot write the project in {folder}: {error.strerror}.") from None
     click.echo(
@@ -68,8 +70,24 @@ def _share_this_environment(place: Path) -> None:
     elif find_spec("pip") and Path(sys.prefix, "pyvenv.cfg").exists():
         place.symlink_to(sys.prefix)
     else:
-        venv.create(place, with_pip=True, symlinks=True)
+        _create_environment(place)
         packages = sysconfig.get_path("purelib", "venv", vars={"base": str(place)})
-        sites = [*site.getsitepackages(), *([site.getusersitepackages()] if site.ENABLE_USER_SITE else [])]
+        sites, prefixes = site.getsitepackages(), list(dict.fromkeys(site.PREFIXES))
+        if site.ENABLE_USER_SITE:
+            sites, prefixes = [*sites, site.getusersitepackages()], [*prefixes, site.getuserbase()]
         lines = [f"import site; site.addsitedir({path!a})\n" for path in sites]
+        # cuDF looks for CUDA's libraries under site.getsitepackages(), which ignores sys.path.
+        lines.append(f"import site; site.PREFIXES += {prefixes!a}\n")
         Path(packages, "daskup-environment.pth").write_text("".join(lines))
+
+
+def _create_environment(place: Path) -> None:
+    done = subprocess.run([sys.executable, "-m", "venv", place.absolute()], capture_output=True, text=True)
+    if done.returncode:
+        shutil.rmtree(place, ignore_errors=True)
+        said = " ".join((done.stderr or done.stdout).split())[:300]
+        raise UsageError(
+            f"Pulumi needs an environment with pip, and this Python cannot make one: {said}\n"
+            "Add pip to the virtual environment that daskup runs in (`uv pip install pip`), or on Debian and "
+            "Ubuntu install python3-venv. Then run `daskup init` again; no file was written."
+        )

@@ -10,8 +10,9 @@ from pathlib import Path
 
 import click
 
-from daskup.cli.engine import require_project, with_salt_of
+from daskup.cli.engine import require_own_stack, require_project
 from daskup.cli.install_pulumi import ensure_pulumi
+from daskup.cli.stack_file import with_salt_of
 from daskup.client import private_state
 from daskup.client.locks import lock_files
 from daskup.client.project import Project
@@ -36,6 +37,7 @@ def move_state(name: str | None, url: str, secrets_provider: str | None) -> int:
             f"awskms://alias/NAME?region=REGION, or set {_PASSPHRASE} to the team's passphrase."
         )
     ensure_pulumi()
+    require_own_stack(project, stack)
     state = stack.stored_state() if stack.private else None
     if not stack.private or state is None:
         raise UsageError(f"Stack {stack.name} is not in private state, so there is nothing to move.")

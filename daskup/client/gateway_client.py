@@ -36,6 +36,8 @@ def gateway(
     if access.release not in _DOORS:
         _DOORS[access.release] = _TUNNELS.enter_context(Doors(connection).to_gateway())
         dask.config.set(dict(not_set_by_user(connection.dask)))
+    # Its client ignores no_proxy, and would hand a proxy the password that is meant for the tunnel.
+    dask.config.set({"gateway.http-client.proxy": False})
     door = _DOORS[access.release]
     auth = package.BasicAuth(user or ONE_OFF_ACCOUNT, access.password if password is None else password)
     return package.Gateway(f"http://{door}{access.prefix}", f"gateway://{door}", auth=auth)

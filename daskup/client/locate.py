@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from daskup.client.outputs import clusters_in, with_secrets_hidden
 from daskup.client.stack import find_stack
 from daskup.errors import ClusterError, UsageError
 
@@ -15,23 +16,18 @@ if TYPE_CHECKING:
     from daskup.record import Connection
 
 Outputs = str | os.PathLike[str] | Mapping[str, Any]
-# A stack's name and an outputs file, of which at most one is given.
+# A stack's name and an outputs file. The name may end in `:CLUSTER`, and beside a file is only that.
 Place = tuple[str | None, str | None]
-_SECRET_OUTPUTS = ("connection", "kubeconfig", "ec2ClusterKwargs", "passwords")
 _MOST_FILE_BYTES = 10**7
-_SAVE_COMMAND = "`pulumi stack output --json --show-secrets > out.json`"
-
-
-class StackOutputs(dict[str, Any]):
-    """Shown without its secrets, which a saved notebook would keep."""
-
-    def __repr__(self) -> str:
-        return repr({name: "[secret]" if name in _SECRET_OUTPUTS else value for name, value in self.items()})
+_SAVE_COMMAND = "`daskup pulumi -- stack output --json --show-secrets > out.json`"
 
 
 def stack_outputs(stack: str | None = None) -> dict[str, Any]:
-    """All of a stack's outputs, as `outputs=` takes them."""
-    return StackOutputs(find_stack(stack).outputs())
+    """All of a stack's outputs, as `outputs=` takes them, or with `STACK:CLUSTER` that cluster's."""
+    name, cluster = _split(stack)
+    found = find_stack(name)
+    values: dict[str, Any] = with_secrets_hidden(found.outputs(), found.outputs(show_secrets=False))
+    return _choose(clusters_in(values), cluster, f"Stack {found.name}", found.name) if cluster else values
 
 
 def find_connection(stack: str | None, outputs: Outputs | None) -> "Connection":
@@ -39,24 +35,46 @@ def find_connection(stack: str | None, outputs: Outputs | None) -> "Connection":
 
 
 def find_outputs(stack: str | None, outputs: Outputs | None) -> tuple[object, str]:
-    """The outputs, and what to call their source in a message."""
-    if stack and outputs is not None:
+    """The outputs of the cluster that is meant, and what to call their source in a message."""
+    name, cluster = _split(stack)
+    if name and outputs is not None:
         raise UsageError("Give a stack or its outputs, not both.")
     if isinstance(outputs, Mapping):
-        return dict(outputs), "The outputs"
-    if outputs is not None:
-        return _read(Path(outputs).expanduser()), str(outputs)
-    found = find_stack(stack)
-    values = found.outputs()
-    if "connection" not in values:
+        values, source = dict[str, Any](outputs), "The mapping of outputs"
+    elif outputs is not None:
+        values, source = _read(Path(outputs).expanduser()), str(outputs)
+    else:
+        found = find_stack(name)
+        values, name, source = found.outputs(), found.name, f"Stack {found.name}"
+    if clusters := clusters_in(values):
+        return _choose(clusters, cluster, source, name), source
+    if outputs is None and "connection" not in values:
         raise ClusterError(
-            f"Stack {found.name} has no cluster: it has no `connection` output. "
-            f"Start one with `daskup up --stack {found.name}`."
+            f"{source} has no cluster: it has no `connection` output. "
+            f"Start one with `daskup up --stack {name}`."
         )
-    return values, f"Stack {found.name}"
+    return values, source
 
 
-def _read(path: Path) -> object:
+def _split(stack: str | None) -> tuple[str, str]:
+    name, colon, cluster = (stack or "").partition(":")
+    if colon and not cluster:
+        raise UsageError(f"{stack!r} lacks a cluster's name after the colon.")
+    return name, cluster
+
+
+def _choose(clusters: dict[str, dict[str, Any]], wanted: str, source: str, stack: str) -> dict[str, Any]:
+    if wanted in clusters:
+        return clusters[wanted]
+    if not wanted and len(clusters) == 1:
+        return next(iter(clusters.values()))
+    what = f"has no cluster called {wanted}" if wanted else "has several clusters"
+    choices = [f"{stack}:{name}" if name else stack or "no stack at all" for name in sorted(clusters)]
+    advice = f" As the stack, give one of: {', '.join(choices)}" if choices else ""
+    raise UsageError(f"{source} {what}.{advice}")
+
+
+def _read(path: Path) -> Any:
     try:
         with path.open("rb") as file:
             content = file.read(_MOST_FILE_BYTES + 1)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from daskup.client.stack import Stack, logged_in_backend
+from daskup.client.stack import Stack
 
 
 def lock_files(stack: Stack) -> list[Path]:
@@ -33,7 +33,7 @@ def torn_files(stack: Stack) -> list[Path]:
 
 
 def _files(stack: Stack, pattern: str) -> list[Path]:
-    url = stack.env().get("PULUMI_BACKEND_URL") or logged_in_backend()
+    url = stack.backend_url()
     if not (stack.project and url.startswith("file://")):
         return []
     folder = Path(url.removeprefix("file://").partition("?")[0]).expanduser() / ".pulumi"

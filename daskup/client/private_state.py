@@ -2,38 +2,77 @@
 
 import json
 import os
+import re
 import secrets
 import shutil
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
-from daskup.errors import UsageError
+from daskup.client.pulumi_cli import output_of, run_quietly
+from daskup.errors import DaskupError, UsageError
 from daskup.home import home, private_folder
 from daskup.node.folder import write_private
 
+# Pulumi's name for the one organization of a backend that is a folder or a bucket.
+ORGANIZATION = "organization"
 _PASSPHRASE_VARIABLES = ("PULUMI_CONFIG_PASSPHRASE", "PULUMI_CONFIG_PASSPHRASE_FILE")
+# These would change the names of the state's files.
+_FORMAT_VARIABLE = re.compile(r"PULUMI_(DIY_BACKEND|SELF_MANAGED_STATE)_(GZIP|ZSTD|LEGACY_LAYOUT)")
+# Plain Pulumi may still have compressed them.
+_STATE_ENDINGS = (".json", ".json.gz", ".json.zst")
 
 
 def state_folder() -> Path:
     return home() / "state"
 
 
+def full_name(project: str, stack: str) -> str:
+    return f"{ORGANIZATION}/{project}/{stack}"
+
+
 def stored_stacks() -> list[tuple[str, str]]:
     """As (project, stack)."""
-    return sorted((file.parent.name, file.stem) for file in state_folder().glob(".pulumi/stacks/*/*.json"))
+    stacks = state_folder() / ".pulumi/stacks"
+    if any(file.is_file() for ending in _STATE_ENDINGS for file in stacks.glob(f"*{ending}")):
+        raise UsageError(
+            "Your private state is in Pulumi's legacy layout, which does not say whose project a stack is. "
+            f"Run `pulumi state upgrade` with PULUMI_BACKEND_URL set to file://{state_folder()}."
+        )
+    return sorted(
+        {
+            (file.parent.name, file.name.removesuffix(ending))
+            for ending in _STATE_ENDINGS
+            for file in stacks.glob(f"*/*{ending}")
+        }
+    )
 
 
 def is_deployed(project: str, stack: str) -> bool:
     try:
-        stored = json.loads((state_folder() / ".pulumi/stacks" / project / f"{stack}.json").read_bytes())
-    except FileNotFoundError:
-        return False
-    except (OSError, ValueError):
+        resources = _stored_resources(project, stack)
+    except (DaskupError, OSError, ValueError):
         return True  # Pulumi will say what is wrong with it.
-    # `stack import` writes the key with a capital.
-    latest = stored["checkpoint"].get("latest") or stored["checkpoint"].get("Latest") or {}
-    resources = latest.get("resources") or []
     return any(resource["type"] != "pulumi:pulumi:Stack" for resource in resources)
+
+
+def _stored_resources(project: str, stack: str) -> list[dict[str, object]]:
+    files = [file for file in _state_files(project, stack) if file.exists()]
+    if not files:
+        return []
+    if [file.suffix for file in files] == [".json"]:  # Asking Pulumi would slow every command.
+        checkpoint = json.loads(files[0].read_bytes())["checkpoint"]
+        # `stack import` writes the key with a capital.
+        latest = checkpoint.get("latest") or checkpoint.get("Latest")
+    else:
+        command = ("stack", "export", "--stack", full_name(project, stack))
+        exported = run_quietly(command, state_folder(), environment(project, stack, os.environ))
+        latest = json.loads(output_of(exported)).get("deployment")
+    return list((latest or {}).get("resources") or [])
+
+
+def _state_files(project: str, stack: str) -> list[Path]:
+    return [state_folder() / ".pulumi/stacks" / project / f"{stack}{ending}" for ending in _STATE_ENDINGS]
 
 
 def note_folder(project: str, stack: str, folder: Path) -> None:
@@ -52,11 +91,17 @@ def require_same_folder(project: str, stack: str, folder: Path) -> None:
             )
 
 
-def variables(project: str, stack: str) -> dict[str, str]:
-    """What plain `pulumi` needs to reach the stack. Without a passphrase file, the user's own applies."""
-    passphrase = _passphrase_file(project, stack)
-    found = {"PULUMI_CONFIG_PASSPHRASE_FILE": str(passphrase)} if passphrase.exists() else {}
-    return {"PULUMI_BACKEND_URL": f"file://{state_folder()}", **found}
+def environment(project: str, stack: str, inherited: Mapping[str, str]) -> dict[str, str]:
+    """In which Pulumi reaches the stack. Without a passphrase file, the user's own passphrase applies."""
+    env = {name: value for name, value in inherited.items() if not _FORMAT_VARIABLE.fullmatch(name)}
+    if has_own_passphrase(project, stack):
+        env.pop("PULUMI_CONFIG_PASSPHRASE", None)
+        env["PULUMI_CONFIG_PASSPHRASE_FILE"] = str(_passphrase_file(project, stack))
+    return env | {"PULUMI_BACKEND_URL": f"file://{state_folder()}"}
+
+
+def has_own_passphrase(project: str, stack: str) -> bool:
+    return _passphrase_file(project, stack).exists()
 
 
 def prepare_new_stack(project: str, stack: str) -> None:
@@ -73,10 +118,10 @@ def retire(project: str, stack: str, url: str, stack_file: Path) -> Path:
     write_private(private_folder("moved", project) / stack, url)
     if stack_file.exists():
         shutil.copy(stack_file, backup)
-    stored = state_folder() / ".pulumi/stacks" / project
-    for ending in ("json", "json.attrs", "json.bak", "json.bak.attrs"):
-        if (file := stored / f"{stack}.{ending}").exists():
-            file.rename(backup / file.name)
+    for stored in _state_files(project, stack):
+        for ending in ("", ".attrs", ".bak", ".bak.attrs"):
+            if (file := stored.with_name(stored.name + ending)).exists():
+                file.rename(backup / file.name)
     if (passphrase := _passphrase_file(project, stack)).exists():
         passphrase.rename(backup / "passphrase")
     return backup

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from daskup.client import private_state
+from daskup.client.private_state import ORGANIZATION, full_name
 from daskup.client.project import Project, find_project
 from daskup.client.pulumi_cli import complaint_of, output_of, pulumi_home, run_quietly
 from daskup.errors import UsageError
@@ -26,14 +27,23 @@ class Stack:
 
     def env(self) -> dict[str, str]:
         env = dict(os.environ)
+        # The program talks to Pulumi by gRPC on loopback, which Python would send through any proxy.
+        direct = env.get("no_grpc_proxy", env.get("no_proxy"))
+        env["no_grpc_proxy"] = ",".join(filter(None, [direct, "127.0.0.1", "localhost"]))
         if self.private:
-            variables = private_state.variables(*self.private)
-            if "PULUMI_CONFIG_PASSPHRASE_FILE" in variables:
-                env.pop("PULUMI_CONFIG_PASSPHRASE", None)
-            return env | variables
+            return private_state.environment(*self.private, env)
         if url := self.moved_to or (self.project and self.project.backend_url):
             env.setdefault("PULUMI_BACKEND_URL", url)
         return env
+
+    def backend_url(self) -> str:
+        """Empty where it is unknown."""
+        if url := self.env().get("PULUMI_BACKEND_URL"):
+            return url
+        if (url := _stored_login()) is not None:
+            return url
+        answer = self.query("whoami", "--json")
+        return "" if answer.returncode else str(json.loads(answer.stdout)["url"])
 
     def query(self, *arguments: str, stdin: str = "") -> subprocess.CompletedProcess[str]:
         return run_quietly(arguments, self.project.folder if self.project else Path.cwd(), self.env(), stdin)
@@ -52,7 +62,7 @@ class Stack:
             return None
         raise self._unreadable(answer)
 
-    def outputs(self) -> dict[str, Any]:
+    def outputs(self, show_secrets: bool = True) -> dict[str, Any]:
         if self._is_missing_from_private_state() and "/" in self.name:
             raise UsageError(
                 f"Your private state has no stack {self.name}, and you are logged in to no backend. Run "
@@ -62,7 +72,8 @@ class Stack:
             raise UsageError(
                 f"There is no stack {self.name}. Create it with `daskup up --stack {self.name}`."
             )
-        answer = self.query("stack", "output", "--json", "--show-secrets", "--stack", self.name)
+        options = ["--show-secrets"] * show_secrets
+        answer = self.query("stack", "output", "--json", *options, "--stack", self.name)
         if answer.returncode:
             raise self._unreadable(answer)
         return dict(json.loads(answer.stdout))
@@ -78,6 +89,10 @@ class Stack:
 def find_stack(name: str | None) -> Stack:
     project = find_project()
     name = name or os.environ.get("PULUMI_STACK") or _default_name(project)
+    if cluster := re.fullmatch(r"[\w./-]*(:[\w.-]+)", name):
+        raise UsageError(
+            f"{name} names one cluster, and this acts on a whole stack. Leave out `{cluster[1]}`."
+        )
     if not re.fullmatch(r"(\w[\w.-]*/){0,2}\w[\w.-]*", name, re.ASCII):
         raise UsageError(
             f"{name!r} is not a stack's name: use letters, digits, `-`, `_` and `.`. "
@@ -87,20 +102,22 @@ def find_stack(name: str | None) -> Stack:
     project_name = qualifiers[1] if len(qualifiers) == 2 else project and project.name
     if _names_backend(project):
         return Stack(name, project, None)
+    if qualifiers and qualifiers[0] != ORGANIZATION:
+        return _of_an_organization(name, project, project_name or None)
     stored = [key for key in private_state.stored_stacks() if key[1] == short_name]
     stored = [key for key in stored if project_name in (None, key[0]) and private_state.is_deployed(*key)]
     # A deployed stack stays in private state after a login, or it could no longer be destroyed.
     if len(stored) == 1:
-        if project is None or qualifiers:
-            return Stack(_full_name(stored[0]), project, stored[0])
+        if project is None or project.name != stored[0][0]:
+            return Stack(full_name(*stored[0]), project, stored[0])
         private_state.require_same_folder(*stored[0], project.folder)
         return Stack(short_name, project, stored[0])
     # Without this, the next `up` would start a second cluster in private state.
     if not stored and (moved := private_state.moved_to(project_name or None, short_name)):
-        in_full = name if project or qualifiers else _full_name((moved[0], short_name))
+        in_full = name if project or qualifiers else full_name(moved[0], short_name)
         return Stack(in_full, project, None, moved[1])
     if not project_name:
-        known = "".join(f"\n  {_full_name(key)}" for key in stored or private_state.stored_stacks())
+        known = "".join(f"\n  {full_name(*key)}" for key in stored or private_state.stored_stacks())
         raise UsageError(
             f"There is no Pulumi.yaml here or above, so {name!r} does not name one stack. Change to the "
             f"project's folder, give the full name ORGANIZATION/PROJECT/STACK, or use an outputs file.{known}"
@@ -108,8 +125,18 @@ def find_stack(name: str | None) -> Stack:
     return Stack(name, project, None if _is_logged_in() else (project_name, short_name))
 
 
-def _full_name(key: tuple[str, str]) -> str:
-    return "/".join(("organization", *key))
+def _of_an_organization(name: str, project: Project | None, project_name: str | None) -> Stack:
+    """Only a service such as Pulumi Cloud has organizations, so this is never a private stack."""
+    organization, *_, short_name = name.split("/")
+    moved = private_state.moved_to(project_name, short_name)
+    if moved and moved[1].startswith("http"):
+        return Stack(name, project, None, moved[1])
+    if not _is_logged_in():
+        raise UsageError(
+            f"Stack {name} belongs to the organization {organization}, and you are logged in to no backend. "
+            "Run `pulumi login URL` for your team's, or use an outputs file."
+        )
+    return Stack(name, project, None)
 
 
 def _default_name(project: Project | None) -> str:
@@ -132,12 +159,16 @@ def _names_backend(project: Project | None) -> bool:
 
 
 def _is_logged_in() -> bool:
-    return bool(logged_in_backend() or os.environ.get("PULUMI_ACCESS_TOKEN"))
+    return _stored_login() != "" or bool(os.environ.get("PULUMI_ACCESS_TOKEN"))
 
 
-def logged_in_backend() -> str:
+def _stored_login() -> str | None:
+    """The backend's URL, or nothing. None where only Pulumi can tell, as when it has encrypted the file."""
     folder = Path(os.environ.get("PULUMI_CREDENTIALS_PATH") or pulumi_home())
     try:
-        return str(json.loads((folder / "credentials.json").read_bytes()).get("current") or "")
-    except (OSError, ValueError):
+        stored = json.loads((folder / "credentials.json").read_bytes() or "{}")
+    except FileNotFoundError:
         return ""
+    except (OSError, ValueError):
+        return None
+    return None if "$pulumiSecureStore" in stored else str(stored.get("current") or "")

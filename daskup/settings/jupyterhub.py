@@ -24,7 +24,7 @@ def hub_path(*fields: str) -> str:
 def _secret_text(marker: str, kind: str) -> Callable[[object], str]:
     def parse(value: object) -> str:
         if not isinstance(value, str) or not value.strip() or marker not in value:
-            raise BadValueError(f"is not {kind}", "set it with `pulumi config set --path --secret`")
+            raise BadValueError(f"is not {kind}", "set it with `daskup pulumi -- config set --path --secret`")
         return value
 
     return parse
@@ -45,7 +45,7 @@ class OAuthSettings(Section):
     client_secret: Annotated[str, PlainValidator(_secret_text("", "text"))] | None = Field(
         default=None, repr=False
     )
-    """Set it with `pulumi config set --path --secret daskup:jupyterhub.oauth.clientSecret`."""
+    """Set it with `daskup pulumi -- config set --path --secret daskup:jupyterhub.oauth.clientSecret`."""
     authorize_url: _Url | None = None
     """For `generic`: where people log in."""
     token_url: _Url | None = None

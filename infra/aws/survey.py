@@ -66,7 +66,9 @@ def survey(settings: Settings, identity: Identity | None, findings: Findings) ->
     try:
         account = Account(identity)
         if not account.region:
-            findings.add([Problem("aws:region", "is not set", "run: pulumi config set aws:region us-east-1")])
+            findings.add(
+                [Problem("aws:region", "is not set", "run: daskup pulumi -- config set aws:region us-east-1")]
+            )
             return None
         account = Account(identity.model_copy(update={"region": account.region}))
         who = f"AWS account {account.caller['Account']}, {account.region}, as {account.caller['Arn']}."

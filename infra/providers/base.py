@@ -37,7 +37,8 @@ def plain_errors(method: Callable[P, R]) -> Callable[P, R]:
 
 
 def changed_keys(old: Properties, new: Properties, keys: Iterable[str]) -> list[str]:
-    return [key for key in keys if old.get(key) != new.get(key)]
+    # Pulumi adds the pickled provider, whose bytes differ between Python versions.
+    return [key for key in keys if key != "__provider" and old.get(key) != new.get(key)]
 
 
 class Provider(ResourceProvider):

@@ -4,17 +4,22 @@ import hashlib
 
 import pulumi
 
+from daskup.errors import ClusterError
 from daskup.infra import plan_properties, providers
+from daskup.infra.awaited import wait_for
 from daskup.infra.certificates import files_for_node
 from daskup.infra.deployment import Deployment, Request, expectations
+from daskup.infra.providers.base import may_stay_stopped
 from daskup.infra.resources import OwnResource, unique_name
-from daskup.infra.slurm.survey import Site
+from daskup.infra.slurm.survey import Site, as_submitted
 from daskup.node.blanks import blank
 from daskup.node.spec import NodePlan
 from daskup.plan import Endpoints, Placement, plan_node
 from daskup.settings import Settings
 from daskup.settings.hardware import ANY_GPU
+from daskup.settings.values import UNKNOWN
 from daskup.targets.slurm import layout
+from daskup.targets.slurm.batch import Batch
 from daskup.targets.slurm.request import job_request
 
 
@@ -34,6 +39,11 @@ class SlurmJob(OwnResource, module="daskup", name="SlurmJob"):
 
 class SlurmBlueprint:
     def __init__(self, settings: Settings, site: Site) -> None:
+        self._given = settings
+        self._take_size(site)
+
+    def _take_size(self, site: Site) -> None:
+        settings = self._given
         # What needs a new job when it changes. The partition's own time limit does not.
         gpus, interface = site.request.gpus, site.request.interface
         self._shape = job_request(settings.slurm, site.nodes, gpus, settings.lifetime_seconds, interface)
@@ -56,6 +66,7 @@ class SlurmBlueprint:
         cluster = unique_name(request.name, request.opts, label_length=28)
         place = f"{section.directory.rstrip('/')}/{cluster}"
         claim = SlurmClaim(f"{request.name}-claim", request.opts, host=section.host or "", place=place)
+        self._keep_size_of_live_job(claim)
         job = self._job(request, claim) if self._site.workers else None
         current = claim.folder.apply(lambda folder: f"{folder}/{layout.CURRENT}")
         scheduler_file = pulumi.Output.concat(current, "/", layout.SCHEDULER_FILE)
@@ -73,6 +84,24 @@ class SlurmBlueprint:
                 "clientConfig": pulumi.Output.concat(current, "/", layout.CLIENT_CONFIG),
             },
         )
+
+    def _keep_size_of_live_job(self, claim: SlurmClaim) -> None:
+        """Or a node that joins or leaves the partition would cancel the job, with no setting changed."""
+        if not self._site.sized_through or (folder := wait_for(claim.folder)) == UNKNOWN:
+            return
+        batch = Batch(self._site.sized_through, folder)
+        try:
+            earlier = as_submitted(self._given, self._site, batch.submitted_options())
+            if earlier is None or earlier.request == self._site.request:
+                return
+            state = batch.look_for_certain().state
+        except ClusterError as error:
+            raise pulumi.RunError(str(error)) from None
+        if not state.ending or may_stay_stopped(state):
+            self._take_size(earlier)
+            pulumi.log.info(
+                f"That is for a new job. The present one keeps its size: {self.describe()}", claim
+            )
 
     def _job(self, request: Request, claim: SlurmClaim) -> SlurmJob:
         plans: dict[str, pulumi.Output[str]] = {}

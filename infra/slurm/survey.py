@@ -1,8 +1,9 @@
 """Sizes the job, and holds it against the site before anything is submitted."""
 
 import math
+import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib.util import find_spec
 
 from daskup.errors import ClusterError, Problem
@@ -27,6 +28,29 @@ class Site:
     # The lifetime, or the partition's limit where that is below the default one.
     seconds: float
     request: JobRequest
+    # Where the number of GPUs on a node was read from the site, the login that it was read through.
+    sized_through: Login | None = None
+
+
+def as_submitted(settings: Settings, site: Site, options: Sequence[str]) -> Site | None:
+    """The size of a job with these sbatch options, if the settings allow that very job."""
+    counts = re.findall(r"(?m)^--gres=gpu:(?:[^:,\n]+:)?(\d+)(?:,|$)", "\n".join(options))
+    if not counts or (settings.workers or 0) % int(counts[-1]):
+        return None
+    earlier = _sized(settings, int(counts[-1]), site.seconds)
+    # The time follows the partition's limit, and has no bearing on the size.
+    asked, given = (
+        [each for each in listed if not each.startswith("--time=")]
+        for listed in (earlier.request.options, options)
+    )
+    return earlier if asked == given else None
+
+
+def _sized(settings: Settings, gpus: int, seconds: float) -> Site:
+    workers = (gpus or 1) if settings.workers is None else settings.workers
+    nodes = workers // (gpus or 1)
+    interface = settings.slurm.interface or settings.worker_options.interface
+    return Site(nodes, workers, seconds, job_request(settings.slurm, nodes, gpus, seconds, interface))
 
 
 def survey(settings: Settings, findings: Findings) -> Site | None:
@@ -73,7 +97,7 @@ class _Survey:
         if site and self._settings.preflight:
             self._check_job(login, site)
             self._check_surroundings(login, site.request)
-        return site
+        return replace(site, sized_through=login) if site and self._needs_gpu_count else site
 
     def _size(self) -> Site | None:
         section, wanted = self._section, self._settings.workers
@@ -89,10 +113,7 @@ class _Survey:
             most = min(node.gpu_count(section.gpu_type) for node in nodes)
             # Every node of a job gets the same number.
             gpus = max(count for count in range(1, most + 1) if not (wanted or most) % count)
-        workers = (gpus or 1) if wanted is None else wanted
-        count, seconds = workers // (gpus or 1), self._seconds()
-        interface = section.interface or self._settings.worker_options.interface
-        return Site(count, workers, seconds, job_request(section, count, gpus, seconds, interface))
+        return _sized(self._settings, gpus, self._seconds())
 
     def _seconds(self) -> float:
         wanted = self._settings.lifetime_seconds

@@ -1,6 +1,7 @@
 import json
 import re
 import sys
+import sysconfig
 
 import pytest
 import yaml
@@ -63,6 +64,45 @@ def test_nothing_is_overwritten(empty_project):
     (folder / "__main__.py").unlink()
     empty_project.daskup("init", ".")
     assert (folder / ".gitignore").read_text().splitlines()[:2] == ["data", "/.venv"]
+
+
+# As in an environment that uv made.
+INIT_WITHOUT_PIP = "import sys; sys.modules['pip'] = None; from daskup.cli import main; main(['init', '.'])"
+
+
+def test_without_pip_the_project_still_finds_cudas_libraries(empty_project, tmp_path):
+    debian = "import os, sys; os.mkdir(sys.argv[1]); print('ensurepip is not available'); sys.exit(1)"
+    (tmp_path / "venv.py").write_text(debian)
+    init = (sys.executable, "-c", INIT_WITHOUT_PIP)
+    said = empty_project.execute(*init, env={"PYTHONPATH": tmp_path}, expect=2).stderr
+    assert re.search("ensurepip is not available.*python3-venv", said, re.DOTALL)
+    assert list(empty_project.folder.iterdir()) == []
+
+    empty_project.execute(*init)
+    assert not (empty_project.folder / ".venv").is_symlink()
+    # That is where cuDF's loader looks for them.
+    program = "import daskup, pip, site; print(*site.getsitepackages(), sep='\\n')"
+    searched = empty_project.execute(".venv/bin/python", "-c", program).stdout.splitlines()
+    assert sysconfig.get_path("purelib") in searched
+
+
+@pytest.mark.parametrize(
+    ("versions", "chosen"),
+    [
+        ({"python3": 15, "python3.14": 14}, "python3.14"),
+        ({"python3": 12, "python3.13": 13}, "python3"),
+        ({"python3": 15}, "python3"),
+    ],
+)
+def test_setup_prefers_a_python_that_has_wheels(tmp_path, versions, chosen):
+    for name, minor in versions.items():
+        pretend = f"import ensurepip, sys; sys.version_info = (3, {minor}, 0)"
+        (tmp_path / name).write_text(f'#!/bin/sh\nexec {sys.executable} -S -c "{pretend}; $2"\n')
+        (tmp_path / name).chmod(0o755)
+    function = re.search(r"(?ms)^find_python\(.*?^}", (ROOT / "scripts/setup").read_text())[0]
+    assert (
+        execute("/bin/sh", "-c", f"{function}; find_python", env={"PATH": tmp_path}).stdout == f"{chosen}\n"
+    )
 
 
 def test_an_unknown_target_lists_the_five(empty_project):

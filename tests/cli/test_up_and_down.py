@@ -24,7 +24,7 @@ def files_of(project):
     return {path.name: path.read_bytes() for path in project.folder.iterdir() if path.is_file()}
 
 
-def test_private_state_is_found_unaided_and_reached_by_plain_pulumi(newcomer, tmp_path):
+def test_private_state_is_found_unaided_and_reached_by_pulumi(newcomer, tmp_path):
     before = files_of(newcomer)
     said = newcomer.daskup("up", "--yes").stderr
     assert f"private to you, in {newcomer.home / 'state'}" in said
@@ -32,8 +32,8 @@ def test_private_state_is_found_unaided_and_reached_by_plain_pulumi(newcomer, tm
     for folder in (newcomer.folder, tmp_path):
         assert newcomer.execute(sys.executable, "-c", COUNT_WORKERS, cwd=folder).stdout == "1\n"
 
-    advice = "\n".join(re.findall(r"(?m)^  ((?:export|pulumi) .*)", said))
-    assert "tls://" in newcomer.execute("sh", "-ec", f"{advice}\npulumi stack output schedulerAddress").stdout
+    (advice,) = re.findall(r"(?m)^  daskup (pulumi .*)", said)
+    assert "tls://" in newcomer.daskup(*advice.split()).stdout
 
     # A later login, with another passphrase, must not hide the running stack.
     newcomer.pulumi("login", f"file://{newcomer.state}")

@@ -157,3 +157,21 @@ if os.environ.get("SLURM_PROCID") == "1":
     write = f"cat >\"$sitecustomize/sitecustomize.py\" <<'END'{redirect}END"
     said = failure({"setup": [ACTIVATE, wrong_port, write]}, startTimeout="20s")
     assert re.search(r"node n\d saw [01] of [12] workers joined after 20s", said)
+
+
+@pytest.mark.long
+def test_a_smaller_node_in_the_partition_does_not_replace_the_job(on_login, slurm):
+    slurm.drain()
+    on_login.configure(gpu="required", workers=2, verify=False, preflight=False)
+    on_login.up()
+    job = on_login.outputs()["jobId"]
+    slurm.scontrol("create", "NodeName=small", "CPUs=8", "RealMemory=16000", "Gres=gpu:a100:1", "State=CLOUD")
+    try:
+        slurm.scontrol("update", "PartitionName=gpu", "Nodes=n[1-3],small")
+        assert "The present one keeps its size: 2 workers on 1 nodes" in on_login.up().output
+        assert list(slurm.queue()) == [job]
+        slurm.admin("scancel", job)
+        on_login.up()
+        assert "NumNodes=2" in slurm.scontrol("show", "job", on_login.outputs()["jobId"]).stdout
+    finally:
+        slurm.scontrol("update", "PartitionName=gpu", "Nodes=n[1-3]")

@@ -11,6 +11,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from itertools import dropwhile, takewhile
 from pathlib import Path
 
 import yaml
@@ -73,7 +74,11 @@ class Batch:
         arguments = [place, request.gres, request.interface or "", python_folder]
         command = ["sbatch", "--parsable", *options, f"{place}/job.sh", *arguments]
         self.login.call("make_folder", self.folder)
-        notes = {layout.DIGEST: digest, layout.SITE: self.site_name(), "command": shlex.join(command) + "\n"}
+        notes = {
+            layout.DIGEST: digest,
+            layout.SITE: self.site_name(),
+            layout.COMMAND: shlex.join(command) + "\n",
+        }
         self._write(place, _run_files(place, request, plans, tls) | notes)
         self.login.call("make_current", self.folder, run)
         self._asked = None
@@ -123,6 +128,13 @@ class Batch:
             return not left
 
         wait_until(has_ended, f"Job {', '.join(jobs)} did not end", _END_SECONDS)
+
+    def submitted_options(self) -> list[str]:
+        """The `options` of the current run's request, out of its sbatch command. Empty with no run."""
+        words = shlex.split(self.files(layout.COMMAND).get(layout.COMMAND, ""))
+        options = takewhile(lambda word: word != f"--job-name={self._name}", words[2:])
+        # Such as these come first only as the fair share. A request has its own further on.
+        return list(dropwhile(lambda word: word.startswith(("--cpus-per-task=", "--mem=")), options))
 
     def site_name(self) -> str:
         return self.login.call("site_name").decode().strip()

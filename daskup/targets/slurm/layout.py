@@ -11,6 +11,8 @@ JOBS = "jobs"
 AGENT = "agent.zip"
 LAUNCHER = "launcher.zip"
 CLIENT_CONFIG = "client.yaml"
+# The sbatch command that was run.
+COMMAND = "command"
 # Identifies what was submitted, so that an interrupted `up` can adopt its job.
 DIGEST = "digest"
 JOB_ID = "job-id"

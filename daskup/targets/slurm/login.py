@@ -4,7 +4,7 @@ import base64
 import os
 import random
 import secrets
-import select
+import selectors
 import shlex
 import shutil
 import subprocess
@@ -105,7 +105,7 @@ class Login:
         received = bytearray()
         # Login scripts may print before it.
         while not (received.endswith(b"\n") and (reply := received.partition(f"{marker} ".encode())[2])):
-            if not select.select([self._shell.stdout], [], [], max(0, deadline - time.monotonic()))[0]:
+            if not _is_readable(self._shell.stdout.fileno(), deadline - time.monotonic()):
                 raise LoginError(f"The login node gave no answer in {_SECONDS} s.")
             if not (data := os.read(self._shell.stdout.fileno(), 2**20)):
                 raise self._explain_end()
@@ -144,6 +144,12 @@ class Login:
                 "login open, with ControlMaster, ControlPath and ControlPersist in ~/.ssh/config."
             )
         return LoginError(f"`ssh {self.host}` failed: {said}")
+
+
+def _is_readable(descriptor: int, seconds: float) -> bool:
+    with selectors.DefaultSelector() as selector:  # Plain select() fails with over 1023 files open.
+        selector.register(descriptor, selectors.EVENT_READ)
+        return bool(selector.select(seconds))
 
 
 def _start(command: list[str], **streams: int) -> subprocess.Popen[bytes]:

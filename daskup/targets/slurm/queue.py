@@ -79,13 +79,15 @@ def jobs_named(login: Login, name: str) -> list[QueuedJob]:
 def partitions(login: Login) -> list[Partition]:
     found: dict[str, Partition] = {}
     preferred = login.call("variable", "SBATCH_PARTITION").decode()
+    exclusive = _exclusive_partitions(login)
     for line in _ask(
         login, "slurm", "sinfo", "--noheader", "--all", "--Node", "--format=%P|%h|%l|%N|%c|%m|%G|%T|%f"
     ):
         name, sharing, limit, node, cpus, memory, gres, state, features = line.split("|", 8)
         is_default = name.rstrip("*") in preferred.split(",") if preferred else name.endswith("*")
+        is_exclusive = sharing == "EXCLUSIVE" or name.rstrip("*") in exclusive
         partition = found.setdefault(
-            name, Partition(name.rstrip("*"), is_default, sharing == "EXCLUSIVE", _seconds(limit), [])
+            name, Partition(name.rstrip("*"), is_default, is_exclusive, _seconds(limit), [])
         )
         is_usable = state.rstrip("~#+-") in _USABLE
         partition.nodes.append(
@@ -94,9 +96,19 @@ def partitions(login: Login) -> list[Partition]:
     return list(found.values())
 
 
+def _exclusive_partitions(login: Login) -> list[str]:
+    """From Slurm 26.05 on, sinfo's %h no longer shows them. Exclusive=USER does not give whole nodes."""
+    shown = _answer(login, "slurm", "scontrol", "--all", "--oneliner", "show", "partition")
+    return re.findall(r"(?m)^PartitionName=(\S+) .*\bExclusive=(?:NODE|TOPO)\b", shown)
+
+
 def _ask(login: Login, *call: str) -> list[str]:
+    return [line for line in _answer(login, *call).splitlines() if "|" in line]
+
+
+def _answer(login: Login, *call: str) -> str:
     try:
-        return [line for line in login.call(*call).decode(errors="replace").splitlines() if "|" in line]
+        return login.call(*call).decode(errors="replace")
     except CommandError as error:
         raise ControllerError(f"Slurm's controller does not answer: {error}") from None
 

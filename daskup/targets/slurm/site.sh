@@ -10,7 +10,7 @@ for name in $(compgen -e); do
     case $name in
         SLURM_CONF* | SLURM_JWT) ;;
         PULUMI_* | DASK_* | DASKUP_* | CUDF_SPILL* | CUDA_VISIBLE_DEVICES) unset "$name" ;;
-        SLURM_* | SQUEUE_* | SINFO_* | SCANCEL_* | SRUN_OUTPUT | SRUN_ERROR) unset "$name" ;;
+        SLURM_* | SQUEUE_* | SINFO_* | SCANCEL_* | SCONTROL_* | SRUN_OUTPUT | SRUN_ERROR) unset "$name" ;;
         SBATCH_CLUSTERS | SBATCH_WAIT | SBATCH_ARRAY_INX | SBATCH_ERROR) unset "$name" ;;
     esac
 done
