@@ -71,6 +71,7 @@ def _run_with_stack_file(engine: Engine, arguments: Sequence[str]) -> int:
     if engine.state is None:
         engine.create_stack()
     engine.note_folder()
+    engine.stack_file.quote_variables()
     status = engine.run(arguments, Path.cwd(), {})
     engine.stack_file.save_changes()
     return status

@@ -1,12 +1,16 @@
 """The copy of a stack file that Pulumi gets. To the real one it would add a salt that locks others out."""
 
 import codecs
+import json
 import re
 from pathlib import Path
 from typing import Any
 
+import yaml
+
 from daskup.client.project import read_yaml
 from daskup.errors import DaskupError
+from daskup.settings.section import fold
 
 _SALT_LINE = re.compile(rb"(?m)^encryptionsalt:.*\n?")
 _SECRET = re.compile(rb"""\bsecure["']?\s*:""")
@@ -19,6 +23,17 @@ class StackFileCopy:
         self.path = scratch / original.name
         self.path.write_bytes(with_salt_of(state, self._content))
         self._settings = self._read_settings()
+
+    def quote_variables(self) -> None:
+        """Pulumi writes back what it has parsed, which would turn a variable's 1.10 into 1.1 unseen."""
+        text = self.path.read_bytes().decode()
+        variables = _entries(_entries(yaml.compose(text, yaml.SafeLoader)).get("config")).get("daskup:env")
+        values = [value for _, value in variables.value] if isinstance(variables, yaml.MappingNode) else []
+        for value in sorted(set(values), key=lambda node: -node.start_mark.index):
+            start, end = value.start_mark.index, value.end_mark.index
+            if text[start:end] == value.value and not value.tag.endswith(":null"):
+                text = text[:start] + json.dumps(value.value, ensure_ascii=False) + text[end:]
+        self.path.write_bytes(text.encode())
 
     def save_changes(self) -> None:
         """Takes what Pulumi set or removed into the real file. The salt goes along only with a secret."""
@@ -47,6 +62,11 @@ def _with_salt_line(stack_file: bytes, line: bytes) -> bytes:
         return stack_file
     unsalted = _SALT_LINE.sub(b"", stack_file)
     return unsalted + (b"\n" if unsalted[-1:] not in b"\n" else b"") + line
+
+
+def _entries(node: yaml.Node | None) -> dict[str, yaml.Node]:
+    pairs = node.value if isinstance(node, yaml.MappingNode) else []
+    return {fold(str(key.value)): value for key, value in pairs}
 
 
 def _as_utf8(stack_file: bytes) -> bytes:

@@ -38,6 +38,7 @@ def test_a_secret_that_is_set_before_the_first_up_reaches_its_cluster(newcomer, 
     newcomer.env |= refusing_proxy | {"PULUMI_DIY_BACKEND_GZIP": "true"}
     (newcomer.folder / "__main__.py").write_text(PROGRAM)
     settings = "  daskup:workers: 0\n  daskup:verify: false\n  daskup:idleTimeout: 30m\n"
+    settings += "  daskup:env:\n    RELEASE: 1.10 # Not 1.1.\n"
     newcomer.write_stack_file(f"# Is it secure?\nconfig:\n{settings}{STRANGERS_SALT}")
     newcomer.daskup("pulumi", "--", "config", "set", "daskup:maxLifetime", "1h")
     assert newcomer.stack_file.read_text().endswith(STRANGERS_SALT)
@@ -56,6 +57,7 @@ def test_a_secret_that_is_set_before_the_first_up_reaches_its_cluster(newcomer, 
         ("-hunter2", 1800, 3600),
         (None, 7200, 3600),
     }
+    assert {plan.env.get("RELEASE") for plan in plans} == {"1.10", None}
 
     assert "give one of: dev:etl, dev:training" in newcomer.daskup("stop", expect=2).stderr
     status = json.loads(newcomer.daskup("status", "--json", "--stack", "dev:training", expect=None).stdout)

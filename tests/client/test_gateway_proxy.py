@@ -20,5 +20,8 @@ def test_gateways_password_goes_through_no_proxy(monkeypatch):
             gateway_client, "Doors", lambda _: SimpleNamespace(to_gateway=lambda: nullcontext(door))
         )
         monkeypatch.setattr(gateway_client, "_DOORS", {})
-        with dask.config.set({"gateway.http-client.proxy": True}), pytest.raises(OSError, match=door):
-            gateway_client.gateway().list_clusters()
+        with dask.config.set({"gateway.http-client.proxy": True}):
+            gateway = gateway_client.gateway()
+        with pytest.raises(OSError, match=door):
+            gateway.list_clusters()
+        gateway.sync(gateway._cleanup)
