@@ -21,7 +21,8 @@ from daskup.home import private_folder
 _ABOUT_LOGINS = ("login", "logout")
 # With --config-file these would take one file for both stacks.
 _ON_TWO_STACKS = ("config cp", "config copy")
-_PARTING_FROM_PASSPHRASE = ("stack rename", "stack change-secrets-provider")
+# A private stack's random passphrase is kept by its name, and opens no other stack.
+_CHANGING_KEY_OR_NAME = ("stack rename", "stack change-secrets-provider", *_ON_TWO_STACKS)
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,10 @@ def _refuse_another_stack(command: _Command, options: Sequence[str]) -> None:
 
 
 def _run_with_stack_file(engine: Engine, arguments: Sequence[str]) -> int:
+    engine.stack_file.quote_variables()  # First, as creating the stack rewrites the copy too.
     if engine.state is None:
         engine.create_stack()
     engine.note_folder()
-    engine.stack_file.quote_variables()
     status = engine.run(arguments, Path.cwd(), {})
     engine.stack_file.save_changes()
     return status
@@ -83,8 +84,8 @@ def _prepare_private_state(stack: Stack, command: _Command) -> None:
     private_folder("state")
     if command.name == "stack init" and stack.private not in private_state.stored_stacks():
         private_state.prepare_new_stack(*stack.private)
-    if command.name in _PARTING_FROM_PASSPHRASE and private_state.has_own_passphrase(*stack.private):
+    if command.name in _CHANGING_KEY_OR_NAME and private_state.has_own_passphrase(*stack.private):
         raise UsageError(
-            f"After `{command.name}`, the passphrase that daskup keeps for stack {stack.name} would no "
-            "longer open it. First give it a backend and a key of yours, with `daskup move-state`."
+            f"`{command.name}` would leave secrets that daskup can no longer open, as each private stack has "
+            "its own passphrase. First give the stack a backend and a key of yours, with `daskup move-state`."
         )

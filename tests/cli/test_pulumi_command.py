@@ -65,7 +65,7 @@ def test_a_secret_that_is_set_before_the_first_up_reaches_its_cluster(newcomer, 
     shown = newcomer.execute(sys.executable, "-c", SHOW_OUTPUTS).stdout
     assert ("north" in shown, "PRIVATE KEY" in shown, "hunter" in shown) == (True, False, False)
     assert newcomer.daskup("pulumi", "--", "stack", "output", "absent", expect="failure").returncode == 255
-    assert "no longer open it" in newcomer.daskup("pulumi", "--", "stack", "rename", "new", expect=2).stderr
+    assert "no longer open" in newcomer.daskup("pulumi", "--", "stack", "rename", "new", expect=2).stderr
     assert "before the `--`" in newcomer.daskup("pulumi", "--", "destroy", "-ys", "prod", expect=2).stderr
     assert not list(newcomer.env["PULUMI_HOME"].glob("workspaces/*")), "a stack was selected"
 

@@ -10,7 +10,7 @@ ACTIVATE = f". {sys.prefix}/bin/activate"
 
 @pytest.fixture(scope="package")
 def running_slurm(tmp_path_factory):
-    with Slurm(tmp_path_factory.mktemp("slurm"), MessageTimeout=3) as cluster:
+    with Slurm(tmp_path_factory.mktemp("slurm"), MessageTimeout=3, MaxNodeCount=5) as cluster:
         yield cluster
 
 

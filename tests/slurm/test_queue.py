@@ -165,9 +165,13 @@ def test_a_smaller_node_in_the_partition_does_not_replace_the_job(on_login, slur
     on_login.configure(gpu="required", workers=2, verify=False, preflight=False)
     on_login.up()
     job = on_login.outputs()["jobId"]
-    slurm.scontrol("create", "NodeName=small", "CPUs=8", "RealMemory=16000", "Gres=gpu:a100:1", "State=CLOUD")
+    slurm.scontrol(
+        "create", "NodeName=small", "CPUs=8", "RealMemory=16000", "Gres=gpu:a100:1", "State=FUTURE"
+    )
     try:
+        slurm.scontrol("update", "NodeName=small", "State=RESUME")
         slurm.scontrol("update", "PartitionName=gpu", "Nodes=n[1-3],small")
+        slurm.drain("small")
         assert "The present one keeps its size: 2 workers on 1 nodes" in on_login.up().output
         assert list(slurm.queue()) == [job]
         slurm.admin("scancel", job)
@@ -175,3 +179,4 @@ def test_a_smaller_node_in_the_partition_does_not_replace_the_job(on_login, slur
         assert "NumNodes=2" in slurm.scontrol("show", "job", on_login.outputs()["jobId"]).stdout
     finally:
         slurm.scontrol("update", "PartitionName=gpu", "Nodes=n[1-3]")
+        slurm.scontrol("delete", "NodeName=small")
