@@ -3,12 +3,11 @@
 import fcntl
 import json
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from .file_entries import FOLDER, inside
-from .folder import write_private
+from .file_entries import FOLDER, LINK, inside
 from .folder_listing import Stamp, listing_of, put_in_place, read_part, remove_entry, stamp_of
 from .wire import Channel, HeadAccess
 
@@ -22,43 +21,66 @@ class FolderCopy:
     def __init__(self, folder: Path, job: str, node: str, head: HeadAccess) -> None:
         self.files = folder / "files"
         self.files.mkdir(exist_ok=True)
+        # The head's own folder, where this node shares its disk.
+        self.original: Path | None = None
         self._folder, self._job, self._node, self._head = folder, job, node, head
+        self._alias = folder / "alias"
+        self._journal = folder / "known.jsonl"
 
-    def push(self) -> None:
-        """Hands the head what was written or deleted here."""
+    def stand_in_for(self, original: Path) -> None:
+        """Dask makes paths absolute in the script, so the head's path has to work here too."""
+        with suppress(OSError):
+            original.parent.mkdir(parents=True, exist_ok=True)
+            original.symlink_to(self.files)
+            self._alias.symlink_to(original)
+        self.original = None if original.is_symlink() or not original.is_dir() else original
+
+    def remove_stand_in(self) -> None:
+        with suppress(OSError):
+            (original := self._alias.readlink()).unlink()
+            original.parent.rmdir()
+
+    def note_change_in_original(self) -> None:
+        """The head cannot see what another machine writes to a shared disk."""
+        with self._head.connect() as head:
+            head.call("touch_folder", job=self._job)
+
+    def push(self, removed: Collection[str] = ()) -> None:
+        """Hands the head what was written or deleted here. `removed` may have been written again since."""
         with self._locked() as known:
-            self._push(known)
+            self._push(known, removed)
 
     def pull(self) -> None:
         """The same, and then takes what has changed there."""
         with self._locked() as known:
-            self._push(known)
+            self._push(known, ())
             with self._head.connect() as head:
                 entries = head.call("list_folder", job=self._job)["entries"]
                 theirs: dict[str, Stamp] = {os.fsdecode(name): (kind, *rest) for name, kind, *rest in entries}
-                for name in sorted(known, reverse=True):
-                    is_replaced = name in theirs and (theirs[name][0] == FOLDER) != (
-                        known[name][0][0] == FOLDER
-                    )
-                    if (name not in theirs or is_replaced) and self._is_as_known(name, known):
-                        remove_entry(self.files / name, known.pop(name)[0][0])
-                changed = {
-                    name: stamp for name, stamp in theirs.items() if known.get(name, [0, 0])[1] != stamp
-                }
-                self._take(head, changed, known)
+                for name, (here, _) in sorted(known.items(), reverse=True):
+                    stays = name in theirs and (theirs[name][0] == FOLDER) == (here[0] == FOLDER)
+                    if not stays and self._is_as_known(name, known):
+                        remove_entry(self.files / name, here[0])
+                        self._note(known, name, None)
+                there = {name: stamp for name, (_, stamp) in known.items()}
+                self._take(
+                    head, {name: each for name, each in theirs.items() if there.get(name) != each}, known
+                )
 
-    def _push(self, known: Known) -> None:
+    def _push(self, known: Known, removed: Collection[str]) -> None:
         ours = listing_of(self.files)
-        gone = sorted(known.keys() - ours.keys(), reverse=True)
-        changed = sorted(name for name, stamp in ours.items() if known.get(name, [0])[0] != stamp)
+        changed = sorted(name for name, stamp in ours.items() if name not in known or known[name][0] != stamp)
+        gone = sorted(
+            known.keys() - (ours.keys() - {each for each in changed if each in removed}), reverse=True
+        )
         if not (gone or changed):
             return
         with self._head.connect() as head:
             for name in gone:
                 head.call("remove_from_folder", job=self._job, name=os.fsencode(name), stamp=known[name][1])
-                del known[name]
+                self._note(known, name, None)
             for name in changed:
-                known[name] = ours[name], self._send(head, name, ours[name])
+                self._note(known, name, (ours[name], self._send(head, name, ours[name])))
 
     def _send(self, head: Channel, name: str, stamp: Stamp) -> Stamp:
         kind, size, _ = stamp
@@ -66,29 +88,33 @@ class FolderCopy:
             data = read_part(self.files / name, offset, min(PART_BYTES, size - offset))
             head.call("upload_to_folder", job=self._job, node=self._node, offset=offset, data=data)
         merged = head.call("add_to_folder", job=self._job, node=self._node, name=os.fsencode(name), kind=kind)
-        kind, size, time = merged["stamp"]
+        kind, size, time = merged["stamp"] or stamp
         return kind, size, time
 
     def _take(self, head: Channel, changed: dict[str, Stamp], known: Known) -> None:
         partial = self._folder / "partial"
-        for name, offset, data in self._parts(head, changed):
-            kind, size, _ = changed[name]
-            with partial.open("ab" if offset else "wb") as file:
-                file.write(data)
-            destination = inside(self.files, name)
+        # Large files on a shared disk are not worth a copy.
+        linked = {name for name, (_, size, _) in changed.items() if self.original and size > PART_BYTES}
+        sizes = {name: 0 if name in linked else size for name, (_, size, _) in changed.items()}
+        for name, offset, data in self._parts(head, sizes):
+            kind, destination = changed[name][0], inside(self.files, name)
             if kind == FOLDER:
                 destination.mkdir(parents=True, exist_ok=True)
-            elif offset + PART_BYTES < size or not self._is_as_known(name, known):
+                self._note(known, name, (changed[name], changed[name]))
                 continue
-            else:
-                put_in_place(partial, kind, destination)
-            if stamp := stamp_of(destination):
-                known[name] = stamp, changed[name]
+            if name in linked:
+                kind, data = LINK, os.fsencode(Path(self.original or "", name))
+            if not offset:
+                partial.unlink(missing_ok=True)
+            with partial.open("ab") as file:
+                file.write(data)
+            if offset + PART_BYTES >= sizes[name] and self._is_as_known(name, known):
+                self._note(known, name, (put_in_place(partial, kind, destination), changed[name]))
 
-    def _parts(self, head: Channel, changed: dict[str, Stamp]) -> Iterator[tuple[str, int, bytes]]:
+    def _parts(self, head: Channel, sizes: dict[str, int]) -> Iterator[tuple[str, int, bytes]]:
         wanted = [
             (name, offset, min(PART_BYTES, size - offset))
-            for name, (_, size, _) in sorted(changed.items(), reverse=True)
+            for name, size in sorted(sizes.items(), reverse=True)
             for offset in reversed(range(0, size or 1, PART_BYTES))
         ]
         while wanted:
@@ -105,14 +131,22 @@ class FolderCopy:
         """Another worker's task may be writing it right now."""
         return stamp_of(self.files / name) == (known[name][0] if name in known else None)
 
+    def _note(self, known: Known, name: str, stamps: tuple[Stamp, Stamp] | None) -> None:
+        """At once, since a worker may be killed at any time, and its successor must not hand copies back."""
+        known.pop(name, None)
+        known.update({name: stamps} if stamps else {})
+        with self._journal.open("a") as journal:
+            journal.write(f"\n{json.dumps([name, stamps])}")
+
     @contextmanager
     def _locked(self) -> Iterator[Known]:
-        path = self._folder / "known.json"
-        with (self._folder / "lock").open("w") as lock:
-            fcntl.flock(lock, fcntl.LOCK_EX)
-            stored = json.loads(path.read_bytes()) if path.exists() else {}
-            known: Known = {name: (tuple(here), tuple(there)) for name, (here, there) in stored.items()}
-            try:
-                yield known
-            finally:
-                write_private(path, json.dumps(known))
+        with self._journal.open("a+") as journal:
+            fcntl.flock(journal, fcntl.LOCK_EX)
+            journal.seek(0)
+            known: Known = {}
+            for line in journal:
+                with suppress(ValueError):  # A kill or a full disk can cut a line short.
+                    name, stamps = json.loads(line)
+                    known.pop(name, None)
+                    known.update({name: (tuple(stamps[0]), tuple(stamps[1]))} if stamps else {})
+            yield known

@@ -38,8 +38,8 @@ def read_part(path: Path, offset: int, length: int) -> bytes:
     return b""
 
 
-def put_in_place(content: Path, kind: str, destination: Path) -> None:
-    """Moves a file that holds what `read_part` gave."""
+def put_in_place(content: Path, kind: str, destination: Path) -> Stamp:
+    """Moves a file that holds what `read_part` gave, and returns its stamp."""
     destination.parent.mkdir(parents=True, exist_ok=True)
     if kind == LINK:
         target = os.fsdecode(content.read_bytes())
@@ -47,7 +47,10 @@ def put_in_place(content: Path, kind: str, destination: Path) -> None:
         content.symlink_to(target)
     else:
         content.chmod(0o700 if kind == _PROGRAM else 0o600)
+    stamp = stamp_of(content)
+    assert stamp
     content.replace(destination)
+    return stamp
 
 
 def remove_entry(path: Path, kind: str) -> None:

@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import secrets
 import shutil
 import threading
 from collections.abc import Sequence
@@ -10,8 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from .file_entries import FOLDER, inside
+from .file_entries import FOLDER, inside, parents_of
 from .folder_listing import Stamp, listing_of, put_in_place, read_part, remove_entry, stamp_of
+from .folder_watch import FolderWatch
 from .job_folder import JobFolder
 
 _HEAD = "the head"
@@ -23,8 +23,6 @@ class _HandedIn:
     node: str
     stamp: Stamp
     digest: bytes
-    # A second name for the file, which tells one that was overwritten from one that was deleted.
-    hard_link: Path
 
 
 class FolderMerge:
@@ -36,13 +34,21 @@ class FolderMerge:
         self._handed_in: dict[str, _HandedIn] = {}
         # By a file's name and the node whose version was turned down, the node that wrote the other.
         self._conflicts: dict[tuple[str, str], str] = {}
+        # It tells a file that was overwritten from one that was deleted first.
+        self._watch: FolderWatch | None = None
         self._lock = threading.Lock()
 
     def list_folder(self) -> dict[str, Any]:
         with self._lock:
+            self._forget_deleted()
             for name in list(self._handed_in):
-                self._writer_of(name)  # This frees the room of files that were deleted.
+                self._writer_of(name)
         return {"entries": [(os.fsencode(name), *stamp) for name, stamp in listing_of(self._files).items()]}
+
+    def touch_folder(self) -> dict[str, Any]:
+        """The job's scheduler then sees a change."""
+        os.utime(self._files)
+        return {}
 
     def read_from_folder(self, parts: Sequence[tuple[bytes, int, int]]) -> dict[str, Any]:
         return {"parts": [read_part(self._path(name), offset, length) for name, offset, length in parts]}
@@ -57,6 +63,7 @@ class FolderMerge:
     def add_to_folder(self, node: str, name: bytes, kind: str) -> dict[str, Any]:
         path, text, upload = self._path(name), os.fsdecode(name), self._upload_of(node)
         with self._lock:
+            self._forget_deleted()
             present, writer, digest = stamp_of(path), self._writer_of(text), _digest(upload)
             self._conflicts.pop((text, node), None)
             if present and (present[0] == FOLDER) != (kind == FOLDER):
@@ -64,8 +71,9 @@ class FolderMerge:
             elif kind == FOLDER:
                 path.mkdir(parents=True, exist_ok=True)
             elif writer in (None, node):
-                put_in_place(upload, kind, path)
-                self._note_writer(text, node, digest)
+                self._handed_in[text] = _HandedIn(node, put_in_place(upload, kind, path), digest)
+                self._watch = self._watch or FolderWatch(self._files)
+                self._forget_deleted()  # This also watches a folder that is new.
             elif digest != _digest(path):
                 self._conflicts[text, node] = writer or _HEAD
             return {"stamp": stamp_of(path)}
@@ -80,9 +88,12 @@ class FolderMerge:
     def finish(self) -> str | None:
         """Returns what is wrong if nodes wrote different files under one name."""
         with self._lock:
+            self._forget_deleted()
             for name in list(self._handed_in):
                 self._writer_of(name)
             shutil.rmtree(self._incoming, ignore_errors=True)
+            if self._watch:
+                self._watch.close()
         if not self._conflicts:
             return None
         named = [
@@ -101,19 +112,18 @@ class FolderMerge:
         if handed := self._handed_in.get(name):
             if present == handed.stamp:
                 return handed.node
-            is_overwritten = present and os.path.samestat(path.lstat(), handed.hard_link.lstat())
-            if is_overwritten and _digest(path) != handed.digest:
+            if present and (present[0] == FOLDER or _digest(path) != handed.digest):
                 self._conflicts[name, _HEAD] = handed.node
-            self._handed_in.pop(name).hard_link.unlink()
+            del self._handed_in[name]
         return None if present in (None, self._sent.get(name)) else _HEAD
 
-    def _note_writer(self, name: str, node: str, digest: bytes) -> None:
-        if earlier := self._handed_in.pop(name, None):
-            earlier.hard_link.unlink()
-        if stamp := stamp_of(self._files / name):
-            hard_link = self._incoming / secrets.token_hex(8)
-            os.link(self._files / name, hard_link, follow_symlinks=False)
-            self._handed_in[name] = _HandedIn(node, stamp, digest, hard_link)
+    def _forget_deleted(self) -> None:
+        if removed := self._watch and self._watch.changes():
+            for name in [
+                each for each in self._handed_in if not removed.isdisjoint([each, *parents_of(each)])
+            ]:
+                if stamp_of(self._files / name) != self._handed_in[name].stamp:
+                    del self._handed_in[name]
 
     def _upload_of(self, node: str) -> Path:
         return self._incoming / hashlib.sha256(node.encode()).hexdigest()

@@ -37,6 +37,8 @@ _STUCK_SECONDS = 20
 # A process that has ended needs this long to free its memory.
 _LINGER_SECONDS = 3
 _STEP_BYTES = 2**26
+# A generous guess at what a process takes of a GPU apart from its data.
+_CONTEXT_BYTES = 2**30
 _FREE_HOST_BYTES = 2**30
 
 
@@ -100,10 +102,10 @@ class GpuMemory:
         jobs = sorted({each.job for each in others if each.job})
         self._saw_job_at = now if jobs else self._saw_job_at
         is_event_loop = self._on_pressure and threading.current_thread() is threading.main_thread()
-        if jobs and not (is_event_loop and waited > _EVENT_LOOP_SECONDS):
+        if jobs and _could_make_room(size, others) and not (is_event_loop and waited > _EVENT_LOOP_SECONDS):
             self._explain(waited, f"waits for GPU memory that job {', '.join(jobs)} holds")
         elif others and waited < (_SPILL_SECONDS if any(each.held for each in others) else _TRIM_SECONDS):
-            self._explain(waited, "waits for GPU memory that the standing workers hold")
+            self._explain(waited, "waits for GPU memory that other processes hold")
         elif jobs or now - self._saw_job_at > _LINGER_SECONDS:
             self._wanted = 0
             return False
@@ -174,6 +176,15 @@ def share_once_cudf_is_used(job: str | None) -> None:
     """For a script's process, which may never use the GPU."""
     if "CUDF_SPILL" in os.environ and NODE_VARIABLE in os.environ:
         when_imported("cudf", lambda: GpuMemory(job).install(cap=None))
+
+
+def _could_make_room(size: int, others: list[GpuUser]) -> bool:
+    """Whether the allocation would fit once the others have gone."""
+    import rmm
+
+    return bool(
+        rmm.mr.available_device_memory()[0] + sum(each.held + _CONTEXT_BYTES for each in others) >= size
+    )
 
 
 def _pool_of(resource: Any) -> Any:

@@ -44,9 +44,6 @@ class GpuUsers:
                     path.unlink()
         return found
 
-    def stuck_jobs(self) -> list[str]:
-        return sorted({each.job for each in self.everyone() if each.job and each.is_stuck})
-
     @property
     def has_queue(self) -> bool:
         """Whether a job waits for its turn."""

@@ -59,6 +59,8 @@ class JobCluster:
         self.revisions = site.nodes.revisions
         # The scheduler's latest.
         self.report: dict[str, Any] = {}
+        # Those that went silent while it was being closed.
+        self.lost_nodes: list[str] = []
         self._site = site
         self._folder = site.folder.job_cluster(self.id)
         self._wanted: WantedWorkers | None = None
@@ -105,12 +107,14 @@ class JobCluster:
     async def close(self) -> None:
         """Kills it all. Returns once every node that is within reach has handed in its files and output."""
         self.starting.cancel()
+        present = self._attendance.told & self._site.nodes.reports.keys()
         self._want(is_ending=True)
         await asyncio.to_thread(kill_job_processes, self.id)
         self.kill()
         nodes, attendance = self._site.nodes, self._attendance
         while (attendance.told - attendance.left.keys()) & nodes.reports.keys():
             await asyncio.sleep(_POLL_SECONDS)
+        self.lost_nodes = sorted(present - attendance.left.keys())
         nodes.forget(self.id)
         self._clearing = asyncio.ensure_future(self._clear_up())
 

@@ -84,14 +84,19 @@ class JobHost:
             self._last_plan.env,
         ):
             self._last_plan, self._revision = plan, secrets.token_hex(4)
-        memory, free = self._memory.measure(plan.memory) if self._workers or plan.is_head else (0, 0)
+        is_used = self._workers or plan.is_head
+        memory, free = (
+            self._memory.measure(plan.memory, exact=self._gpu_users.has_queue) if is_used else (0, 0)
+        )
+        users = [each for each in self._gpu_users.everyone() if each.job]
         return {
             "is_starting": plan.is_starting,
             "workers": plan.workers,
             "revision": self._revision,
             "memory": memory,
             "free_memory": free,
-            "stuck_jobs": self._gpu_users.stuck_jobs(),
+            "stuck_jobs": [each.job for each in users if each.is_stuck],
+            "jobs_with_gpu_memory": [each.job for each in users if each.held],
             "killed_marks": self._memory.killed_marks,
         }
 

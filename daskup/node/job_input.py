@@ -27,6 +27,7 @@ class JobInput:
         self._path = path
         self._size = self._fed = 0
         self._is_whole = False
+        self._failure: str | None = None
         self._heard_at = time.monotonic()
 
     async def add(self, offset: int, data: bytes, is_last: bool, wait: float | None) -> bool:
@@ -37,16 +38,22 @@ class JobInput:
                 return False
             await asyncio.sleep(_POLL_SECONDS)
         if offset == self._size and data:
-            with self._path.open("r+b" if offset else "wb") as file:
-                os.pwrite(file.fileno(), data, offset)
+            try:
+                with self._path.open("ab") as file:
+                    file.write(data)
+            except OSError as error:
+                self._failure = f"its input could not be stored ({error.strerror})"
+                raise
             self._size += len(data)
-        self._is_whole = self._is_whole or is_last
+        self._is_whole = self._is_whole or (is_last and not self._failure)
         return True
 
     async def feed(self, script: ScriptProcess) -> None:
         os.set_blocking(script.stdin.fileno(), False)
         with suppress(BrokenPipeError):
             while not (script.is_settled and self._is_whole and self._fed == self._size):
+                if self._failure:
+                    raise InputError(self._failure)
                 if self._fed > MOST_INPUT_BYTES:
                     raise InputError(f"its input passed {MOST_INPUT_BYTES / 1e9:g} GB. Read it from a bucket")
                 if script.is_settled and self._fed < self._size:

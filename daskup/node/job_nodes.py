@@ -23,6 +23,7 @@ class NodeReport:
     free_memory: int
     # The jobs that have long waited for GPU memory there.
     stuck_jobs: list[str]
+    jobs_with_gpu_memory: list[str]
     killed_marks: list[str]
     silent_ticks: int = 0
 

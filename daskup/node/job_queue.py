@@ -4,6 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import Callable
+from dataclasses import replace
 
 from dask.system import CPU_COUNT
 
@@ -16,7 +17,10 @@ log = logging.getLogger("distributed.daskup")
 _POLL_SECONDS = 0.05
 # The nodes need this long to report what the last job's processes took.
 _SETTLE_SECONDS = 3
+# So many jobs start without that pause.
 _HASTY_JOBS = 2
+# A notebook may keep its data for ever. After this long, a job makes do with the memory that is left.
+_PATIENCE_SECONDS = 600
 
 
 class JobQueue:
@@ -44,8 +48,8 @@ class JobQueue:
 
     async def wait_for_turn(self, job: str) -> JobCluster:
         """Call `has_started` once its script runs, and `leave` in any case."""
-        self.waiting[job] = None
-        while reason := self._obstacle_of(job):
+        self.waiting[job], queued_at = None, time.monotonic()
+        while reason := self._obstacle_of(job, time.monotonic() - queued_at):
             self.waiting[job] = reason
             await asyncio.sleep(_POLL_SECONDS)
         del self.waiting[job]
@@ -74,19 +78,24 @@ class JobQueue:
             self._spare = JobCluster(self._site)
 
     def deadlocked_job(self) -> str | None:
-        """The newest, if several jobs run and every one waits for GPU memory that the others hold."""
-        stuck = {job for node in self._site.nodes.reports.values() for job in node.stuck_jobs}
-        return list(self.clusters)[-1] if len(self.clusters) > 1 and self.clusters.keys() <= stuck else None
+        """The newest that waits for GPU memory, if several do and no other job has any to give back."""
+        reports = self._site.nodes.reports.values()
+        stuck = [job for job in self.clusters if any(job in node.stuck_jobs for node in reports)]
+        holding = {job for node in reports for job in node.jobs_with_gpu_memory}
+        return stuck[-1] if len(stuck) > 1 and holding <= set(stuck) else None
 
     def kill_all(self) -> None:
         self._wants_spare = False
         for cluster in (*self.clusters.values(), *filter(None, [self._spare])):
             cluster.kill()
 
-    def _obstacle_of(self, job: str) -> str | None:
+    def _obstacle_of(self, job: str, waited: float) -> str | None:
         if (place := list(self.waiting).index(job)) > 0:
             return f"the {f'{place} jobs' if place > 1 else 'job'} ahead of it in the queue"
-        if reason := obstacle(self._load()):
+        load = self._load()
+        if reason := obstacle(
+            replace(load, standing_workers_hold_data=False) if waited > _PATIENCE_SECONDS else load
+        ):
             return reason
         is_fresh = len(self.clusters) >= _HASTY_JOBS and time.monotonic() - self._started_at < _SETTLE_SECONDS
         return "the job ahead of it to start" if self._starting or is_fresh else None

@@ -33,7 +33,7 @@ class JobRun:
         self.merge: FolderMerge | None = None
         # Of a notebook: the number of the last cell that it was sent.
         self.cells = 0
-        # How much of each node's output has arrived, by node and stream.
+        # How much of the output of each start of workers on another node has arrived, by stream.
         self.forwarded: dict[tuple[str, str], int] = {}
         self._notes: list[str] = []
         self._beginning: asyncio.Future[None] | None = None
@@ -53,6 +53,10 @@ class JobRun:
             returncode = await self._run_script(site, queue, store)
         except (StartError, OSError) as error:
             self._notes.append(f"The job could not start, because {error}")
+            returncode = 1
+        except Exception as error:  # Its processes must end all the same.
+            log.exception("Job %s broke", self.record.id)
+            self._notes.append(f"daskup broke: {error!r}")
             returncode = 1
         if returncode and self.cluster and self.script and (ending := self.cluster.scheduler_ending):
             self._notes.append(f"Before the script failed, {ending}")
@@ -135,6 +139,11 @@ class JobRun:
         elif self.script:
             await asyncio.to_thread(kill_job_processes, self._mark(site))
             self.script.close()
+        if self.cluster and self.cluster.lost_nodes:
+            self._notes.append(
+                f"Node {', '.join(self.cluster.lost_nodes)} was lost as the job ended. The files of its "
+                "finished tasks are here, but the last of what they printed may not be."
+            )
         marks = (mark for node in site.nodes.reports.values() for mark in node.killed_marks)
         if any(mark.startswith(self.cluster.id if self.cluster else self._mark(site)) for mark in marks):
             self._notes.append("A process of the job was killed, as its node's memory was nearly full.")

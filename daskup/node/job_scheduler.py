@@ -45,7 +45,7 @@ class _JobScheduler(SchedulerPlugin):
 
     def update_graph(self, scheduler: Scheduler, **_: Any) -> None:
         """The message goes ahead of the graph's tasks, so they see what the script has written."""
-        if self._watch and self._watch.has_changed():
+        if self._watch and self._watch.changes() is not None:
             for worker in scheduler.workers:
                 scheduler.worker_send(worker, {"op": FOLDER_CHANGED})
 

@@ -1,6 +1,7 @@
 """Makes a worker its job's: it works in the job's folder, and what its tasks print is the job's output."""
 
 import asyncio
+import importlib
 import io
 import logging
 import os
@@ -9,7 +10,7 @@ import threading
 from collections.abc import Callable
 from concurrent.futures import Executor, Future
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from distributed import Worker, WorkerPlugin
 
@@ -43,12 +44,10 @@ class EnterJob(WorkerPlugin):
             context.enter()
         else:
             copy = place.copy_of(context.job)
+            copy.stand_in_for(context.files)
             context = context.moved_to(copy.files)
             context.enter()
-            executor = _SyncingThreadPoolExecutor(worker.executor, copy)
-            worker.executors["default"] = executor
-            worker.stream_handlers[FOLDER_CHANGED] = executor.note_change_on_head
-            await asyncio.to_thread(executor.catch_up)
+            await asyncio.to_thread(_FolderSync(copy).attach_to(worker).catch_up)
             context.let_own_modules_win()
         if isinstance(sharing := worker.plugins.get(GpuSharing.name), GpuSharing):
             await asyncio.to_thread(sharing.enter_job, context.job)
@@ -60,21 +59,32 @@ class EnterJob(WorkerPlugin):
             sys.stderr.flush()
 
 
-class _SyncingThreadPoolExecutor(Executor):
-    """Brings a node's copy of the folder up to date before a task, and hands in its files after it.
+class _FolderSync:
+    """Updates a node's copy of the folder before the job's code runs, and hands in its files after."""
 
-    Dask tells by an executor's name that it runs tasks in threads.
-    """
-
-    def __init__(self, threads: Executor, copy: FolderCopy) -> None:
-        self._threads = threads
+    def __init__(self, copy: FolderCopy) -> None:
         self._copy = copy
         self._watch = FolderWatch(copy.files)
+        self._watch_of_original = copy.original and FolderWatch(copy.original)
         self._lock = threading.Lock()
         self._is_stale = True
 
-    def note_change_on_head(self) -> None:
-        self._is_stale = True
+    def attach_to(self, worker: Worker) -> Self:
+        for name in ("default", "actor"):
+            worker.executors[name] = _SyncingThreadPoolExecutor(worker.executors[name], self)
+        run = worker.handlers["run"]
+
+        async def run_in_step(comm: Any, **arguments: Any) -> Any:
+            """`Client.run` submits no graph, so nothing has said whether the folder has changed."""
+            self._note_change_on_head()
+            await asyncio.to_thread(self.catch_up)
+            reply = await run(comm, **arguments)
+            await asyncio.to_thread(self.hand_in)
+            return reply
+
+        worker.handlers["run"] = run_in_step
+        worker.stream_handlers[FOLDER_CHANGED] = self._note_change_on_head
+        return self
 
     def catch_up(self) -> None:
         with self._lock:
@@ -85,14 +95,32 @@ class _SyncingThreadPoolExecutor(Executor):
                 except BaseException:
                     self._is_stale = True
                     raise
+                importlib.invalidate_caches()
+
+    def hand_in(self) -> None:
+        with self._lock:
+            if (removed := self._watch.changes()) is not None:
+                self._copy.push(removed)
+            if self._watch_of_original and self._watch_of_original.changes() is not None:
+                self._copy.note_change_in_original()
+                self._watch_of_original.changes()  # On one machine it has just seen that, too.
+
+    def _note_change_on_head(self) -> None:
+        self._is_stale = True
+
+
+class _SyncingThreadPoolExecutor(Executor):
+    """Dask tells by an executor's name that it runs tasks in threads."""
+
+    def __init__(self, threads: Executor, sync: _FolderSync) -> None:
+        self._threads = threads
+        self._sync = sync
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
         def run() -> Any:
-            self.catch_up()
+            self._sync.catch_up()
             result = fn(*args, **kwargs)
-            with self._lock:
-                if self._watch.has_changed():
-                    self._copy.push()
+            self._sync.hand_in()
             return result
 
         return self._threads.submit(run)

@@ -4,6 +4,7 @@ import errno
 import json
 import logging
 import os
+import secrets
 import shutil
 import signal
 import threading
@@ -73,6 +74,8 @@ class JobWorkers:
         self._is_ending = threading.Event()
         self._is_forgotten = False
         self._child: Child | None = None
+        # A node that comes back under the same name begins its output anew.
+        self._source = secrets.token_hex(8)
         self._forwarded = dict.fromkeys(STREAMS, 0)
         threading.Thread(target=self._run, daemon=True).start()
 
@@ -85,19 +88,20 @@ class JobWorkers:
             self._is_ending.set()
 
     def _run(self) -> None:
-        failure = None
+        node = self._place.node
         try:
             failure = self._supervise()
-        except (OSError, RefusedError) as error:
-            failure = f"its workers could not run on node {self._place.node}: {error}"
-        finally:
-            self._kill()
+        except Exception as error:
+            failure = f"its workers could not run on node {node}: {error}"
         try:
+            self._kill()
             self._patiently(self._hand_in)
-        except RefusedError as error:
-            failure = failure or f"the files of node {self._place.node} did not reach the head: {error}"
+        except Exception as error:  # Whatever it is, the head waits to hear from this node.
+            failure = failure or f"the files of node {node} did not reach the head: {error}"
         with suppress(RefusedError):
-            self._patiently(lambda: self._call("leave_job", cluster=self._cluster, failure=failure))
+            self._patiently(
+                lambda: self._call("leave_job", node=node, cluster=self._cluster, failure=failure)
+            )
         if self._child:
             self._child.stop()
         shutil.rmtree(self._launch.scratch, ignore_errors=True)
@@ -107,6 +111,8 @@ class JobWorkers:
         """Returns why the workers cannot go on, or None once the job ends."""
         for folder in (Path(self._place.folder), self._launch.scratch):
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for stream in STREAMS:  # An agent that was killed may have left them.
+            Path(self._place.folder, stream).unlink(missing_ok=True)
         child, restarts = self._start(), 0
         while not self._is_ending.wait(_POLL_SECONDS):
             with suppress(OSError):  # The head may be out of reach for now.
@@ -143,7 +149,9 @@ class JobWorkers:
     def _hand_in(self) -> None:
         if self._job and not self._place.is_head and Path(self._place.folder, "files").exists():
             self._forward_output(whole_lines=False)
-            self._place.copy_of(self._job).push()
+            copy = self._place.copy_of(self._job)
+            copy.remove_stand_in()
+            copy.push()
 
     def _forward_output(self, whole_lines: bool) -> None:
         for stream in STREAMS if self._job and not self._place.is_head else ():
@@ -152,16 +160,14 @@ class JobWorkers:
                     data = data[: data.rfind(b"\n") + 1]
                 if not data or (whole_lines and self._is_ending.is_set()):
                     break
-                offset = self._forwarded[stream]
-                if self._call("add_output", job=self._job, stream=stream, offset=offset, data=data)[
-                    "is_full"
-                ]:
+                part = {"stream": stream, "offset": self._forwarded[stream], "data": data}
+                if self._call("add_output", source=self._source, job=self._job, **part)["is_full"]:
                     return
                 self._forwarded[stream] += len(data)
 
     def _call(self, handler: str, **arguments: Any) -> dict[str, Any]:
         with self._place.head.connect() as head:
-            return head.call(handler, node=self._place.node, **arguments)
+            return head.call(handler, **arguments)
 
     def _patiently(self, request: Callable[[], object]) -> None:
         """Tries for as long as the head still knows the job, unless this node's own disk is at fault."""

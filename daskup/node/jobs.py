@@ -41,7 +41,8 @@ class Jobs:
         self.activity = 0
         # The jobs that have not ended, queued ones included.
         self.runs: dict[str, JobRun] = {}
-        self._root = site.folder.jobs
+        # On Slurm it is a link, and a script's `os.getcwd()` gives the real path.
+        self._root = site.folder.jobs.resolve()
         self._site = site
         self._queue = queue
         self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()

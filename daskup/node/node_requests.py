@@ -13,6 +13,7 @@ from .job_run import JobRun
 Reply = dict[str, Any]
 _FOLDER_REQUESTS: tuple[Callable[..., Reply], ...] = (
     FolderMerge.list_folder,
+    FolderMerge.touch_folder,
     FolderMerge.read_from_folder,
     FolderMerge.upload_to_folder,
     FolderMerge.add_to_folder,
@@ -25,17 +26,17 @@ class NodeRequests:
         self._runs = runs
         self.handlers: list[Callable[..., Any]] = [self.add_output, *map(self._for_any_job, _FOLDER_REQUESTS)]
 
-    def add_output(self, node: str, job: str, stream: str, offset: int, data: bytes) -> Reply:
-        """The offset counts the node's own output, so a part that is sent twice is written once."""
+    def add_output(self, source: str, job: str, stream: str, offset: int, data: bytes) -> Reply:
+        """The offset counts the source's own output, so a part that is sent twice is written once."""
         run = self._run(job)
         if stream not in STREAMS:
             raise ValueError(f"{stream!r} is not a stream")
         if run.folder.output_bytes() > MOST_OUTPUT_BYTES:
             return {"is_full": True}
-        if new := data[run.forwarded.get((node, stream), 0) - offset :]:
+        if new := data[run.forwarded.get((source, stream), 0) - offset :]:
             with (run.folder.path / stream).open("ab") as file:
                 file.write(new)
-            run.forwarded[node, stream] = offset + len(data)
+            run.forwarded[source, stream] = offset + len(data)
         return {"is_full": False}
 
     def _for_any_job(self, request: Callable[..., Reply]) -> Callable[..., Any]:

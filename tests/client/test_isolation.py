@@ -92,8 +92,13 @@ while not os.path.exists("go"):
     time.sleep(0.1)
 """
 GROWS = """
-import time
-held = []
+import os, time
+held = [b"x" * 2**26]
+for _ in range(12):  # The children share its memory.
+    if not os.fork():
+        time.sleep(4)
+        os._exit(0)
+print([os.wait()[1] for _ in range(12)] == [0] * 12)
 for _ in range(80):
     held += [b"x" * 2**24]
     time.sleep(0.1)
@@ -242,7 +247,8 @@ def test_jobs_queue_in_order_for_memory_and_say_so(make_cluster, write, tmp_path
 
     write({"grow.py": GROWS})
     result = daskup.run("grow.py", outputs=cluster.outputs)
-    assert (result.returncode, "memory was nearly full" in result.stderr) == (-signal.SIGKILL, True)
+    assert (result.returncode, result.stdout) == (-signal.SIGKILL, "True\n")
+    assert "memory was nearly full" in result.stderr
     assert head.folder.read_state().ending is None
 
 

@@ -1,5 +1,6 @@
-"""A job's folder and output on a cluster of several nodes, which share no disk."""
+"""A job's folder and output on a cluster of several nodes. Node a cannot see the head's disk, and b can."""
 
+import subprocess
 from contextlib import closing
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import pytest
 import daskup
 from daskup.node.folder_merge import FolderMerge
 from daskup.node.job_folder import JobFolder
+from tests.testbeds import downloads
 from tests.testbeds.nodes import Cluster
 
 BEGINNING = """
@@ -26,18 +28,27 @@ pathlib.Path("out").mkdir()
 pathlib.Path("data/in.txt").write_text("edited")
 wait([on(node, helper.write, f"out/{node}.txt", node) for node in ("a", "b", "head")])
 print(sorted(os.listdir("out")), on("a", helper.read, "data/in.txt").result())
-print(on("a", helper.read, "out/b.txt").result(), on("b", os.path.getsize, "large.bin").result())
+sizes = [on(node, os.path.getsize, "large.bin").result() for node in "ab"]
+print(on("a", helper.read, "out/b.txt").result(), *sizes)
 wait([on(node, helper.write, "out/same.txt", "same") for node in ("a", "b")])
 on("a", os.remove, "data/link").result()
 for rows in (90, 60):
     dd.from_dict({"x": range(rows)}, npartitions=rows // 10).to_parquet("table", overwrite=True)
     print(len(dd.read_parquet("table").compute()), os.path.lexists("data/link"))
+here = pathlib.Path(__file__).parent
+wait([on(node, helper.write, here / f"out/absolute-{node}", "") for node in "ab"])
+print(*(on(node, lambda: len(list(pathlib.Path("out").glob("absolute-*")))).result() for node in "ab"))
+pathlib.Path("data/in.txt").write_text("for run")
+print(set(client.run(helper.read, "data/in.txt").values()))
+on("a", lambda: os.remove("data/in.txt") or helper.write("data/in.txt", "by a")).result()
+print(helper.read("data/in.txt"))
 on("b", lambda: print("from b")).result()
 client.run(lambda dask_worker: helper.write(f"out/last-{dask_worker.name}", ""))
 """
 CLASHES = """
 on("head", helper.write, "first", "head").result(), on("a", helper.write, "first", "a").result()
-on("a", helper.write, "second", "a").result(), on("head", helper.write, "second", "head").result()
+on("a", helper.write, "second", "a").result(), on("head", helper.write, "temporary", "head").result()
+os.replace("temporary", "second")
 wait([on(node, helper.write, "third", node) for node in "ab"])
 """
 HELPER = """
@@ -53,8 +64,11 @@ def write(name, text):
 
 @pytest.fixture(scope="module")
 def three_nodes(tmp_path_factory):
+    if subprocess.call(["sh", "-c", "unshare --mount true"]):
+        downloads.unavailable("these tests need a mount namespace")
     with closing(Cluster(tmp_path_factory.mktemp("nodes"), 3)) as cluster:
-        for node in [cluster.node(name, 1).start() for name in ("a", "b", "head")]:
+        a, b, head = (cluster.node(name, 1) for name in ("a", "b", "head"))
+        for node in (a.start(hiding=head.folder.path), b.start(), head.start()):
             node.wait_ready()
         yield cluster
 
@@ -82,13 +96,17 @@ def test_every_node_works_in_the_same_folder(run):
         "sent sent",
         "3",
         "['a.txt', 'b.txt', 'head.txt'] edited",
-        f"b {9 * 2**20}",
+        f"b {9 * 2**20} {9 * 2**20}",
         "90 False",
         "60 False",
+        "2 2",
+        "{'for run'}",
+        "by a",
         "from b",
     ]
     assert {each.name: each.read_text() for each in Path("out").iterdir()} == {
         **{f"{node}.txt": node for node in ("a", "b", "head", "same")},
+        **{f"absolute-{node}": "" for node in "ab"},
         **{f"last-{node}.cpu": "" for node in ("a", "b", "head")},
     }
     assert len(list(Path("table").iterdir())) == 6

@@ -51,7 +51,7 @@ def test_shares_are_of_each_workers_own_card_or_instance(make_cluster):
 
 def load(running, free_host=10, free_gpu=12, claim=None, hold_data=False, is_starting=False):
     """The default node: 16 GB of host memory and a T4."""
-    node = NodeReport(is_starting, 1, "", 16 * 10**9, free_host * GIB, [], [])
+    node = NodeReport(is_starting, 1, "", 16 * 10**9, free_host * GIB, [], [], [])
     return Load(running, {"head": node}, [Gpu("head.gpu", T4_MEMORY, free_gpu * GIB)], claim, hold_data)
 
 

@@ -17,7 +17,10 @@ from distributed import Client
 from sums import total
 
 pathlib.Path("out").mkdir()
-pathlib.Path("out/total.txt").write_text(str(Client().submit(total, 5).result()))
+client, path = Client(), pathlib.Path("out/total.txt").absolute()
+# That is on a node other than the head, where there is one.
+worker = min(client.scheduler_info(n_workers=-1)["workers"].values(), key=lambda each: "head" in each["name"])
+client.submit(lambda: path.write_text(str(total(5))), workers=[worker["name"]]).result()
 print("written")
 """
 
@@ -48,6 +51,11 @@ def check_dashboard(stack, is_guarded=True):
     return counts["workers"]
 
 
+def wait_for_output(stack, job):
+    with stack.start(*DASKUP, "attach", job) as attached:
+        assert attached.stdout.readline(), attached.stderr.read()
+
+
 def use_and_stop(stack, workers):
     """Leaves the cluster stopped. Returns the id of a job that ended unread."""
     code = stack.folder / "code"
@@ -61,6 +69,7 @@ def use_and_stop(stack, workers):
     unread = stack.daskup("run", "--detach", "--folder=code", "code/job.py").stdout.strip()
     cancelled = stack.daskup("run", "--detach", "code/slow.py").stdout.strip()
     eventually(lambda: [each["id"] for each in status(stack)["scripts"]] == [cancelled])
+    wait_for_output(stack, cancelled)
     running = status(stack)
     assert (running["state"], len(running["workers"]), running["busy"]) == ("running", workers, True)
     stack.daskup("cancel", cancelled)
@@ -75,7 +84,8 @@ def use_and_stop(stack, workers):
         assert kernel.run("%%daskup\nimport os\nkept = os.getpid()") == {}
         assert int(kernel.run("%%daskup\nkept")["result"]["text/plain"]) != os.getpid()
 
-        cut_off = stack.daskup("run", "--detach", "code/slow.py").stdout.strip()
+        cut_off = stack.daskup("run", "--detach", "--shared", "code/slow.py").stdout.strip()
+        wait_for_output(stack, cut_off)
         with stack.start(*DASKUP, "logs", "--follow", "--lines=1") as following:
             assert following.stdout.readline()
             assert "The cluster is stopped" in stack.daskup("stop").stdout

@@ -32,8 +32,16 @@ class Node:
         self.env = env
         self.agent = None
 
-    def start(self):
-        command = [sys.executable, self.folder.agent, self.folder.path, f"--node={self.name}"]
+    def start(self, hiding=None):
+        """`hiding` is a folder that this node is to find empty, as it would on another machine."""
+        hide = ["unshare", "--mount", "sh", "-c", 'mount -t tmpfs none "$0" && exec "$@"', hiding]
+        command = [
+            *(hide if hiding else []),
+            sys.executable,
+            self.folder.agent,
+            self.folder.path,
+            f"--node={self.name}",
+        ]
         with (self.folder.path / "agent.log").open("ab") as log:
             self.agent = subprocess.Popen(command, env=environment(self.env), stdout=log, stderr=log)
         return self
