@@ -1,30 +1,44 @@
-"""dask-cudf's backend, with Parquet partitions sized for the workers."""
+"""dask-cudf's backend, with Parquet partitions sized for the workers, and readers that follow pandas."""
 
+from functools import partial
 from importlib import import_module
 from typing import Any
 
-from dask.dataframe.backends import DataFrameBackendEntrypoint
-from dask.dataframe.dask_expr._backends import dataframe_creation_dispatch
+from dask.dataframe import backends
+from dask.dataframe.dask_expr import _backends
 
+from .follow_pandas import is_following
 from .partitions import read_sized
+
+_READ_BY_PANDAS = {"from_dict", "read_csv", "read_json", "read_orc"}
 
 
 def _dask_cudf() -> Any:
     return import_module("dask_cudf.backends").CudfBackendEntrypoint()
 
 
-class SizedCudf(DataFrameBackendEntrypoint):
+def _readers() -> Any:
+    return import_module(".pandas_readers", __package__)
+
+
+class CudfBackend(backends.DataFrameBackendEntrypoint):
     """No subclass of dask-cudf's, so that cuDF is imported only once it is used."""
 
     def __getattribute__(self, name: str) -> Any:
-        is_own = name == "read_parquet" or name.startswith("__")
-        return super().__getattribute__(name) if is_own else getattr(_dask_cudf(), name)
+        if name == "read_parquet" or name.startswith("__"):
+            return super().__getattribute__(name)
+        stock = getattr(_dask_cudf(), name)
+        return partial(_readers().read, name, stock) if name in _READ_BY_PANDAS and is_following() else stock
 
     @staticmethod
     def read_parquet(path: Any = None, *arguments: Any, **given: Any) -> Any:
-        return read_sized(_dask_cudf().read_parquet, path, *arguments, **given)
+        read = _dask_cudf().read_parquet
+        if is_following():
+            read = partial(_readers().read_parquet, read)
+        return read_sized(read, path, *arguments, **given)
 
 
 def register() -> None:
     """Under dask-cudf's own name, which `dask_cudf.read_parquet` and many scripts select."""
-    dataframe_creation_dispatch.register_backend("cudf", SizedCudf())
+    for module in (backends, _backends):  # Dask has some readers in each table.
+        module.dataframe_creation_dispatch.register_backend("cudf", CudfBackend())

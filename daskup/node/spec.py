@@ -15,6 +15,7 @@ WARM_UP_VARIABLE = "DASKUP_WARM_UP"
 GPU_MEMORY_KEY = "daskup.worker-gpu-memory"
 SIZING_KEY = "daskup.size-partitions"
 FUSING_KEY = "daskup.fuse"
+FOLLOWING_KEY = "daskup.follow-pandas"
 
 
 class PlanError(ValueError):

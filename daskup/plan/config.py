@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import Any
 
 from daskup.node.folder import NodeFolder
-from daskup.node.spec import FUSING_KEY, GPU_MEMORY_KEY, PACKAGE_IN_ZIP, SIZING_KEY
+from daskup.node.spec import FOLLOWING_KEY, FUSING_KEY, GPU_MEMORY_KEY, PACKAGE_IN_ZIP, SIZING_KEY
 from daskup.plan.placement import Placement
 from daskup.settings import Settings
 from daskup.settings.passthrough import merge_dask_config, parse_dask_config
 
 _CLIENT_PRELOAD = f"{PACKAGE_IN_ZIP}.client_preload"
+_PANDAS_PRELOAD = f"{PACKAGE_IN_ZIP}.follow_pandas"
 # A PYTHONPATH of the person's own hides the zip. Dask runs such text from the folder for temporary files,
 # so it suits only a pod that is theirs alone.
 _OPTIONAL_CLIENT_PRELOAD = f"""
@@ -27,6 +28,8 @@ def client_config(settings: Settings, on_gpu: bool) -> dict[str, Any]:
     cap = settings.worker_options.rmm_maximum_pool_size
     # Dask's default shuffle takes every partition through Arrow on the host.
     tuned: dict[str, Any] = {"dataframe.shuffle.method": "tasks", SIZING_KEY: True, FUSING_KEY: True}
+    # Dask would give text a type whose missing values compare unlike those of pandas and cuDF.
+    tuned |= {FOLLOWING_KEY: True, "dataframe.convert-string": False}
     tuned |= {GPU_MEMORY_KEY: cap} if cap else {}
     return merge_dask_config(parse_dask_config(tuned if on_gpu else {}), settings.dask)
 
@@ -58,9 +61,10 @@ def resident_config(settings: Settings, on_gpu: bool) -> dict[str, Any]:
     return merge_dask_config(backend, _with_preload(settings, on_gpu, _CLIENT_PRELOAD))
 
 
-def preload_flags(settings: Settings, process: str) -> list[str]:
+def preload_flags(settings: Settings, process: str, on_gpu: bool) -> list[str]:
     """Dask drops the preloads in its config when a command brings its own, as ours and Dask-CUDA's do."""
-    return [f"--preload={each}" for each in _preloads(settings, process)]
+    ours = [_PANDAS_PRELOAD] if on_gpu else []
+    return [f"--preload={each}" for each in (*ours, *_preloads(settings, process))]
 
 
 def _section(settings: Settings, process: str) -> dict[str, Any]:

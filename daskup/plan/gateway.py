@@ -32,10 +32,11 @@ def plan_gateway(settings: Settings, worker: Placement) -> GatewayPlan:
     flags = {"nthreads": 1} | worker_flags(settings, worker)
     last = {name: flags.pop(name) for name in _CONTESTED}
     encrypted = {"distributed": {"comm": {"require-encryption": True}}}
+    on_gpu = worker.gpu is not None
     return GatewayPlan(
-        scheduler=[*SCHEDULER_PROGRAM, f"--preload={PRELOAD}", *preload_flags(settings, "scheduler")],
-        worker=[*worker_program(worker), *render_flags(flags), *preload_flags(settings, "worker")],
+        scheduler=[*SCHEDULER_PROGRAM, f"--preload={PRELOAD}", *preload_flags(settings, "scheduler", on_gpu)],
+        worker=[*worker_program(worker), *render_flags(flags), *preload_flags(settings, "worker", on_gpu)],
         last_worker_flags=render_flags(last),
         env=engine_env(settings.worker_options, worker) | warm_up_env(settings, worker) | settings.variables,
-        dask=merge_dask_config(resident_config(settings, worker.gpu is not None), encrypted),
+        dask=merge_dask_config(resident_config(settings, on_gpu), encrypted),
     )

@@ -50,7 +50,7 @@ def _plan_scheduler(settings: Settings, placement: Placement) -> Command:
         arguments=[
             *SCHEDULER_PROGRAM,
             *render_flags(dict(flags)),
-            *preload_flags(settings, "scheduler"),
+            *preload_flags(settings, "scheduler", placement.gpu is not None),
         ],
         env={} if devices is None else {"CUDA_VISIBLE_DEVICES": devices},
     )

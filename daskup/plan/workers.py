@@ -30,7 +30,7 @@ def plan_workers(settings: Settings, placement: Placement) -> WorkersCommand | N
             *worker_program(placement),
             placement.head.inner_address(settings.transport),
             *render_flags(worker_flags(settings, placement)),
-            *preload_flags(settings, "worker"),
+            *preload_flags(settings, "worker", placement.gpu is not None),
         ],
         env={} if devices is None else {"CUDA_VISIBLE_DEVICES": devices},
         count=placement.workers,

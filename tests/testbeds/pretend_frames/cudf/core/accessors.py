@@ -1,0 +1,3 @@
+class StringMethods:
+    def character_ngrams(self):
+        raise NotImplementedError

@@ -1,0 +1,1 @@
+from .core import DataFrame, Index, Series  # noqa: F401
