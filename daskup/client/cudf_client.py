@@ -2,10 +2,16 @@
 
 import logging
 import os
+import sys
 from importlib import import_module
-from importlib.util import find_spec
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
 
-from daskup.record import Expectations
+import dask.config
+from distributed import Client
+
+from daskup import node
+from daskup.node.spec import FOLLOWING_KEY, PACKAGE_IN_ZIP
+from daskup.record import Connection, Expectations
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +33,20 @@ def prepare_cudf(expected: Expectations) -> bool:
             cudf.set_option("spill", False)
             return False
     return True
+
+
+def tune_for_cudf(client: Client, connection: Connection) -> None:
+    """Runs the clients' preload under the name that it has on the nodes, since graphs name its classes."""
+    if not find_spec(PACKAGE_IN_ZIP):
+        spec = spec_from_file_location(PACKAGE_IN_ZIP, node.__file__)
+        assert spec
+        sys.modules[PACKAGE_IN_ZIP] = module_from_spec(spec)
+    import_module(f"{PACKAGE_IN_ZIP}.client_preload").dask_setup(client)
+    if dask.config.get(FOLLOWING_KEY, None, config=connection.dask) is None:
+        log.warning(
+            "daskup: This cluster is of release 0.1.0, where cuDF's answers can differ from pandas'. "
+            "Upgrade it with `daskup up`."
+        )
 
 
 def _has_gpu() -> bool:

@@ -9,12 +9,11 @@ import dask.config
 from distributed import Client, Security
 
 from daskup.client import versions
-from daskup.client.cudf_client import prepare_cudf
+from daskup.client.cudf_client import prepare_cudf, tune_for_cudf
 from daskup.client.gateway_clusters import cluster_for_now, needs_gateway
 from daskup.client.locate import Outputs, find_connection
 from daskup.client.session import Session
 from daskup.errors import UsageError
-from daskup.node.client_preload import dask_setup as tune_for_cudf
 from daskup.node.software import installed_versions
 from daskup.record import Connection
 
@@ -75,7 +74,7 @@ def connect(
         )
         owned_by_client.push(cleanup.pop_all())
         if has_cudf:
-            tune_for_cudf(client)
+            tune_for_cudf(client, connection)
         return client
 
 

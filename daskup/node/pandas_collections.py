@@ -5,12 +5,14 @@ cuDF cannot hold it.
 """
 
 from collections.abc import Callable, Iterator
-from functools import partial, wraps
+from functools import partial, partialmethod, wraps
 from importlib import import_module
-from inspect import getattr_static, isfunction, signature
+from inspect import getattr_static, signature
+from types import FunctionType
 from typing import Any
 
 import dask.dataframe as dd
+import pandas as pd
 from dask._collections import new_collection
 from dask._dispatch import get_collection_type
 from dask.dataframe.dask_expr import _expr as dx
@@ -23,10 +25,10 @@ from dask.dataframe.dask_expr._reductions import PivotTable
 
 from . import pandas_groups, pandas_rules
 from .follow_pandas import is_following
-from .pandas_exprs import FloatsForNulls, on_gpu, on_pandas, without_nans
+from .pandas_exprs import FloatsForNulls, NullsForNans, on_gpu, on_pandas, without_nans
 from .pandas_frames import is_cudf
-from .pandas_functions import suits_cudf
-from .pandas_rules import EXACT_UFUNCS, KEYS, RULES, TEXT_RULES, are, kinds, listed
+from .pandas_functions import is_for_gpu, is_plain
+from .pandas_rules import ACCESSOR_RULES, EXACT_UFUNCS, RULES, are, kinds, listed
 
 # These leave the values alone, or are made of other methods.
 _UNCHANGED = {
@@ -51,6 +53,7 @@ _SPECIAL = {
     *(f"__{side}{name}__" for name in _OPERATORS for side in ("", "r")),
     *(name for name in RULES if name.startswith("__")),
 }
+_COMBINING = ("assign", "combine_first", "fillna", "groupby", "isin", "join", "mask", "merge", "where")
 # `dd.to_datetime` and the like are functions, so they are known by the expressions that they make.
 _MADE_BY_FUNCTIONS = (
     dx.ToDatetime,
@@ -119,13 +122,13 @@ class _Accessor:
         if name.startswith("_"):
             raise AttributeError(name)
         step = f"{self._name}.{name}"
-        if step in TEXT_RULES and kinds(self._column) == "s":
+        if step in ACCESSOR_RULES and kinds(self._column) == ("s" if self._name == "str" else "M"):
             return partial(self._call, name)
         field = pandas_rules.date_field(self._column, step)
         return getattr(self._on_pandas(), name) if field is None else field
 
     def _call(self, name: str, /, *arguments: Any, **keywords: Any) -> Any:
-        result = _try_gpu(TEXT_RULES[f"str.{name}"], self._column, *arguments, **keywords)
+        result = _try_gpu(ACCESSOR_RULES[f"{self._name}.{name}"], self._column, *arguments, **keywords)
         return getattr(self._on_pandas(), name)(*arguments, **keywords) if result is None else result
 
     def __getitem__(self, key: Any) -> Any:
@@ -200,8 +203,7 @@ def _guarded(name: str, stock: Any) -> Any:
 
 
 def _by_rule(name: str, stock: Any, frame: Any, arguments: Any, keywords: dict[str, Any]) -> Any:
-    if name != "map_partitions":  # A function's arguments are its own business.
-        arguments, keywords = map(on_gpu, arguments), {key: on_gpu(each) for key, each in keywords.items()}
+    arguments, keywords = map(on_gpu, arguments), {key: on_gpu(each) for key, each in keywords.items()}
     return _try_gpu(RULES[name], stock, frame, *arguments, **keywords)
 
 
@@ -214,6 +216,17 @@ def _assign(stock: Any, frame: Any, /, **values: Any) -> Any:
     return _call_pandas(on_pandas(frame).assign, **values) if result is None else result
 
 
+def _map_partitions(stock: Any, frame: Any, /, func: Any, *arguments: Any, **keywords: Any) -> Any:
+    if is_for_gpu(func, *arguments, **keywords):
+        return stock(frame, func, *arguments, **keywords)
+    result = _try_gpu(RULES["map_partitions"], stock, frame, func, *arguments, **keywords)
+    return (
+        _call_pandas(on_pandas(frame).map_partitions, func, *arguments, **keywords)
+        if result is None
+        else result
+    )
+
+
 def _groupby(stock: Any, frame: Any, /, *arguments: Any, **keywords: Any) -> Any:
     grouping = signature(stock).bind(frame, *arguments, **keywords).arguments
     del grouping["self"]
@@ -222,13 +235,20 @@ def _groupby(stock: Any, frame: Any, /, *arguments: Any, **keywords: Any) -> Any
 
 
 def _to_parquet(stock: Any, frame: Any, /, *arguments: Any, **keywords: Any) -> Any:
-    if not are(kinds(frame), KEYS + "d"):
-        # Dask would choose cuDF's writer by the backend in its config.
-        return on_pandas(frame).to_parquet(*arguments, **{"engine": "pyarrow"} | keywords)
-    return stock(new_collection(without_nans(frame.expr)), *arguments, **keywords)
+    # cuDF writes durations as times of day, and its summary of the files does not mix with Arrow's.
+    has_summary = keywords.get("append") or keywords.get("write_metadata_file")
+    if has_summary or keywords.get("engine") == "pyarrow" or not are(kinds(frame), "biufMsdO"):
+        return on_pandas(frame).to_parquet(*arguments, **keywords)
+    keywords["engine"] = import_module(".pandas_writer", __package__).ParquetEngine
+    return stock(frame, *arguments, **keywords)
 
 
-_OWN_METHODS: dict[str, Any] = {"assign": _assign, "groupby": _groupby, "to_parquet": _to_parquet}
+_OWN_METHODS: dict[str, Any] = {
+    "assign": _assign,
+    "groupby": _groupby,
+    "map_partitions": _map_partitions,
+    "to_parquet": _to_parquet,
+}
 
 
 def _guarded_property(name: str, stock_class: type, make: Callable[[Any], Any]) -> property:
@@ -249,7 +269,8 @@ def _subclass(stock: type) -> type:
     is_column = issubclass(stock, dd.Series)
     for name in dir(stock):
         is_guarded = name in _SPECIAL or not (name.startswith("_") or name in _UNCHANGED)
-        if (is_guarded or (is_column and name == "__iter__")) and isfunction(getattr_static(stock, name)):
+        is_method = isinstance(getattr_static(stock, name), FunctionType | partialmethod)
+        if is_method and (is_guarded or (is_column and name == "__iter__")):
             members[name] = _guarded(name, getattr(stock, name))
     properties: dict[str, Callable[[Any], Any]] = {"loc": _Loc}
     if is_column:
@@ -258,6 +279,26 @@ def _subclass(stock: type) -> type:
             properties[name] = partial(_property_on_pandas, name)
     members |= {name: _guarded_property(name, stock, make) for name, make in properties.items()}
     return type(stock.__name__, (stock,), members)
+
+
+def _host_subclass(stock: type) -> type:
+    """A frame that cuDF cannot hold stays with pandas, and must still work with those on the GPU."""
+
+    def mixing(method: Any) -> Any:
+        @wraps(method)
+        def mixed(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+            return method(self, *on_pandas(arguments), **on_pandas(keywords))
+
+        return mixed
+
+    def to_parquet(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
+        """Dask would choose cuDF's writer by the backend in its config."""
+        return dd.to_parquet(self, *arguments, **{"engine": "pyarrow"} | keywords)
+
+    names = [name for name in (*_SPECIAL, *_COMBINING) if hasattr(stock, name)]
+    members = {name: mixing(getattr(stock, name)) for name in names}
+    members |= {"to_parquet": to_parquet} if hasattr(stock, "to_parquet") else {}
+    return type(stock.__name__, (stock,), members | {"__module__": __name__, "__hash__": stock.__hash__})
 
 
 def _checked(expr: Any) -> Any:
@@ -272,16 +313,19 @@ def _checked(expr: Any) -> Any:
                 without_nans(expr.right, listed(expr.right_on)),
             )
             joined = Merge(*sides, *expr.operands[2:])
+            if expr.how == "right":  # cuDF may put the keys first.
+                joined = joined[Merge(*on_pandas(expr.operands)).columns]
             return joined if expr.how in ("inner", "leftsemi") else FloatsForNulls(joined)
     elif made is Concat:
         first, *rest = (each._meta for each in expr.dependencies())
         if expr.axis == 0 and all(_is_same_table(first, each) for each in rest):
             return expr
     elif made is dx.MapPartitions:
-        if suits_cudf(expr.frame, expr.func, *expr.args[1:], **(expr.kwargs or {})):
+        arguments, keywords = (expr.func, *expr.args[1:]), expr.kwargs or {}
+        if is_for_gpu(*arguments, **keywords) or is_plain(expr.frame, *arguments, **keywords):
             return expr
     elif made is dx.UFuncElemwise:
-        if expr.func in EXACT_UFUNCS:
+        if expr.func in EXACT_UFUNCS and isinstance(expr.frame, NullsForNans):
             return expr
     elif made not in _MADE_BY_FUNCTIONS:
         return expr
@@ -309,9 +353,12 @@ def _with_subclasses(parent: type) -> Iterator[type]:
 
 _stock = import_module("dask_cudf.core")
 DataFrame, Series, Index = map(_subclass, (_stock.DataFrame, _stock.Series, _stock.Index))
+_HOST_FRAME, _HOST_SERIES = map(_host_subclass, (dd.DataFrame, dd.Series))
 
 
 def register() -> None:
+    get_collection_type.register(pd.DataFrame, lambda _: _HOST_FRAME)
+    get_collection_type.register(pd.Series, lambda _: _HOST_SERIES)
     cudf = import_module("cudf")
     for partition, subclass in ((cudf.DataFrame, DataFrame), (cudf.Series, Series), (cudf.Index, Index)):
         # Dask remembers what it found for each subclass.

@@ -10,16 +10,29 @@ from operator import attrgetter
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from .pandas_frames import floats_for_nulls, is_cudf, kind, to_cudf, to_pandas
 
 COMPARISONS = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
 SUMS_AND_PRODUCTS = ("__add__", "__radd__", "__sub__", "__rsub__", "__mul__", "__rmul__")
+LOGIC = ("__and__", "__or__", "__xor__")
 DIVISIONS = ("__truediv__", "__rtruediv__")
 WHOLE_DIVISIONS = ("__floordiv__", "__mod__")
 DATE_FIELDS = tuple(
     f"dt.{name}"
-    for name in ("year", "quarter", "month", "day", "hour", "minute", "second", "dayofweek", "weekday")
+    for name in (
+        "year",
+        "quarter",
+        "month",
+        "day",
+        "hour",
+        "minute",
+        "second",
+        "dayofweek",
+        "weekday",
+        "dayofyear",
+    )
 )
 TEXT_TESTS = ("str.contains", "str.match", "str.startswith", "str.endswith")
 ASCII_STEPS = ("str.upper", "str.lower", "str.strip", "str.lstrip", "str.rstrip")
@@ -51,8 +64,41 @@ def _call(column: Any, other: Any, name: str) -> Any:
 
 
 def _compare(column: Any, other: Any, name: str) -> Any:
+    if kind(column.dtype) == "M" and isinstance(other, str):
+        other = pd.Timestamp(other)
+    if kind(column.dtype) in "Mm" and not _fit_one_unit(column, other):
+        return None
     result = _call(column, other, name)
     return result.fillna(name == "__ne__") if result.hasnans else result
+
+
+def _add_or_multiply(column: Any, other: Any, name: str) -> Any:
+    if kind(column.dtype) == "M":
+        if not _fit_one_unit(column, other):
+            return None
+        # pandas raises if the extremes overflow, where cuDF would wrap around.
+        for each in _extremes(other):
+            _call(_extremes(column), each, name)
+    return _call(column, other, name)
+
+
+def _fit_one_unit(column: Any, other: Any) -> bool:
+    """cuDF takes both sides to the finer unit, though nanoseconds span only 584 years."""
+    theirs = other if is_cudf(other) else pd.Series([other])
+    are_fine = ["[ns]" in str(each.dtype) for each in (column, theirs)]
+    if are_fine[0] != are_fine[1]:
+        _extremes(other if are_fine[0] else column).dt.as_unit("ns")  # It raises if they do not fit.
+    return kind(theirs.dtype) in "Mm"
+
+
+def _extremes(value: Any) -> Any:
+    if not is_cudf(value):
+        return pd.Series([value])
+    return pd.Series([value.min(), value.max()] if value.count() else [], dtype=value.dtype)
+
+
+def _logic(column: Any, other: Any, name: str) -> Any:
+    return None if column.hasnans or (is_cudf(other) and other.hasnans) else _call(column, other, name)
 
 
 def _divide(column: Any, other: Any, name: str) -> Any:
@@ -77,8 +123,14 @@ def _cast(column: Any, other: Any, name: str) -> Any:
     source, target = kind(column.dtype), other[0][0]
     if source == "b" and column.hasnans:
         return None
+    if source == "M":
+        return column.astype(target) if _fit_one_unit(column, np.zeros(1, target)[0]) else None
+    if source not in "biufs":
+        return None
     if target in (str, "str"):
         return column.astype(target) if source in "ius" else None
+    if source == "s":
+        return None
     if source == "f" and np.dtype(target).kind in "iu":
         limits = np.iinfo(target)
         if len(column) and (column.hasnans or not limits.min < column.min() <= column.max() < limits.max):
@@ -107,7 +159,9 @@ def _whole_numbers(dtype: str) -> Callable[[Any, Any, str], Any]:
 
 _ON_GPU: dict[str, Callable[[Any, Any, str], Any]] = {
     **dict.fromkeys(COMPARISONS, _compare),
-    **dict.fromkeys((*SUMS_AND_PRODUCTS, "fillna", "str.slice", "str.replace"), _call),
+    **dict.fromkeys(SUMS_AND_PRODUCTS, _add_or_multiply),
+    **dict.fromkeys(LOGIC, _logic),
+    **dict.fromkeys(("dt.floor", "fillna", "str.slice", "str.replace"), _call),
     **dict.fromkeys(DIVISIONS, _divide),
     **dict.fromkeys(WHOLE_DIVISIONS, _divide_whole),
     **dict.fromkeys(DATE_FIELDS, _whole_numbers("int32")),

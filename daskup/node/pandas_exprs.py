@@ -1,12 +1,23 @@
 """The expressions by which a dask-cudf graph follows pandas. Graphs name them, so clients need the same."""
 
+# Dask's expressions list their parameters in class attributes.
+# ruff: noqa: RUF012
+
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 from dask._collections import new_collection
 from dask.dataframe.dask_expr._collection import FrameBase
-from dask.dataframe.dask_expr._expr import Binop, Blockwise, Elemwise, Expr
+from dask.dataframe.dask_expr._expr import (
+    Binop,
+    Blockwise,
+    Elemwise,
+    Expr,
+    Projection,
+    Unaryop,
+    plain_column_projection,
+)
 from dask.dataframe.dask_expr._reductions import Reduction
 
 from . import pandas_frames as frames
@@ -19,7 +30,7 @@ when_imported("cudf", set_cudf_mode)
 
 
 class _SameRows(Blockwise):
-    """Dask takes columns and partitions before such a step, but not the first rows, which may change a type."""
+    """Dask picks columns and partitions before such a step. Picking rows could change a type."""
 
     _parameters = ["frame"]
     _is_length_preserving = True
@@ -31,6 +42,11 @@ class ToPandas(_SameRows):
     operation = staticmethod(frames.to_pandas)
     # The two libraries hash keys to different partitions.
     _preserves_partitioning_information = False
+
+    @cached_property
+    def _kwargs(self) -> dict[str, Any]:
+        dtypes = frames.dtypes_by_name(self.frame._meta)
+        return {"objects": [name for name, dtype in dtypes.items() if frames.kind(dtype) == "O"]}
 
 
 class ToCudf(_SameRows):
@@ -44,6 +60,36 @@ class FloatsForNulls(_SameRows):
     @cached_property
     def _meta(self) -> Any:
         return self.frame._meta
+
+
+class AsPandasReads(_SameRows):
+    _parameters = ["frame", "wanted", "kept"]
+    _keyword_only = ["kept"]
+    operation = staticmethod(frames.as_pandas_reads)
+
+    @cached_property
+    def _kwargs(self) -> dict[str, Any]:
+        return {}
+
+    def _simplify_up(self, parent: Expr, dependents: Any) -> Any:
+        """dask-cudf reads no rows if the only columns that it is asked for are in the folders' names."""
+        if isinstance(parent, Projection):
+            return plain_column_projection(self, parent, dependents, additional_columns=self.kept)
+        return None
+
+
+class ZerosForNulls(_SameRows):
+    _parameters = ["frame", "keys"]
+    operation = staticmethod(frames.zeros_for_nulls)
+
+    @cached_property
+    def _meta(self) -> Any:
+        return self.frame._meta
+
+
+class RequireMask(Unaryop):
+    operation = staticmethod(frames.require_mask)
+    _operator_repr = "mask"
 
 
 class NullsForNans(Elemwise):
@@ -126,7 +172,7 @@ def on_gpu(value: Any) -> Any:
 
 def without_nans(expr: Expr, keys: Any = None) -> Expr:
     """With nulls for the NaN in these columns, or in all."""
-    dtypes = expr._meta.dtypes.items() if expr.ndim == 2 else [(None, expr._meta.dtype)]
+    dtypes = frames.dtypes_by_name(expr._meta).items()
     floats = [name for name, dtype in dtypes if frames.kind(dtype) == "f" and (keys is None or name in keys)]
     is_done = isinstance(expr, NullsForNans) and expr.keys == floats
     return NullsForNans(expr, floats) if floats and not is_done else expr

@@ -4,9 +4,10 @@ cuDF has nulls in every type, and NaN beside them. pandas has only NaN, so its i
 """
 
 import sys
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from importlib import import_module
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -35,12 +36,61 @@ def kind(dtype: Any) -> str:
     return "c" if name == "CategoricalDtype" else "d" if name.startswith("Decimal") else "x"
 
 
-def to_pandas(data: Any) -> Any:
-    return data.to_pandas() if is_cudf(data) else data
+def to_pandas(data: Any, objects: Iterable[Any] = ()) -> Any:
+    """`objects` names columns that pandas holds as objects. cuDF reads Parquet's dates as timestamps."""
+    if not is_cudf(data):
+        return data
+    return _changed(data.to_pandas(), objects, lambda each: each.dt.date if kind(each.dtype) == "M" else each)
 
 
 def to_cudf(data: Any) -> Any:
-    return import_module("cudf").from_pandas(data, nan_as_null=True) if is_pandas(data) else data
+    if not is_pandas(data):
+        return data
+    cudf, dtypes = import_module("cudf"), dtypes_by_name(data)
+    zoned = [name for name, dtype in dtypes.items() if isinstance(dtype, pd.DatetimeTZDtype)]
+    data = _changed(data, zoned, lambda each: each.dt.tz_convert(zone_of(each.dtype)))
+    # Booleans with missing values are objects in pandas, which cuDF takes only by way of Arrow.
+    flags = [name for name, dtype in dtypes.items() if kind(dtype) == "O" and _are_flags(data, name)]
+    result = cudf.from_pandas(_changed(data, flags, lambda each: each.notna()), nan_as_null=True)
+
+    def with_nulls(column: Any) -> Any:
+        values = import_module("pyarrow").array(_column(data, column.name), from_pandas=True)
+        return cudf.Series(values, index=column.index, name=column.name)
+
+    return _changed(result, flags, with_nulls)
+
+
+def zone_of(dtype: Any) -> ZoneInfo:
+    """The only kind of time zone that cuDF takes. pandas has another for UTC."""
+    return ZoneInfo(str(dtype.tz))
+
+
+def dtypes_by_name(data: Any) -> dict[Any, Any]:
+    """Of a frame's columns, or of the one that a series is. An index has none."""
+    if data.ndim == 2:
+        return dict(data.dtypes.items())
+    return {data.name: data.dtype} if hasattr(data, "index") else {}
+
+
+def _column(data: Any, name: Any) -> Any:
+    return data if data.ndim == 1 else data[name]
+
+
+def _are_flags(data: Any, name: Any) -> bool:
+    return bool(pd.api.types.infer_dtype(_column(data, name)) == "boolean")
+
+
+def _changed(data: Any, names: Iterable[Any], change: Callable[[Any], Any]) -> Any:
+    """A copy in which those of the columns that it has are changed."""
+    if not (names := list(names)):
+        return data
+    if data.ndim == 1:
+        return change(data) if data.name in names else data
+    data = data.copy(deep=False)
+    for name in names:
+        if name in data.columns:
+            data[name] = change(data[name])
+    return data
 
 
 def fits_cudf(data: Any) -> bool:
@@ -64,18 +114,38 @@ def floats_for_nulls(data: Any) -> Any:
     """Integers that have nulls become floats."""
     if not is_cudf(data):
         return data
-    if data.ndim == 1:
-        return data.astype("float64") if kind(data.dtype) in "iu" and data.hasnans else data
-    names = [name for name, dtype in data.dtypes.items() if kind(dtype) in "iu" and data[name].hasnans]
-    return data.astype(dict.fromkeys(names, "float64")) if names else data
+    whole = [name for name, dtype in dtypes_by_name(data).items() if kind(dtype) in "iu"]
+    return _changed(
+        data, [each for each in whole if _column(data, each).hasnans], lambda each: each.astype("float64")
+    )
+
+
+def as_pandas_reads(data: Any, dtypes: Mapping[Any, Any]) -> Any:
+    """Gives columns of text and of times with a zone the types that pandas finds in the file."""
+
+    def cast(column: Any) -> Any:
+        wanted = dtypes[column.name]
+        if kind(wanted) == "s":
+            return column.astype(wanted)
+        zoned = column.dt.tz_localize("UTC") if kind(column.dtype) == "M" else column
+        return zoned.dt.tz_convert(zone_of(wanted).key)
+
+    found = dtypes_by_name(data)
+    return floats_for_nulls(
+        _changed(data, [name for name in found if found[name] != dtypes.get(name, found[name])], cast)
+    )
+
+
+def zeros_for_nulls(data: Any, columns: Iterable[Any]) -> Any:
+    return _changed(data, columns, lambda each: each.fillna(0) if each.hasnans else each)
+
+
+def require_mask(column: Any) -> Any:
+    if column.hasnans:
+        raise ValueError("Cannot mask with non-boolean array containing NA / NaN values")
+    return column
 
 
 def nulls_for_nans(data: Any, columns: Iterable[Any]) -> Any:
     """cuDF hashes, joins and sorts NaN as a value apart from null."""
-    if data.ndim == 1:
-        return data.nans_to_nulls()
-    data = data.copy(deep=False)
-    for name in columns:
-        if name in data.columns:
-            data[name] = data[name].nans_to_nulls()
-    return data
+    return _changed(data, columns, lambda each: each.nans_to_nulls())

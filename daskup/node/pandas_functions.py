@@ -23,28 +23,41 @@ _EXACT_NAMES = {"abs", "assign", "copy", "count", "head", "isna", "len", "notna"
 _EXACT_OPERATORS = {"+", "-", "*", "&", "|", "+=", "-=", "*=", "[]"}
 # Dask's own steps use these, as for the divisions of a sort.
 _USED_BY_DASK = (len, M.min, M.max)
+_MOST_ITEMS = 1000
 _DASKS_OPTIONS = {"meta", "parent_meta", "token", "required_columns"}
 
 
-def suits_cudf(frame: Any, func: Any, /, *arguments: Any, **keywords: Any) -> bool:
-    if any(func is each for each in _USED_BY_DASK):
+def is_for_gpu(func: Any, /, *arguments: Any, **keywords: Any) -> bool:
+    """Whether the function or its arguments refer to a GPU library, or to a method that only cuDF has."""
+    if any(func is each for each in _USED_BY_DASK) or (
+        isinstance(func, FunctionType) and _package(func) == "dask"
+    ):
         return True
-    if isinstance(func, FunctionType) and _package(func) == "dask":
-        return True
-    given = [value for name, value in keywords.items() if name not in _DASKS_OPTIONS]
-    parts = list(_parts([func, *arguments, *given], set()))
-    names = {name for part in parts if isinstance(part, CodeType) for name in part.co_names}
-    if names & _gpu_names() or any(_package(part) in _GPU_PACKAGES for part in parts):
-        return True
+    parts = _parts_of_call(func, arguments, keywords)
+    return bool(_names(parts) & _gpu_names()) or any(_package(part) in _GPU_PACKAGES for part in parts)
+
+
+def is_plain(frame: Any, func: Any, /, *arguments: Any, **keywords: Any) -> bool:
+    """Whether the function does only what cuDF gets right."""
+    parts = _parts_of_call(func, arguments, keywords)
     metas = [each._meta for each in (frame, *parts) if isinstance(each, FrameBase | Expr)]
     if not all(is_cudf(meta) and (meta.ndim == 2 or kind(meta.dtype) in "if") for meta in metas):
         return False
     columns = [pair for meta in metas if meta.ndim == 2 for pair in meta.dtypes.items()]
     others = {name for name, dtype in columns if kind(dtype) not in "if"}
-    numbers = {name for name, _ in columns if name not in others and not hasattr(pd.DataFrame, str(name))}
+    numbers = {name for name, _ in columns if name not in others}
     known = {name for part in parts if isinstance(part, FunctionType) for name in part.__globals__}
-    is_plain = names <= _EXACT_NAMES | numbers | (known - _pandas_names() - others)
-    return is_plain and all(_is_exact(part, others) for part in parts)
+    allowed = _EXACT_NAMES | ((numbers | known) - _pandas_names() - others)
+    return _names(parts) <= allowed and all(_is_exact(part, others) for part in parts)
+
+
+def _parts_of_call(func: Any, arguments: Any, keywords: dict[str, Any]) -> list[Any]:
+    given = [value for name, value in keywords.items() if name not in _DASKS_OPTIONS]
+    return list(_parts([func, *arguments, *given], {}))
+
+
+def _names(parts: list[Any]) -> set[str]:
+    return {name for part in parts if isinstance(part, CodeType) for name in part.co_names}
 
 
 def _is_exact(part: Any, other_columns: set[Any]) -> bool:
@@ -56,13 +69,13 @@ def _is_exact(part: Any, other_columns: set[Any]) -> bool:
     return part is None or isinstance(part, int | float | FunctionType | FrameBase | Expr)
 
 
-def _parts(values: Any, seen: set[int]) -> Iterator[Any]:
+def _parts(values: Any, seen: dict[int, Any]) -> Iterator[Any]:
     """Functions, their code, and the values that they refer to."""
     for value in values:
         if id(value) in seen:
             continue
-        seen.add(id(value))
-        if isinstance(value, list | tuple):
+        seen[id(value)] = value
+        if isinstance(value, list | tuple) and len(value) <= _MOST_ITEMS:
             yield from _parts(value, seen)
         elif isinstance(value, partial):
             yield from _parts([value.func, *value.args, *value.keywords.values()], seen)
@@ -83,7 +96,7 @@ def _referred_to(value: Any) -> list[Any]:
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
         # Libraries such as pandas and Dask mention cuDF without being written for it.
-        is_library = "site-packages" in value.__code__.co_filename and _package(value) in ("dask", "pandas")
+        is_library = _package(value) in ("dask", "pandas")
         return [pd] if is_library else [value.__code__, *map(value.__globals__.get, names), *cells, *defaults]
     return [type(value).__call__] if callable(value) and not isinstance(value, type) else []
 

@@ -2,14 +2,18 @@
 
 from collections.abc import Callable
 from typing import Any
+from zoneinfo import ZoneInfo
 
 import dask.config
 import dask.dataframe as dd
+import numpy as np
+import pandas as pd
 from dask._collections import new_collection
+from dask.core import flatten
 from dask.dataframe.dask_expr.io.parquet import ReadParquet
 
-from .pandas_exprs import FloatsForNulls, on_gpu
-from .pandas_frames import is_cudf, kind
+from .pandas_exprs import AsPandasReads, on_gpu
+from .pandas_frames import dtypes_by_name, is_cudf, kind
 
 # dask-cudf's. Dask's own would make four times as many partitions.
 _CSV_BLOCK = "256 MiB"
@@ -26,30 +30,46 @@ def read(name: str, stock: Callable[..., Any], /, *arguments: Any, **given: Any)
 
 
 def read_parquet(stock: Callable[..., Any], /, *arguments: Any, **given: Any) -> Any:
-    if any(given.get(name) for name in _PANDAS_ONLY_OPTIONS) or given.get("engine") == "pyarrow":
-        return _by_pandas("read_parquet", *arguments, **given)
-    try:
-        frame = stock(*arguments, **given)
-    except (TypeError, NotImplementedError):  # cuDF lacks a column's type.
-        return _by_pandas("read_parquet", *arguments, **given)
-    if not is_cudf(frame._meta):
-        return frame
-    if _loses_types(frame):
-        return _by_pandas("read_parquet", *arguments, **given | {"engine": None})
-    return new_collection(FloatsForNulls(frame.expr))
+    is_for_pandas = any(given.get(name) for name in _PANDAS_ONLY_OPTIONS) or given.get("engine") == "pyarrow"
+    if not is_for_pandas:
+        try:
+            frame = stock(*arguments, **given)
+        except (TypeError, NotImplementedError):  # cuDF lacks a column's type.
+            pass
+        else:
+            if not is_cudf(frame._meta):
+                return frame
+            if (expr := _with_pandas_types(frame, given.get("filters") or [])) is not None:
+                return new_collection(expr)
+    return _by_pandas("read_parquet", *arguments, **given | {"engine": "pyarrow"})
 
 
-def _loses_types(frame: Any) -> bool:
-    """cuDF's reader drops time zones and categories, and takes bytes for text."""
+def _with_pandas_types(frame: Any, filters: list[Any]) -> Any:
+    """None if only pandas' reader will do, as for categories, nullable types and bytes."""
     (reader,) = frame.expr.find_operations(ReadParquet)
     schema, in_paths = reader._dataset_info["schema"], reader._dataset_info.get("partition_names", ())
-    fields = [each for each in schema if each.name not in in_paths]
-    read = {*frame.columns, frame._meta.index.name}
     dtypes = schema.empty_table().to_pandas().reset_index(allow_duplicates=True).dtypes
-    return any(
-        "binary" in str(each.type) or kind(dtypes.get(each.name)) in "cx"
-        for each in fields
-        if each.name in read
+    stored = {each.name: each.type for each in schema if each.name not in in_paths}
+    wanted = {}
+    for name in (*dtypes_by_name(frame._meta), frame._meta.index.name):
+        dtype = dtypes.get(name) if name in stored else np.dtype(int)
+        is_column = name != frame._meta.index.name
+        if is_column and (kind(dtype) == "s" or _has_named_zone(dtype)):
+            wanted[name] = dtype
+        elif kind(dtype) in "cx" or "binary" in str(stored.get(name)):
+            return None
+    for name, operator, _ in flatten(filters, container=list):
+        # cuDF's filter drops missing text, and compares times without their zone.
+        found = kind(dtypes.get(name)) if name in stored else "i"
+        if found in "cx" or (operator == "!=" and found not in "iuf"):
+            return None
+    kept = [name for name in dtypes_by_name(frame._meta) if name in stored][:1] if in_paths else []
+    return AsPandasReads(frame.expr, wanted, kept) if kept or not in_paths else None
+
+
+def _has_named_zone(dtype: Any) -> bool:
+    return isinstance(dtype, pd.DatetimeTZDtype) and (
+        isinstance(dtype.tz, ZoneInfo) or str(dtype.tz) == "UTC"
     )
 
 

@@ -13,18 +13,18 @@ from typing import Any
 import numpy as np
 from dask._collections import new_collection
 from dask.dataframe.dask_expr._collection import FrameBase, Index, Scalar, Series
-from dask.dataframe.dask_expr._expr import are_co_aligned
+from dask.dataframe.dask_expr._expr import And, Invert, Isin, IsNa, NotNull, Or, are_co_aligned
 
 from . import pandas_columns as columns
-from .pandas_exprs import ColumnStep, FloatsForNulls, Variance, without_nans
+from .pandas_exprs import ColumnStep, RequireMask, Variance, without_nans
 from .pandas_frames import is_cudf, kind
-from .pandas_functions import suits_cudf
+from .pandas_functions import is_plain as is_plain_function
 
 Method = Callable[..., Any]
 Rule = Callable[..., Any]
 
-NUMBERS = "iuf"
 KEYS = "biufMms"
+ANY = KEYS + "cdxO"
 _SCALARS: tuple[tuple[Any, str], ...] = (
     (bool | np.bool_, "b"),
     (np.timedelta64 | datetime.timedelta, "m"),
@@ -35,7 +35,7 @@ _SCALARS: tuple[tuple[Any, str], ...] = (
     (Decimal, "d"),
 )
 _NUMBER_PAIRS = {"ii", "if", "fi", "ff", "uu", "uf", "fu"}
-_COMPARABLE = _NUMBER_PAIRS | {"ui", "bb", "ss", "MM", "Ms", "mm", "dd", "di"}
+_COMPARABLE = _NUMBER_PAIRS | {"bb", "ss", "MM", "Ms", "mm", "dd", "di"}
 _UFUNC_OPERATORS = {np.add: "add", np.subtract: "sub", np.multiply: "mul", np.true_divide: "truediv"}
 EXACT_UFUNCS = (np.sqrt, np.floor, np.ceil, np.absolute)
 
@@ -103,7 +103,9 @@ def _keyed(keys_of: Callable[..., Any], allowed: str = KEYS) -> Rule:
 def _operator(name: str, pairs: set[str], on_frames: bool = False) -> Rule:
     def rule(stock: Method, frame: Any, other: Any) -> Any:
         theirs = operand_kind(frame, other)
-        if not all(ours + theirs in pairs for ours in kinds(frame)):
+        # A plain integer takes the column's type.
+        found = {"uu" if ours == "u" and type(other) is int else ours + theirs for ours in kinds(frame)}
+        if not found <= pairs:
             return None
         if frame.ndim == 2:
             is_plain = on_frames and are(kinds(frame), "if") and not isinstance(other, FrameBase)
@@ -119,15 +121,48 @@ def _power(stock: Method, frame: Any, other: Any) -> Any:
 
 
 def _ufunc(stock: Method, frame: Any, ufunc: Any, how: str, *inputs: Any) -> Any:
-    if how == "__call__" and ufunc in _UFUNC_OPERATORS and isinstance(inputs[0], np.number):
+    if how != "__call__":
+        return None
+    if ufunc in _UFUNC_OPERATORS and isinstance(inputs[0], np.number) and frame.dtype in ("int64", "float64"):
         return getattr(frame, f"__r{_UFUNC_OPERATORS[ufunc]}__")(inputs[0])
-    return stock(frame, ufunc, how, *inputs) if ufunc in EXACT_UFUNCS and are(kinds(frame), "f") else None
+    if ufunc not in EXACT_UFUNCS or not are(kinds(frame), "f"):
+        return None
+    frame = new_collection(without_nans(frame.expr))  # Beside nulls, cuDF would take NaN for 0.
+    return stock(frame, ufunc, how, frame)
 
 
-def _select(frame: Any, key: Any) -> bool:
+def _is_complete(value: Any) -> bool:
+    """Whether booleans are sure to have no missing values, as those from a file or a join are not."""
+    expr = getattr(value, "expr", value)
+    if isinstance(expr, ColumnStep):
+        return expr.step in (*columns.COMPARISONS, *columns.TEXT_TESTS, *columns.LOGIC)
+    return isinstance(expr, And | Or | Invert | Isin | IsNa | NotNull | RequireMask | bool)
+
+
+def _as_mask(column: Any) -> Any:
+    return column if _is_complete(column) else new_collection(RequireMask(column))
+
+
+def _logic(name: str) -> Rule:
+    def rule(stock: Method, frame: Any, other: Any) -> Any:
+        if not is_column(frame) or kinds(frame) + operand_kind(frame, other) != "bb":
+            return None
+        # Dask moves the parts of its own `&` and `|` in front of a join.
+        return (
+            stock(frame, other) if _is_complete(frame) and _is_complete(other) else _step(frame, name, other)
+        )
+
+    return rule
+
+
+def _invert(stock: Method, frame: Any) -> Any:
+    return stock(_as_mask(frame)) if is_column(frame) and kinds(frame) == "b" else None
+
+
+def _select(stock: Method, frame: Any, key: Any) -> Any:
     if isinstance(key, FrameBase):
-        return is_column(key) and operand_kind(frame, key) == "b"
-    return frame.ndim == 2 and not isinstance(key, slice)
+        return stock(frame, _as_mask(key)) if is_column(key) and operand_kind(frame, key) == "b" else None
+    return stock(frame, key) if frame.ndim == 2 and not isinstance(key, slice) else None
 
 
 def _assign(stock: Method, frame: Any, /, **values: Any) -> Any:
@@ -148,8 +183,10 @@ def _by_column(frame: Any, change: Callable[[Any, Any], Any], settings: Any) -> 
 def _astype(stock: Method, frame: Any, dtypes: Any) -> Any:
     if frame.ndim == 2:
         return _by_column(frame, lambda column, dtype: column.astype(dtype), dtypes)
+    if type(dtypes).__module__.startswith("cudf") and kind(dtypes) != "c":
+        return stock(frame, dtypes)  # pandas has no such type.
     target = "s" if dtypes in (str, "str") else np.dtype(dtypes).kind
-    allowed = {"s": "ius", "i": "biuf", "u": "bu", "f": "biuf"}.get(target, "")
+    allowed = {"s": "ius", "i": "biuf", "u": "bu", "f": "biuf", "M": "O"}.get(target, "")
     return _method_step(frame, "astype", dtypes) if kinds(frame) in allowed else None
 
 
@@ -165,13 +202,15 @@ def _round(stock: Method, frame: Any, decimals: int = 0) -> Any:
     return _method_step(frame, "round", decimals) if is_plain else None
 
 
-def _can_replace(frame: Any, cond: Any, other: Any = np.nan) -> bool:
+def _replace_where(stock: Method, frame: Any, cond: Any, other: Any = np.nan) -> Any:
     if not is_column(frame) or not is_column(cond) or operand_kind(frame, cond) != "b":
-        return False
+        return None
+    theirs = operand_kind(frame, other)
     if is_column(other):
-        return frame.dtype == other.dtype and operand_kind(frame, other) in "fs"
-    pair = str(frame.dtype), operand_kind(frame, other)
-    return pair in {("float64", "f"), ("float64", "i"), ("int64", "i"), ("str", "s")}
+        is_plain = frame.dtype == other.dtype and theirs in "fs"
+    else:
+        is_plain = f"{frame.dtype} {theirs}" in ("float64 f", "float64 i", "int64 i", "str s")
+    return stock(frame, _as_mask(cond), other) if is_plain else None
 
 
 def _between(stock: Method, frame: Any, left: Any, right: Any) -> Any:
@@ -202,8 +241,9 @@ def _variance(root: bool) -> Rule:
     return rule
 
 
-def _shift(stock: Method, frame: Any, periods: int = 1) -> Any:
-    return new_collection(FloatsForNulls(stock(frame, periods))) if are(kinds(frame), "f") else None
+def _unique(stock: Method, frame: Any, **options: Any) -> Any:
+    """cuDF's own gives no series while it follows pandas."""
+    return frame.drop_duplicates(ignore_index=True, **options) if is_column(frame) else None
 
 
 def _rename_axis(stock: Method, frame: Any, *, index: Any) -> Any:
@@ -235,7 +275,6 @@ def _all_columns(*, split_every: Any = None, split_out: Any = None, shuffle_meth
 
 
 _ARITHMETIC = _NUMBER_PAIRS | {"dd", "di"}
-_BOOLEAN = _when(lambda frame, other: is_column(frame) and kinds(frame) + operand_kind(frame, other) == "bb")
 
 RULES: dict[str, Rule] = {
     **{name: _operator(name, _COMPARABLE, on_frames=True) for name in columns.COMPARISONS},
@@ -246,31 +285,32 @@ RULES: dict[str, Rule] = {
     **{name: _operator(name, _NUMBER_PAIRS) for name in columns.DIVISIONS},
     **{name: _operator(name, {"ii"}) for name in columns.WHOLE_DIVISIONS},
     "__pow__": _power,
-    **dict.fromkeys(("__and__", "__or__", "__xor__"), _BOOLEAN),
-    "__invert__": _when(lambda frame: are(kinds(frame), "b")),
+    **{name: _logic(name) for name in columns.LOGIC},
+    "__invert__": _invert,
     **dict.fromkeys(("__neg__", "abs"), _when(lambda frame: are(kinds(frame), "if"))),
     "__array_ufunc__": _ufunc,
-    "__getitem__": _when(_select),
+    "__getitem__": _select,
     "assign": _assign,
     "astype": _astype,
     "fillna": _fillna,
     "round": _round,
     "between": _between,
     "isin": _when(_can_look_up),
-    **dict.fromkeys(("where", "mask"), _when(_can_replace)),
+    **dict.fromkeys(("where", "mask"), _replace_where),
     **dict.fromkeys(("isna", "isnull", "notnull"), _when(lambda frame: not isinstance(frame, Index))),
-    "count": _reduction(KEYS + "cd", KEYS + "cd"),
-    "sum": _reduction("biufd", "if"),
+    "count": _reduction(ANY, ANY),
+    "sum": _reduction("biufdO", "bif"),
     "mean": _reduction("bif", "if"),
-    **dict.fromkeys(("min", "max"), _reduction("ifM", "f")),
+    **dict.fromkeys(("min", "max"), _reduction("ifMdO", "f")),
     **dict.fromkeys(("any", "all"), _reduction("b", "b")),
     "var": _variance(root=False),
     "std": _variance(root=True),
-    **dict.fromkeys(("shift", "diff"), _shift),
-    "cumsum": _when(lambda frame: is_column(frame) and frame.dtype == "int64"),
-    "dropna": _keyed(lambda *, subset=None, how="any": subset, KEYS + "cd"),
+    **dict.fromkeys(("shift", "diff"), _keyed(lambda periods=1: None, "f")),
+    **dict.fromkeys(("ffill", "bfill"), _keyed(lambda: None, "f")),
+    "cumsum": _when(lambda frame: is_column(frame) and frame.dtype in ("int64", "float64")),
+    "dropna": _keyed(lambda *, subset=None, how="any": subset, ANY),
     "drop_duplicates": _keyed(lambda subset=None, **options: subset),
-    "unique": _keyed(_all_columns),
+    "unique": _unique,
     "nunique": _when(lambda frame, **options: is_column(frame)),  # It drops duplicates, and counts.
     "value_counts": _keyed(lambda *, sort=None, ascending=False, **layout: _all_columns(**layout)),
     **dict.fromkeys(("nlargest", "nsmallest"), _keyed(lambda n=5, columns=None: columns, "if")),
@@ -279,7 +319,7 @@ RULES: dict[str, Rule] = {
     "shuffle": _keyed(lambda on, **options: on),
     "rename": _when(lambda frame, index=None, columns=None: index is None or isinstance(index, str)),
     "rename_axis": _rename_axis,
-    "map_partitions": _when(suits_cudf),
+    "map_partitions": _when(is_plain_function),
     # `pandas_collections` checks the expression, which `dd.merge` makes too.
     **dict.fromkeys(("merge", "join"), _when(_always)),
 }
@@ -313,10 +353,15 @@ def _without_arguments(name: str) -> Callable[..., Any]:
     return lambda column: _method_step(column, name)
 
 
-# For columns of text. These rules take no method of dask-cudf's.
-TEXT_RULES: dict[str, Callable[..., Any]] = {
+def _floor(column: Any, freq: str) -> Any:
+    return _method_step(column, "dt.floor", freq) if freq in ("D", "h", "min", "s") else None
+
+
+# For `str` on text and `dt` on times. These rules take no method of dask-cudf's.
+ACCESSOR_RULES: dict[str, Callable[..., Any]] = {
     **{name: _text_test(name) for name in columns.TEXT_TESTS},
     **{name: _without_arguments(name) for name in (*columns.ASCII_STEPS, "str.len")},
+    "dt.floor": _floor,
     "str.slice": _slice,
     "str.replace": _replace,
 }

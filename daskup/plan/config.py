@@ -21,6 +21,13 @@ def dask_setup(client):
         return
     dask_setup(client)
 """
+# For PYTHONSTARTUP on the hub, where a notebook may use cuDF before it makes a client.
+NOTEBOOK_STARTUP = f"""
+try:
+    __import__("importlib").import_module("{_PANDAS_PRELOAD}").follow_pandas()
+except ModuleNotFoundError:
+    pass
+"""
 
 
 def client_config(settings: Settings, on_gpu: bool) -> dict[str, Any]:

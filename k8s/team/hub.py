@@ -11,7 +11,7 @@ from daskup.k8s.pod.shared import SECRET_FOLDER
 from daskup.k8s.team.charts import Values, config_program, image_values, merged
 from daskup.k8s.team.launch import VOLUME_MOUNTS, Team, launched
 from daskup.k8s.templates import fill
-from daskup.plan import notebook_config, resident_config
+from daskup.plan import NOTEBOOK_STARTUP, notebook_config, resident_config
 from daskup.settings.jupyterhub import JupyterHubSettings
 from daskup.settings.passthrough import merge_dask_config
 from daskup.settings.pod_values import GPU_RESOURCE, amount_of
@@ -28,6 +28,7 @@ from daskup.targets.kubernetes.team_layout import (
 
 FILES = "notebook"
 # Three of these fit a node of GKE's pool for them.
+_STARTUP_FILE = "startup.py"
 _CPU_NOTEBOOK = {"cpu_guarantee": 1, "mem_guarantee": "4G", "mem_limit": "4G"}
 # The chart allows every address, which to Cilium, and so on GKE, need not include Kubernetes' own API.
 _TO_THE_API = {"ports": [{"protocol": "TCP", "port": port} for port in (443, 6443)]}
@@ -101,6 +102,8 @@ def notebook_files(team: Team, tls: Mapping[str, str], late_env: Mapping[str, st
             },
         }
         dask = merge_dask_config(dask, standing)
+    if team.site.gpu:
+        files[_STARTUP_FILE] = NOTEBOOK_STARTUP
     proxied = {"ServerProxy": {"host_allowlist": ["localhost", "127.0.0.1", traefik_host(names)]}}
     return {**files, **team.launch_files(dask, late_env), "jupyter_server_config.json": json.dumps(proxied)}
 
@@ -140,7 +143,8 @@ def _profiles(team: Team) -> list[Values]:
             "mem_guarantee": f"{amount_of(size['requests']['memory']) // 2**20}M",
             "mem_limit": f"{memory // 2**20}M",
             "extra_resource_limits": {GPU_RESOURCE: "1"},
-            "environment": pod_parts.open_env(site, on_gpu=True) | {"DASK_DATAFRAME__BACKEND": backend},
+            "environment": pod_parts.open_env(site, on_gpu=True)
+            | {"DASK_DATAFRAME__BACKEND": backend, "PYTHONSTARTUP": f"{SECRET_FOLDER}/{_STARTUP_FILE}"},
             "node_selector": pod_parts.node_selector(settings, site.head_selector),
             "tolerations": pod_parts.tolerations(settings, site),
             "extra_pod_config": {"runtimeClassName": runtime} if runtime else {},

@@ -30,7 +30,6 @@ SUMMING = re.compile(r"\b(sum|mean|std|var|sem|skew|corr|cov|describe|cumsum)\b"
 ON_PANDAS = {
     "dataframe.backend": "pandas",
     "dataframe.convert-string": False,
-    "optimization.tune.active": False,  # It would join partitions.
     "scheduler": "synchronous",
 }
 # Marks a line that Dask itself gets wrong on pandas, so that plain pandas gives the answer.
@@ -39,7 +38,7 @@ WITHOUT_DASK = "# without Dask"
 
 def on_host(result):
     result = result.compute() if dask.is_dask_collection(result) else result
-    if hasattr(result, "__cuda_array_interface__") and hasattr(result, "get") and not hasattr(result, "name"):
+    if type(result).__module__ == "cupy":
         return result.get()
     return result.to_pandas() if hasattr(result, "to_pandas") else result
 
@@ -72,6 +71,7 @@ def as_table(result, is_ordered):
     table = result.to_frame(name=str(result.name)) if result.ndim == 1 else result
     labels = table.index.to_frame(index=False).rename(columns=lambda name: f"index {name}")
     table = pd.concat([labels, table.reset_index(drop=True).rename(columns=repr)], axis=1)
+    table = table.infer_objects()
     for position in np.flatnonzero(table.dtypes == np.dtype(object)):  # None and NaN are both missing there.
         table.isetitem(position, table.iloc[:, position].where(table.iloc[:, position].notna(), None))
     if not is_ordered:
@@ -101,7 +101,7 @@ def as_python(value):
 
 
 def tables_in(folder):
-    return {name: dd.read_parquet(f"{folder}/{name}", blocksize=None, index="row") for name in "fhzm"}
+    return {name: dd.read_parquet(f"{folder}/{name}", blocksize=None, index="row") for name in "fhzum"}
 
 
 def evaluate(line, names):
@@ -120,7 +120,7 @@ def evaluate(line, names):
 
 def outcome(line, on_gpu, on_pandas):
     with dask.config.set(ON_PANDAS):
-        if line.endswith(WITHOUT_DASK):
+        if WITHOUT_DASK in line:
             on_pandas = {name: on_host(each) for name, each in on_pandas.items()}
         wanted, _ = evaluate(line, on_pandas)
     got, uses_pandas = evaluate(line, on_gpu)
@@ -137,6 +137,7 @@ def outcome(line, on_gpu, on_pandas):
 
 def main(folder, partitions, shard=0, shards=1):
     warnings.simplefilter("ignore")
+    dask.config.set({"optimization.tune.active": False})  # It joins partitions, and each backend differently.
     shared = {"dd": dd, "np": np, "pd": pd, "datetime": datetime, "Decimal": Decimal, "folder": folder}
     shared |= {each.__name__: each for each in (rows, written, fitted, on_host)}
     shared["p"] = write_tables(Path(folder), int(partitions))

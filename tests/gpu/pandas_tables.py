@@ -122,6 +122,7 @@ def money(rng):
             "g": np.arange(ROWS) % 5,
             "price": pa.array([Decimal(each).scaleb(-2) for each in cents], pa.decimal128(15, 2)),
             "rate": pa.array([Decimal(each % 11).scaleb(-2) for each in cents], pa.decimal128(15, 2)),
+            "day": pa.array((np.arange(ROWS) % 9 + 19_000).astype("int32"), pa.date32()),
             "row": np.arange(ROWS),
         }
     )
@@ -133,7 +134,9 @@ def write_tables(folder: Path, partitions: int):
     plain = everyday(rng)
     labelled = [each.set_axis(pd.Index(np.arange(ROWS) * 2, name="row")) for each in (plain, typed(rng))]
     tables = dict(zip("fz", map(pa.Table.from_pandas, labelled), strict=True))
-    tables |= {"h": awkward(rng), "m": money(rng)}
+    # Older pandas wrote text as objects.
+    zoned = labelled[1][["id", "z", "utc"]].assign(s=labelled[0]["s"].astype(object))
+    tables |= {"h": awkward(rng), "m": money(rng), "u": pa.Table.from_pandas(zoned)}
     for name in (*tables, "csv"):
         (folder / name).mkdir()
     for part in range(partitions):

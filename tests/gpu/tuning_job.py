@@ -27,7 +27,7 @@ for name, edges in {"ranged": range(0, ROWS + 1, ROWS // 4), "uneven": (0, 100, 
 
 
 def rows(table):
-    assert type(table) is dask_cudf.DataFrame
+    assert isinstance(table, dask_cudf.DataFrame)
     return sorted(table[["key", "name"]].compute().to_pandas().to_numpy().tolist())
 
 

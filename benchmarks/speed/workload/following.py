@@ -1,6 +1,6 @@
 """Times queries from Parquet with `daskup.follow-pandas` on and off in turn, and prints the medians.
 
-usage: daskup run following.py TABLES [REPEATS]
+usage: daskup run --folder . following.py TABLES [REPEATS]
 """
 
 import gc

@@ -175,10 +175,12 @@
   - address: tls://daskup-etl-dev-0123456789:8786
     dask:
       daskup:
+        follow-pandas: true
         fuse: true
         size-partitions: true
       dataframe:
         backend: cudf
+        convert-string: false
         shuffle:
           method: tasks
       distributed:
@@ -223,6 +225,7 @@
       - --port=8786
       - --dashboard-address=127.0.0.1:8787
       - --preload=daskup_node.preload
+      - --preload=daskup_node.follow_pandas
       env: {}
     stop_command:
     - touch
@@ -242,6 +245,7 @@
       - --enable-cudf-spill
       - --rmm-async
       - --rmm-maximum-pool-size=13958643712
+      - --preload=daskup_node.follow_pandas
       count: 1
       env: {}
       name_argument: --name={node}.gpu
@@ -421,10 +425,12 @@
   - address: tls://daskup-etl-dev-0123456789:8786
     dask:
       daskup:
+        follow-pandas: true
         fuse: true
         size-partitions: true
       dataframe:
         backend: cudf
+        convert-string: false
         shuffle:
           method: tasks
       distributed:
@@ -476,6 +482,7 @@
       - --memory-limit=10271850496
       - --enable-cudf-spill
       - --rmm-async
+      - --preload=daskup_node.follow_pandas
       count: 1
       env: {}
       name_argument: --name={node}.gpu

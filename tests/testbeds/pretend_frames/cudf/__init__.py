@@ -18,6 +18,8 @@ class _Frame:
 
 
 class Series(_Frame, pd.Series):
+    nullable = False
+
     @property
     def _constructor_expanddim(self):
         return DataFrame

@@ -1,5 +1,6 @@
 import cudf
 import dask.dataframe as dd
+from dask.dataframe.dispatch import meta_nonempty
 
 
 class DataFrame(dd.DataFrame):
@@ -16,3 +17,6 @@ class Index(dd.Index):
 
 dd.get_collection_type.register(cudf.DataFrame, lambda _: DataFrame)
 dd.get_collection_type.register(cudf.Series, lambda _: Series)
+meta_nonempty.register(
+    (cudf.DataFrame, cudf.Series), lambda x: cudf.from_pandas(meta_nonempty(x.to_pandas()))
+)

@@ -1,0 +1,72 @@
+"""Which steps go to pandas, and in which processes. tests/gpu/test_pandas.py checks the answers."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from daskup.node.archive import build_archive
+from daskup.plan import NOTEBOOK_STARTUP
+
+STAND_INS = [Path(__file__).parents[1] / "testbeds" / name for name in ("pretend_frames", "pretend_gpu")]
+# The columns that go to pandas, the steps that check each partition, and the library of the result.
+PLACES = {
+    "f[f.x != 0]": ([], ["__ne__"], "cudf"),
+    "f[~(f.s == 'a') & (f.k > 0)].k * 2": ([], ["__eq__", "__gt__", "__mul__"], "cudf"),
+    "f.k // f.k": ([], ["__floordiv__"], "cudf"),
+    "f.k ** 3": (["k"], [], "cudf"),
+    "np.log(f.x)": (["x"], [], "cudf"),
+    "f.x.astype(str)": (["x"], [], "cudf"),
+    "f.assign(new=lambda q: q.x.astype(str))": (["x"], [], "cudf"),
+    "f.s.str.contains('a.*b')": ([], ["str.contains"], "cudf"),
+    "f.s.str.contains(r'\\w')": (["s"], [], "cudf"),
+    "f.replace(1, 2).k": (["k"], [], "cudf"),
+    "f.t.dt.date": (["t"], [], "pandas"),
+    "f.s.str.split().str.len() + f.k": (["k", "s"], [], "pandas"),
+    "f.groupby('k').agg({'x': 'sum'})": ([], [], "cudf"),
+    "f.groupby('k').x.prod()": (["k", "x"], [], "cudf"),
+    "dd.to_numeric(f.s, errors='coerce').astype(float)": (["s"], [], "pandas"),
+    "dd.concat([f.k, f.x])": (["k", "x"], [], "cudf"),
+    "dd.read_csv(folder + '/table.csv')": ([], [], "cudf"),
+    "f[['k', 's']].map_partitions(lambda q: q[q.k > 0])": ([], [], "cudf"),
+    "f[['k', 's']].map_partitions(lambda q: q[q.s != 'a'])": (["k", "s"], [], "cudf"),
+    "f.k.map_partitions(lambda column: column % 2)": (["k"], [], "cudf"),
+    "f.k.map_partitions(lambda column: column % len(column.to_cupy()))": ([], [], "cudf"),
+    "opted_out(lambda: f.x.astype(str))": ([], [], "cudf"),
+}
+
+
+def python(*arguments, path=(), **env):
+    env = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, (*path, *STAND_INS))), **env}
+    done = subprocess.run([sys.executable, *map(str, arguments)], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout.strip()
+
+
+@pytest.fixture(scope="module")
+def places(tmp_path_factory):
+    return json.loads(
+        python(Path(__file__).with_name("pandas_probe.py"), tmp_path_factory.mktemp("t"), *PLACES)
+    )
+
+
+@pytest.mark.parametrize("line", PLACES)
+def test_only_the_columns_that_need_it_go_to_pandas(places, line):
+    assert tuple(places[line].values()) == PLACES[line]
+
+
+@pytest.mark.parametrize(("before", "setting"), [("", "True"), ("import cudf", "True"), ("", "False")])
+def test_a_notebook_on_the_hub_follows_pandas_without_a_client(tmp_path, before, setting):
+    (archive := tmp_path / "agent.zip").write_bytes(build_archive())
+    code = f"""
+import sys
+{before}
+{NOTEBOOK_STARTUP}
+assert {bool(before)} or not {{"cudf", "dask", "pandas"}} & set(sys.modules)
+import cudf
+print(cudf.get_option("mode.pandas_compatible"))
+"""
+    assert python("-c", code, path=[archive], DASK_DASKUP__FOLLOW_PANDAS=setting) == setting

@@ -1,0 +1,1 @@
+from dask.dataframe.io.parquet.arrow import ArrowDatasetEngine as CudfEngine  # noqa: F401
