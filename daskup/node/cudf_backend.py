@@ -28,6 +28,8 @@ class CudfBackend(backends.DataFrameBackendEntrypoint):
         if name == "read_parquet" or name.startswith("__"):
             return super().__getattribute__(name)
         stock = getattr(_dask_cudf(), name)
+        if name == "to_backend" and is_following():
+            return partial(_readers().to_backend, stock)
         return partial(_readers().read, name, stock) if name in _READ_BY_PANDAS and is_following() else stock
 
     @staticmethod

@@ -19,6 +19,7 @@ from dask.dataframe.dask_expr import _expr as dx
 from dask.dataframe.dask_expr._collection import FrameBase
 from dask.dataframe.dask_expr._concat import Concat
 from dask.dataframe.dask_expr._dummies import GetDummies
+from dask.dataframe.dask_expr._groupby import GroupBy
 from dask.dataframe.dask_expr._merge import Merge
 from dask.dataframe.dask_expr._merge_asof import MergeAsof
 from dask.dataframe.dask_expr._reductions import PivotTable
@@ -26,7 +27,7 @@ from dask.dataframe.dask_expr._reductions import PivotTable
 from . import pandas_groups, pandas_rules
 from .follow_pandas import is_following
 from .pandas_exprs import FloatsForNulls, NullsForNans, on_gpu, on_pandas, without_nans
-from .pandas_frames import is_cudf
+from .pandas_frames import dtypes_by_name, is_cudf
 from .pandas_functions import is_for_gpu, is_plain
 from .pandas_rules import ACCESSOR_RULES, EXACT_UFUNCS, RULES, are, kinds, listed
 
@@ -158,7 +159,7 @@ class _GroupBy:
             raise AttributeError(name)
         if name in pandas_groups.METHODS:
             return partial(self._call, name)
-        if self._frame.ndim == 2 and name in self._frame.columns and not hasattr(pandas_groups.GroupBy, name):
+        if self._frame.ndim == 2 and name in self._frame.columns and not hasattr(GroupBy, name):
             return self[name]
         return getattr(self._on_pandas(), name)
 
@@ -337,7 +338,7 @@ def _is_same_table(ours: Any, theirs: Any) -> bool:
         return False
     if ours.ndim == 1:
         return bool(ours.dtype == theirs.dtype)
-    return list(ours.dtypes.items()) == list(theirs.dtypes.items())
+    return list(dtypes_by_name(ours).items()) == list(dtypes_by_name(theirs).items())
 
 
 def _collection(subclass: type, expr: Any) -> Any:
@@ -345,7 +346,7 @@ def _collection(subclass: type, expr: Any) -> Any:
     return subclass(checked) if is_cudf(checked._meta) else new_collection(checked)
 
 
-def _with_subclasses(parent: type) -> Iterator[type]:
+def _with_subclasses(parent: Any) -> Iterator[type]:
     yield parent
     for child in parent.__subclasses__():
         yield from _with_subclasses(child)

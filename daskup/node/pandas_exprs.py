@@ -63,7 +63,7 @@ class FloatsForNulls(_SameRows):
 
 
 class AsPandasReads(_SameRows):
-    _parameters = ["frame", "wanted", "kept"]
+    _parameters = ["frame", "texts", "kept"]
     _keyword_only = ["kept"]
     operation = staticmethod(frames.as_pandas_reads)
 
@@ -130,8 +130,8 @@ class Variance(Reduction):
         return {"ddof": self.ddof, "root": self.root}
 
     @classmethod
-    def chunk(cls, column: Any, **_: Any) -> tuple[float, float, float]:
-        values = column.dropna().astype("float64")
+    def chunk(cls, df: Any, **_: Any) -> tuple[float, float, float]:
+        values = df.dropna().astype("float64")
         if not len(values):
             return 0, 0, 0
         mean = values.mean()

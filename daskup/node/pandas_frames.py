@@ -4,10 +4,9 @@ cuDF has nulls in every type, and NaN beside them. pandas has only NaN, so its i
 """
 
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from importlib import import_module
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import numpy as np
 import pandas as pd
@@ -47,8 +46,10 @@ def to_cudf(data: Any) -> Any:
     if not is_pandas(data):
         return data
     cudf, dtypes = import_module("cudf"), dtypes_by_name(data)
-    zoned = [name for name, dtype in dtypes.items() if isinstance(dtype, pd.DatetimeTZDtype)]
-    data = _changed(data, zoned, lambda each: each.dt.tz_convert(zone_of(each.dtype)))
+    index = getattr(data, "index", data)
+    if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):  # In this mode cuDF refuses a frequency.
+        labels = type(index)(index, freq=None)
+        data = labels if isinstance(data, pd.Index) else data.set_axis(labels)
     # Booleans with missing values are objects in pandas, which cuDF takes only by way of Arrow.
     flags = [name for name, dtype in dtypes.items() if kind(dtype) == "O" and _are_flags(data, name)]
     result = cudf.from_pandas(_changed(data, flags, lambda each: each.notna()), nan_as_null=True)
@@ -60,16 +61,14 @@ def to_cudf(data: Any) -> Any:
     return _changed(result, flags, with_nulls)
 
 
-def zone_of(dtype: Any) -> ZoneInfo:
-    """The only kind of time zone that cuDF takes. pandas has another for UTC."""
-    return ZoneInfo(str(dtype.tz))
-
-
 def dtypes_by_name(data: Any) -> dict[Any, Any]:
     """Of a frame's columns, or of the one that a series is. An index has none."""
-    if data.ndim == 2:
+    if data.ndim == 1:
+        return {data.name: data.dtype} if hasattr(data, "index") else {}
+    try:
         return dict(data.dtypes.items())
-    return {data.name: data.dtype} if hasattr(data, "index") else {}
+    except TypeError:  # In this mode cuDF does not list the types that pandas lacks.
+        return {name: data[name].dtype for name in data.columns}
 
 
 def _column(data: Any, name: Any) -> Any:
@@ -120,20 +119,11 @@ def floats_for_nulls(data: Any) -> Any:
     )
 
 
-def as_pandas_reads(data: Any, dtypes: Mapping[Any, Any]) -> Any:
-    """Gives columns of text and of times with a zone the types that pandas finds in the file."""
-
-    def cast(column: Any) -> Any:
-        wanted = dtypes[column.name]
-        if kind(wanted) == "s":
-            return column.astype(wanted)
-        zoned = column.dt.tz_localize("UTC") if kind(column.dtype) == "M" else column
-        return zoned.dt.tz_convert(zone_of(wanted).key)
-
+def as_pandas_reads(data: Any, texts: Iterable[Any]) -> Any:
+    """Text that an older pandas wrote is of type object in cuDF, and `str` in pandas."""
     found = dtypes_by_name(data)
-    return floats_for_nulls(
-        _changed(data, [name for name in found if found[name] != dtypes.get(name, found[name])], cast)
-    )
+    objects = [name for name in texts if name in found and kind(found[name]) == "O"]
+    return floats_for_nulls(_changed(data, objects, lambda each: each.astype("str")))
 
 
 def zeros_for_nulls(data: Any, columns: Iterable[Any]) -> Any:

@@ -16,7 +16,7 @@ from dask.dataframe.dask_expr._collection import FrameBase
 from dask.dataframe.dask_expr._expr import Expr
 from dask.utils import M, methodcaller
 
-from .pandas_frames import is_cudf, kind
+from .pandas_frames import dtypes_by_name, is_cudf, kind
 
 _GPU_PACKAGES = {"cudf", "cugraph", "cuml", "cupy", "cupyx", "dask_cudf", "numba", "pylibcudf", "rmm"}
 _EXACT_NAMES = {"abs", "assign", "copy", "count", "head", "isna", "len", "notna", "reset_index", "sum"}
@@ -43,7 +43,7 @@ def is_plain(frame: Any, func: Any, /, *arguments: Any, **keywords: Any) -> bool
     metas = [each._meta for each in (frame, *parts) if isinstance(each, FrameBase | Expr)]
     if not all(is_cudf(meta) and (meta.ndim == 2 or kind(meta.dtype) in "if") for meta in metas):
         return False
-    columns = [pair for meta in metas if meta.ndim == 2 for pair in meta.dtypes.items()]
+    columns = [pair for meta in metas if meta.ndim == 2 for pair in dtypes_by_name(meta).items()]
     others = {name for name, dtype in columns if kind(dtype) not in "if"}
     numbers = {name for name, _ in columns if name not in others}
     known = {name for part in parts if isinstance(part, FunctionType) for name in part.__globals__}

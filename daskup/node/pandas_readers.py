@@ -2,12 +2,9 @@
 
 from collections.abc import Callable
 from typing import Any
-from zoneinfo import ZoneInfo
 
 import dask.config
 import dask.dataframe as dd
-import numpy as np
-import pandas as pd
 from dask._collections import new_collection
 from dask.core import flatten
 from dask.dataframe.dask_expr.io.parquet import ReadParquet
@@ -29,6 +26,11 @@ def read(name: str, stock: Callable[..., Any], /, *arguments: Any, **given: Any)
     return _by_pandas(name, *arguments, **given)
 
 
+def to_backend(stock: Callable[..., Any], data: Any, /, **options: Any) -> Any:
+    moved = data if options else on_gpu(data)
+    return moved if is_cudf(moved._meta) and not options else stock(data, **options)
+
+
 def read_parquet(stock: Callable[..., Any], /, *arguments: Any, **given: Any) -> Any:
     is_for_pandas = any(given.get(name) for name in _PANDAS_ONLY_OPTIONS) or given.get("engine") == "pyarrow"
     if not is_for_pandas:
@@ -45,32 +47,22 @@ def read_parquet(stock: Callable[..., Any], /, *arguments: Any, **given: Any) ->
 
 
 def _with_pandas_types(frame: Any, filters: list[Any]) -> Any:
-    """None if only pandas' reader will do, as for categories, nullable types and bytes."""
+    """None if only pandas' reader will do: for time zones, categories, nullable types and bytes."""
     (reader,) = frame.expr.find_operations(ReadParquet)
     schema, in_paths = reader._dataset_info["schema"], reader._dataset_info.get("partition_names", ())
     dtypes = schema.empty_table().to_pandas().reset_index(allow_duplicates=True).dtypes
     stored = {each.name: each.type for each in schema if each.name not in in_paths}
-    wanted = {}
-    for name in (*dtypes_by_name(frame._meta), frame._meta.index.name):
-        dtype = dtypes.get(name) if name in stored else np.dtype(int)
-        is_column = name != frame._meta.index.name
-        if is_column and (kind(dtype) == "s" or _has_named_zone(dtype)):
-            wanted[name] = dtype
-        elif kind(dtype) in "cx" or "binary" in str(stored.get(name)):
-            return None
-    for name, operator, _ in flatten(filters, container=list):
-        # cuDF's filter drops missing text, and compares times without their zone.
-        found = kind(dtypes.get(name)) if name in stored else "i"
-        if found in "cx" or (operator == "!=" and found not in "iuf"):
-            return None
-    kept = [name for name in dtypes_by_name(frame._meta) if name in stored][:1] if in_paths else []
-    return AsPandasReads(frame.expr, wanted, kept) if kept or not in_paths else None
-
-
-def _has_named_zone(dtype: Any) -> bool:
-    return isinstance(dtype, pd.DatetimeTZDtype) and (
-        isinstance(dtype.tz, ZoneInfo) or str(dtype.tz) == "UTC"
-    )
+    kinds = {name: "x" if "binary" in str(stored[name]) else kind(dtypes.get(name)) for name in stored}
+    columns = [name for name in dtypes_by_name(frame._meta) if name in stored]
+    conditions = [each for each in flatten(filters, container=list) if each[0] in stored]
+    used = [*columns, frame._meta.index.name, *(name for name, _, _ in conditions)]
+    if any(kinds[name] in "cx" for name in used if name in stored) or (in_paths and not columns):
+        return None
+    # cuDF's filter drops missing text and times.
+    if any(operator == "!=" and kinds[name] not in "iuf" for name, operator, _ in conditions):
+        return None
+    texts = [name for name in columns if kinds[name] == "s"]
+    return AsPandasReads(frame.expr, texts, columns[:1] if in_paths else [])
 
 
 def _by_pandas(name: str, /, *arguments: Any, **given: Any) -> Any:

@@ -17,7 +17,7 @@ from dask.dataframe.dask_expr._expr import And, Invert, Isin, IsNa, NotNull, Or,
 
 from . import pandas_columns as columns
 from .pandas_exprs import ColumnStep, RequireMask, Variance, without_nans
-from .pandas_frames import is_cudf, kind
+from .pandas_frames import dtypes_by_name, is_cudf, kind
 from .pandas_functions import is_plain as is_plain_function
 
 Method = Callable[..., Any]
@@ -45,7 +45,7 @@ def kinds(frame: Any, names: Any = None) -> str:
     meta = frame._meta
     if meta.ndim == 1:
         return kind(meta.dtype)
-    dtypes = {meta.index.name: meta.index.dtype} | dict(meta.dtypes.items())
+    dtypes = {meta.index.name: meta.index.dtype} | dtypes_by_name(meta)
     return "".join(kind(dtypes[name]) for name in (meta.columns if names is None else listed(names)))
 
 
@@ -374,7 +374,7 @@ def date_field(column: Any, name: str) -> Any:
 def can_join(merge: Any) -> bool:
     def key_dtypes(side: Any, names: Any, is_index: bool) -> list[Any]:
         index = side._meta.index
-        dtypes = {index.name: index.dtype} | dict(side._meta.dtypes.items())
+        dtypes = {index.name: index.dtype} | dtypes_by_name(side._meta)
         return [index.dtype] if is_index else [dtypes[name] for name in listed(names)]
 
     left = key_dtypes(merge.left, merge.left_on, merge.left_index)

@@ -106,7 +106,6 @@ def typed(rng):
         {
             "id": np.arange(ROWS),
             "z": times,
-            "utc": times.dt.tz_convert("UTC"),
             "c": pd.Categorical.from_codes(numbers - 1, ["low", "mid", "high", "unused"], ordered=True),
             "n": pd.Series(numbers, dtype="Int64").mask(numbers == 2),
             "nb": pd.Series(numbers > 1, dtype="boolean").mask(numbers == 0),
@@ -135,7 +134,9 @@ def write_tables(folder: Path, partitions: int):
     labelled = [each.set_axis(pd.Index(np.arange(ROWS) * 2, name="row")) for each in (plain, typed(rng))]
     tables = dict(zip("fz", map(pa.Table.from_pandas, labelled), strict=True))
     # Older pandas wrote text as objects.
-    zoned = labelled[1][["id", "z", "utc"]].assign(s=labelled[0]["s"].astype(object))
+    zoned = labelled[1][["id", "z"]].assign(
+        utc=labelled[1]["z"].dt.tz_convert("UTC"), s=labelled[0]["s"].astype(object)
+    )
     tables |= {"h": awkward(rng), "m": money(rng), "u": pa.Table.from_pandas(zoned)}
     for name in (*tables, "csv"):
         (folder / name).mkdir()

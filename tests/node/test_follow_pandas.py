@@ -28,7 +28,7 @@ PLACES = {
     "f.s.str.split().str.len() + f.k": (["k", "s"], [], "pandas"),
     "f.groupby('k').agg({'x': 'sum'})": ([], [], "cudf"),
     "f.groupby('k').x.prod()": (["k", "x"], [], "cudf"),
-    "dd.to_numeric(f.s, errors='coerce').astype(float)": (["s"], [], "pandas"),
+    "dd.to_numeric(f.s, errors='coerce')": (["s"], [], "cudf"),
     "dd.concat([f.k, f.x])": (["k", "x"], [], "cudf"),
     "dd.read_csv(folder + '/table.csv')": ([], [], "cudf"),
     "f[['k', 's']].map_partitions(lambda q: q[q.k > 0])": ([], [], "cudf"),
