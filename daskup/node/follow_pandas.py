@@ -27,13 +27,18 @@ def set_cudf_mode() -> None:
 
 
 def _register_readers() -> None:
-    if is_following() or _is_on(SIZING_KEY):
+    if _is_mentioned() or _is_on(SIZING_KEY):
         import_module(".cudf_backend", __package__).register()
 
 
 def _register_collections() -> None:
-    if is_following():
+    if _is_mentioned():
         import_module(".pandas_collections", __package__).register()
+
+
+def _is_mentioned() -> bool:
+    """Each step looks at the setting, which a script may have turned off for just the line that imports."""
+    return import_module("dask.config").get(FOLLOWING_KEY, None) is not None
 
 
 def _is_on(key: str) -> bool:

@@ -56,7 +56,11 @@ _SPECIAL = {
 }
 _COMBINING = ("assign", "combine_first", "fillna", "groupby", "isin", "join", "mask", "merge", "where")
 # `dd.to_datetime` and the like are functions, so they are known by the expressions that they make.
-_MADE_BY_FUNCTIONS = (
+_CHECKED = (
+    Merge,
+    Concat,
+    dx.MapPartitions,
+    dx.UFuncElemwise,
     dx.ToDatetime,
     dx.ToNumeric,
     dx.ToTimedelta,
@@ -288,7 +292,9 @@ def _host_subclass(stock: type) -> type:
     def mixing(method: Any) -> Any:
         @wraps(method)
         def mixed(self: Any, /, *arguments: Any, **keywords: Any) -> Any:
-            return method(self, *on_pandas(arguments), **on_pandas(keywords))
+            if is_following():
+                arguments, keywords = on_pandas((arguments, keywords))
+            return method(self, *arguments, **keywords)
 
         return mixed
 
@@ -305,7 +311,7 @@ def _host_subclass(stock: type) -> type:
 def _checked(expr: Any) -> Any:
     """The expression, or one that gives pandas' answer in its place."""
     made = type(expr)
-    if not any(is_cudf(each._meta) for each in expr.dependencies()):
+    if made not in _CHECKED or not any(is_cudf(each._meta) for each in expr.dependencies()):
         return expr
     if made is Merge:
         if _try_gpu(pandas_rules.can_join, expr):
@@ -325,10 +331,7 @@ def _checked(expr: Any) -> Any:
         arguments, keywords = (expr.func, *expr.args[1:]), expr.kwargs or {}
         if is_for_gpu(*arguments, **keywords) or is_plain(expr.frame, *arguments, **keywords):
             return expr
-    elif made is dx.UFuncElemwise:
-        if expr.func in EXACT_UFUNCS and isinstance(expr.frame, NullsForNans):
-            return expr
-    elif made not in _MADE_BY_FUNCTIONS:
+    elif made is dx.UFuncElemwise and expr.func in EXACT_UFUNCS and isinstance(expr.frame, NullsForNans):
         return expr
     return on_gpu(new_collection(made(*on_pandas(expr.operands)))).expr
 

@@ -46,6 +46,10 @@ def to_cudf(data: Any) -> Any:
     if not is_pandas(data):
         return data
     cudf, dtypes = import_module("cudf"), dtypes_by_name(data)
+    if any(getattr(each, "ordered", False) for each in _dtypes(data)):
+        raise TypeError(
+            "cuDF forgets the order of categories when it joins partitions. Use to_backend('pandas')."
+        )
     index = getattr(data, "index", data)
     if isinstance(index, pd.DatetimeIndex | pd.TimedeltaIndex):  # In this mode cuDF refuses a frequency.
         labels = type(index)(index, freq=None)

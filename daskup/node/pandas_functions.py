@@ -62,8 +62,11 @@ def _names(parts: list[Any]) -> set[str]:
 
 def _is_exact(part: Any, other_columns: set[Any]) -> bool:
     if isinstance(part, CodeType):
-        operators = {each.argrepr for each in dis.get_instructions(part) if each.opname == "BINARY_OP"}
-        return operators <= _EXACT_OPERATORS
+        steps = list(dis.get_instructions(part))
+        # A comparison may be of the whole frame, and cuDF's is right only for numbers.
+        if other_columns and any(each.opname == "COMPARE_OP" for each in steps):
+            return False
+        return {each.argrepr for each in steps if each.opname == "BINARY_OP"} <= _EXACT_OPERATORS
     if isinstance(part, str):
         return part not in other_columns
     return part is None or isinstance(part, int | float | FunctionType | FrameBase | Expr)

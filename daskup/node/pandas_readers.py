@@ -23,7 +23,7 @@ def read(name: str, stock: Callable[..., Any], /, *arguments: Any, **given: Any)
         return stock(*arguments, **given)
     if name == "read_csv" and len(arguments) < 2:
         given = {"blocksize": _CSV_BLOCK} | given
-    return _by_pandas(name, *arguments, **given)
+    return on_gpu(_on_host(name, *arguments, **given))
 
 
 def to_backend(stock: Callable[..., Any], data: Any, /, **options: Any) -> Any:
@@ -43,7 +43,11 @@ def read_parquet(stock: Callable[..., Any], /, *arguments: Any, **given: Any) ->
                 return frame
             if (expr := _with_pandas_types(frame, given.get("filters") or [])) is not None:
                 return new_collection(expr)
-    return _by_pandas("read_parquet", *arguments, **given | {"engine": "pyarrow"})
+    frame = _on_host("read_parquet", *arguments, **given | {"engine": "pyarrow"})
+    (reader,) = frame.expr.find_operations(ReadParquet)
+    # Dask's types do not say that categories are ordered, which cuDF would forget.
+    fields = [each for each in reader._dataset_info["schema"] if each.name in dtypes_by_name(frame._meta)]
+    return frame if any(getattr(each.type, "ordered", False) for each in fields) else on_gpu(frame)
 
 
 def _with_pandas_types(frame: Any, filters: list[Any]) -> Any:
@@ -65,6 +69,6 @@ def _with_pandas_types(frame: Any, filters: list[Any]) -> Any:
     return AsPandasReads(frame.expr, texts, columns[:1] if in_paths else [])
 
 
-def _by_pandas(name: str, /, *arguments: Any, **given: Any) -> Any:
+def _on_host(name: str, /, *arguments: Any, **given: Any) -> Any:
     with dask.config.set({"dataframe.backend": "pandas"}):
-        return on_gpu(getattr(dd, name)(*arguments, **given))
+        return getattr(dd, name)(*arguments, **given)

@@ -21,7 +21,7 @@ class ParquetEngine(CudfEngine):  # type: ignore[misc]
         declared = {name: schema.field(name).type for name in df.columns if name in schema.names}
         found = {name: kind(df[name].dtype) for name in declared}
         if not any(
-            (found[name] in "biuf" and (df[name].nullable or df[name].hasnans))
+            (found[name] in "biuf" and (df[name]._column.nullable or df[name].hasnans))
             or (found[name] == "f" and pa.types.is_integer(declared[name]))
             for name in declared
         ):

@@ -19,7 +19,17 @@ folder, *lines = sys.argv[1:]
 table = pd.DataFrame({"k": [1, 2, 1, 0], "x": [0.5, None, 2.0, 4.0], "s": ["a", None, "b c", "\u00df"]})
 table.assign(t=pd.Timestamp("2024-01-01")).to_parquet(f"{folder}/table.parquet")
 table.to_csv(f"{folder}/table.csv")
-names = {"f": dd.read_parquet(f"{folder}/table.parquet"), "dd": dd, "np": np, "folder": folder}
+# Turning it off for the line that imports dask-cudf must not turn it off for the rest.
+with dask.config.set({"daskup.follow-pandas": False}):
+    dd.read_parquet(f"{folder}/table.parquet")
+names = {
+    "f": dd.read_parquet(f"{folder}/table.parquet"),
+    "dask": dask,
+    "dd": dd,
+    "pd": pd,
+    "np": np,
+    "folder": folder,
+}
 
 
 def opted_out(build):

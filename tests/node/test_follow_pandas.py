@@ -31,10 +31,13 @@ PLACES = {
     "dd.to_numeric(f.s, errors='coerce')": (["s"], [], "cudf"),
     "dd.concat([f.k, f.x])": (["k", "x"], [], "cudf"),
     "dd.read_csv(folder + '/table.csv')": ([], [], "cudf"),
-    "f[['k', 's']].map_partitions(lambda q: q[q.k > 0])": ([], [], "cudf"),
+    "f[['k', 'x']].map_partitions(lambda q: q[q.k > 0])": ([], [], "cudf"),
     "f[['k', 's']].map_partitions(lambda q: q[q.s != 'a'])": (["k", "s"], [], "cudf"),
     "f.k.map_partitions(lambda column: column % 2)": (["k"], [], "cudf"),
     "f.k.map_partitions(lambda column: column % len(column.to_cupy()))": ([], [], "cudf"),
+    "f[['k', 's']].map_partitions(lambda q: q != 0)": (["k", "s"], [], "cudf"),
+    "f.s.astype(pd.CategoricalDtype(['a', 'b c', '\u00df'], ordered=True))": (["s"], [], "pandas"),
+    "dd.from_delayed([dask.delayed(f.compute())], meta=f._meta).k > 0": ([], ["__gt__"], "cudf"),
     "opted_out(lambda: f.x.astype(str))": ([], [], "cudf"),
 }
 

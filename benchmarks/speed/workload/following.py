@@ -20,7 +20,6 @@ from queries import QUERIES
 IN_PANDAS = {
     "log": lambda left: np.log(left["value"]).sum(),
     "quantile": lambda left: left["value"].quantile(0.5),
-    "groupby-median": lambda left: left.groupby("few")["value"].median(),
 }
 
 

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pandas as pd
 
 _options = {"mode.pandas_compatible": False}
@@ -18,7 +20,7 @@ class _Frame:
 
 
 class Series(_Frame, pd.Series):
-    nullable = False
+    _column = SimpleNamespace(nullable=False)
 
     @property
     def _constructor_expanddim(self):
