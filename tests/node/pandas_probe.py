@@ -11,6 +11,7 @@ import pandas as pd
 from daskup.node.follow_pandas import follow_pandas
 
 dask.config.set({"dataframe.backend": "cudf", "daskup.follow-pandas": True, "scheduler": "synchronous"})
+dask.config.set({"dataframe.convert-string": False})
 follow_pandas()
 dd = import_module("dask.dataframe")
 assert "cudf" not in sys.modules
