@@ -7,7 +7,6 @@ import argparse
 import json
 import os
 import statistics
-import sys
 import tempfile
 import time
 from collections import defaultdict
@@ -57,10 +56,9 @@ class Stack:
         self._note_memory("idle")
 
     def wait_until_warm(self) -> None:
-        time.sleep(1)
+        time.sleep(0.5)  # The head looks four times a second whether to start a spare.
         with Session(self._connection) as session:
             eventually(lambda: not session.call("status")["warming"], 180)
-        time.sleep(1)
 
     def time_first_result(self, label: str) -> None:
         began = time.monotonic()
@@ -121,6 +119,15 @@ def new_project(package: Path | None) -> Iterator[Project]:
         yield project
 
 
+def report(stacks: dict[str, Stack], title: str) -> None:
+    print(f"\n{title}")
+    for label in stacks["this"].figures:
+        for name, stack in stacks.items():
+            if values := stack.figures.get(label):
+                spread = f"from {min(values):.3f} to {max(values):.3f}"
+                print(f"{label:38} {name:6} median {statistics.median(values):7.3f}, {spread}", flush=True)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.jobs", description=__doc__)
     parser.add_argument("folder", type=Path, help="for the tables")
@@ -143,14 +150,9 @@ def main() -> None:
                     each.wait_until_warm()
                 stack.time_first_result("when idle")
                 stack.time_first_result("right after a job")
+                stack.wait_until_warm()
                 stack.time_warm_queries()
-            print(f"Round {number + 1} is done.", file=sys.stderr)
-    print(find_card() or "No GPU")
-    for label in stacks["this"].figures:
-        for name, stack in stacks.items():
-            if values := stack.figures.get(label):
-                spread = f"from {min(values):.3f} to {max(values):.3f}"
-                print(f"{label:38} {name:6} median {statistics.median(values):7.3f}, {spread}")
+            report(stacks, f"{find_card() or 'No GPU'}, after {number + 1} of {options.rounds} rounds")
 
 
 if __name__ == "__main__":

@@ -14,6 +14,7 @@ from pathlib import Path
 from types import TracebackType
 from typing import NoReturn
 
+from .follow_pandas import follow_pandas
 from .job_context import JobContext, redirect_output
 
 PROGRAM = ("-u", "-P", "-c", f"__import__({__name__!r}, fromlist=['']).main()")
@@ -37,6 +38,7 @@ class Launch:
 
 def main() -> None:
     how, argument = sys.argv[1:]
+    follow_pandas()
     if how == "again":
         launch = _read_launch(argument)
         _prepare(launch)

@@ -16,6 +16,7 @@ WARM_UP_VARIABLE = "DASKUP_WARM_UP"
 GPU_MEMORY_KEY = "daskup.worker-gpu-memory"
 SIZING_KEY = "daskup.size-partitions"
 FUSING_KEY = "daskup.fuse"
+FOLLOWING_KEY = "daskup.follow-pandas"
 # In Dask's config: the fields of `JobPlan`.
 JOBS_KEY = "daskup.jobs"
 # In Dask's config: the share of its GPU at which Dask-CUDA's own spilling begins.

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from daskup.node.folder import NodeFolder
-from daskup.node.spec import FUSING_KEY, GPU_MEMORY_KEY, HTTP_GUARD, PACKAGE_IN_ZIP, SIZING_KEY
+from daskup.node.spec import FOLLOWING_KEY, FUSING_KEY, GPU_MEMORY_KEY, HTTP_GUARD, PACKAGE_IN_ZIP, SIZING_KEY
 from daskup.plan.placement import Placement
 from daskup.settings import Settings
 from daskup.settings.passthrough import merge_dask_config, parse_dask_config
 
 _CLIENT_PRELOAD = f"{PACKAGE_IN_ZIP}.client_preload"
+_PANDAS_PRELOAD = f"{PACKAGE_IN_ZIP}.follow_pandas"
 # A PYTHONPATH of the person's own hides the zip. Dask runs such text from the folder for temporary files,
 # so it suits only a pod that is theirs alone.
 _OPTIONAL_CLIENT_PRELOAD = f"""
@@ -26,6 +27,13 @@ HTTP_ROUTES = {
     "scheduler": ("scheduler.prometheus", "scheduler.info", "scheduler.json", "health", "proxy", "statics"),
     "worker": ("worker.prometheus", "health", "statics"),
 }
+# For PYTHONSTARTUP on the hub, where a notebook may use cuDF before it makes a client.
+NOTEBOOK_STARTUP = f"""
+try:
+    __import__("importlib").import_module("{_PANDAS_PRELOAD}").follow_pandas()
+except ModuleNotFoundError:
+    pass
+"""
 
 
 def client_config(settings: Settings, on_gpu: bool) -> dict[str, Any]:
@@ -33,6 +41,8 @@ def client_config(settings: Settings, on_gpu: bool) -> dict[str, Any]:
     cap = settings.worker_options.rmm_maximum_pool_size
     # Dask's default shuffle takes every partition through Arrow on the host.
     tuned: dict[str, Any] = {"dataframe.shuffle.method": "tasks", SIZING_KEY: True, FUSING_KEY: True}
+    # Dask would give text a type whose missing values compare unlike those of pandas and cuDF.
+    tuned |= {FOLLOWING_KEY: True, "dataframe.convert-string": False}
     tuned |= {GPU_MEMORY_KEY: cap} if cap else {}
     return merge_dask_config(parse_dask_config(tuned if on_gpu else {}), settings.dask)
 
@@ -94,9 +104,10 @@ def _remove_preload(section: dict[str, Any], name: str) -> None:
         preloads.remove(name)
 
 
-def preload_flags(settings: Settings, process: str, *ours: str) -> list[str]:
+def preload_flags(settings: Settings, process: str, placement: Placement, *ours: str) -> list[str]:
     """Dask drops the preloads in its config when a command brings its own, as ours and Dask-CUDA's do."""
-    return [f"--preload={each}" for each in (HTTP_GUARD, *ours, *_preloads(_section(settings, process)))]
+    first = [HTTP_GUARD, *([_PANDAS_PRELOAD] if placement.gpu else [])]
+    return [f"--preload={each}" for each in (*first, *ours, *_preloads(_section(settings, process)))]
 
 
 def _lists_of_arguments(section: dict[str, Any]) -> list[Any]:

@@ -38,8 +38,8 @@ def plan_gateway(settings: Settings, worker: Placement) -> GatewayPlan:
     last = {name: flags.pop(name) for name in _CONTESTED}
     owned = {"distributed": {"comm": {"require-encryption": True}}} | job_config(settings, worker)
     return GatewayPlan(
-        scheduler=[*SCHEDULER_PROGRAM, *preload_flags(settings, "scheduler", PRELOAD)],
-        worker=[*worker_program(worker), *render_flags(flags), *preload_flags(settings, "worker")],
+        scheduler=[*SCHEDULER_PROGRAM, *preload_flags(settings, "scheduler", worker, PRELOAD)],
+        worker=[*worker_program(worker), *render_flags(flags), *preload_flags(settings, "worker", worker)],
         last_worker_flags=render_flags(last),
         job_worker_flags=render_flags({"local_directory": blank(JOB_SCRATCH)}),
         env=engine_env(settings.worker_options, worker) | warm_up_env(settings, worker) | settings.variables,

@@ -29,7 +29,7 @@ def job_config(settings: Settings, placement: Placement) -> dict[str, Any]:
         scheduler=[
             *SCHEDULER_PROGRAM,
             *render_flags(dict(flags)),
-            *preload_flags(settings, "scheduler", _PRELOAD),
+            *preload_flags(settings, "scheduler", placement, _PRELOAD),
         ],
         host=None if placement.head.is_service else placement.head.host,
         gpu_claim=_gpu_claim(settings, placement),

@@ -30,7 +30,7 @@ def plan_workers(settings: Settings, placement: Placement) -> WorkersCommand | N
 
     def arguments(address: str, **changes: object) -> list[str]:
         flags = render_flags(worker_flags(settings, placement) | changes)
-        return [*worker_program(placement), address, *flags, *preload_flags(settings, "worker")]
+        return [*worker_program(placement), address, *flags, *preload_flags(settings, "worker", placement)]
 
     return WorkersCommand(
         arguments=arguments(placement.head.inner_address(settings.transport)),

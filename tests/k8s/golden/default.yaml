@@ -176,6 +176,7 @@
     dask:
       daskup:
         device-memory-share: 0.8
+        follow-pandas: true
         fuse: true
         jobs:
           gpu_claim: null
@@ -187,10 +188,12 @@
           - --port=0
           - --dashboard-address=127.0.0.1:0
           - --preload=daskup_node.http_guard
+          - --preload=daskup_node.follow_pandas
           - --preload=daskup_node.job_scheduler
         size-partitions: true
       dataframe:
         backend: cudf
+        convert-string: false
         shuffle:
           method: tasks
       distributed:
@@ -255,6 +258,7 @@
       - --port=8786
       - --dashboard-address=127.0.0.1:8787
       - --preload=daskup_node.http_guard
+      - --preload=daskup_node.follow_pandas
       - --preload=daskup_node.preload
       env: {}
     stop_command:
@@ -277,6 +281,7 @@
       - --rmm-maximum-pool-size=13958643712
       - --worker-class=daskup_node.gpu_worker.make_worker
       - --preload=daskup_node.http_guard
+      - --preload=daskup_node.follow_pandas
       count: 1
       env: {}
       job_arguments:
@@ -294,6 +299,7 @@
       - --rmm-maximum-pool-size=13958643712
       - --worker-class=daskup_node.gpu_worker.make_worker
       - --preload=daskup_node.http_guard
+      - --preload=daskup_node.follow_pandas
       local_directory: null
       name_argument: --name={node}.gpu
       node_memory: 10812915712
@@ -474,6 +480,7 @@
     dask:
       daskup:
         device-memory-share: 0.8
+        follow-pandas: true
         fuse: true
         jobs:
           gpu_claim: null
@@ -485,10 +492,12 @@
           - --port=0
           - --dashboard-address=127.0.0.1:0
           - --preload=daskup_node.http_guard
+          - --preload=daskup_node.follow_pandas
           - --preload=daskup_node.job_scheduler
         size-partitions: true
       dataframe:
         backend: cudf
+        convert-string: false
         shuffle:
           method: tasks
       distributed:
@@ -562,6 +571,7 @@
       - --rmm-async
       - --worker-class=daskup_node.gpu_worker.make_worker
       - --preload=daskup_node.http_guard
+      - --preload=daskup_node.follow_pandas
       count: 1
       env: {}
       job_arguments:
@@ -578,6 +588,7 @@
       - --rmm-async
       - --worker-class=daskup_node.gpu_worker.make_worker
       - --preload=daskup_node.http_guard
+      - --preload=daskup_node.follow_pandas
       local_directory: null
       name_argument: --name={node}.gpu
       node_memory: 10812915712
