@@ -2,6 +2,8 @@
 
 import time
 
+import psutil
+
 import daskup
 from tests.testbeds import gpu_jobs
 from tests.testbeds.commands import eventually
@@ -44,7 +46,11 @@ print(client.gather(client.map(lambda each: int(each.max()), columns)) == list(r
 
 def started(make_cluster, gpu, **settings):
     cluster = make_cluster(1, gpu.model, **settings)
-    place = {"worker_devices": gpu.device, "head_devices": gpu.device, "host_memory": 100 * 2**30}
+    place = {
+        "worker_devices": gpu.device,
+        "head_devices": gpu.device,
+        "host_memory": psutil.virtual_memory().total,
+    }
     cluster.node("head", 1, **place).start().wait_ready()
     return cluster
 

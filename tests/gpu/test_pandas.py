@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pandas as pd
+import psutil
 import pytest
 
 import daskup
@@ -26,7 +27,8 @@ print(client.run_on_scheduler(lambda: __import__("cudf").get_option("mode.pandas
 @pytest.mark.parametrize("partitions", [1, 4])
 def test_no_line_differs_from_pandas(make_cluster, real_gpu, tmp_path, partitions):
     cluster = make_cluster(1, real_gpu.model, warmUp=False)
-    cluster.node("head", 1, worker_devices=real_gpu.device, head_devices=real_gpu.device).start().wait_ready()
+    place = {"worker_devices": real_gpu.device, "head_devices": real_gpu.device}
+    cluster.node("head", 1, host_memory=psutil.virtual_memory().total, **place).start().wait_ready()
 
     def run(shard):
         (folder := tmp_path / str(shard)).mkdir()

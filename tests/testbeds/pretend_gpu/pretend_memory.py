@@ -7,12 +7,14 @@ from pathlib import Path
 
 import psutil
 
-_FOLDER = Path(os.environ["PRETEND_GPU_LEDGER"])
+
+def _folder():
+    return Path(os.environ["PRETEND_GPU_LEDGER"])
 
 
 def used(device):
     total = device["memory"] - device["free"]
-    for path in _FOLDER.glob(f"{device['uuid']}.*"):
+    for path in _folder().glob(f"{device['uuid']}.*"):
         with suppress(psutil.Error, ValueError):
             if psutil.Process(int(path.suffix[1:])).status() != psutil.STATUS_ZOMBIE:
                 total += int(path.read_text())
@@ -24,12 +26,12 @@ def take(device, size):
     with _locked():
         if size > 0 and used(device) + size > device["memory"]:
             raise MemoryError("std::bad_alloc: out_of_memory")
-        own = _FOLDER / f"{device['uuid']}.{os.getpid()}"
+        own = _folder() / f"{device['uuid']}.{os.getpid()}"
         own.write_text(str(size + (int(own.read_text()) if own.exists() else 0)))
 
 
 @contextmanager
 def _locked():
-    with (_FOLDER / "lock").open("w") as lock:
+    with (_folder() / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield
