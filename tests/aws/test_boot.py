@@ -97,7 +97,9 @@ def test_a_stop_keeps_the_output_of_a_burst_of_scripts(stack, cloud, machines):
     script = stack.folder / "echo.py"
     script.write_text("import sys; print(sys.argv[1]); print('note', file=sys.stderr)")
     with ThreadPoolExecutor(4) as pool:
-        jobs = list(pool.map(lambda number: daskup.submit(script, [str(number)], outputs=outputs), range(40)))
+        jobs = list(
+            pool.map(lambda n: daskup.submit(script, [str(n)], shared=True, outputs=outputs), range(40))
+        )
     eventually(lambda: jobs[-1].state == jobs[-2].state == jobs[-3].state == jobs[-4].state == "done")
     stack.daskup("stop")
     eventually(lambda: not machines.running(), 120)

@@ -101,7 +101,7 @@ def test_cancel_kills_a_script_that_ignores_the_interrupt(cluster, write):
 def test_a_lost_terminal_loses_neither_script_nor_output(write, outputs_file, tmp_path, number):
     write({"job.py": WAITING})
     with subprocess.Popen(
-        [*DASKUP, "run", "--outputs", outputs_file, "job.py", "go"], stdout=subprocess.PIPE
+        [*DASKUP, "run", "--outputs", outputs_file, "--shared", "job.py", "go"], stdout=subprocess.PIPE
     ) as run:
         run.stdout.readline()
         run.send_signal(number)

@@ -54,13 +54,15 @@ sys.exit("it went wrong")
 @given(st.lists(st.text(st.characters(exclude_characters="\0", exclude_categories=["Cs"])), max_size=4))
 def test_arguments_arrive_unchanged(cluster, script, arguments):
     arguments = ["$(x)", "--stack", *arguments]
-    result = daskup.run(script("import sys; print(ascii(sys.argv[1:]))"), arguments, outputs=cluster.outputs)
+    path = script("import sys; print(ascii(sys.argv[1:]))")
+    result = daskup.run(path, arguments, shared=True, outputs=cluster.outputs)
     assert result.stdout.strip() == ascii(arguments)
 
 
 def test_large_scripts_and_output_arrive_whole(cluster, script):
     text = "\N{EURO SIGN}" * 1_000_000  # Its bytes straddle the chunks.
-    assert daskup.run(script(f"print('{text}', end='')"), outputs=cluster.outputs, echo=False).stdout == text
+    path = script(f"print('{text}', end='')")
+    assert daskup.run(path, shared=True, outputs=cluster.outputs, echo=False).stdout == text
 
 
 def test_on_this_machine_a_script_works_in_the_callers_folder(outputs_file, script, tmp_path):

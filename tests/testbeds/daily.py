@@ -51,11 +51,6 @@ def check_dashboard(stack, is_guarded=True):
     return counts["workers"]
 
 
-def wait_for_output(stack, job):
-    with stack.start(*DASKUP, "attach", job) as attached:
-        assert attached.stdout.readline(), attached.stderr.read()
-
-
 def use_and_stop(stack, workers):
     """Leaves the cluster stopped. Returns the id of a job that ended unread."""
     code = stack.folder / "code"
@@ -67,9 +62,8 @@ def use_and_stop(stack, workers):
     assert (stack.folder / "out/total.txt").read_text() == "10"
 
     unread = stack.daskup("run", "--detach", "--folder=code", "code/job.py").stdout.strip()
-    cancelled = stack.daskup("run", "--detach", "code/slow.py").stdout.strip()
+    cancelled = stack.daskup("run", "--detach", "--shared", "code/slow.py").stdout.strip()
     eventually(lambda: [each["id"] for each in status(stack)["scripts"]] == [cancelled])
-    wait_for_output(stack, cancelled)
     running = status(stack)
     assert (running["state"], len(running["workers"]), running["busy"]) == ("running", workers, True)
     stack.daskup("cancel", cancelled)
@@ -85,7 +79,6 @@ def use_and_stop(stack, workers):
         assert int(kernel.run("%%daskup\nkept")["result"]["text/plain"]) != os.getpid()
 
         cut_off = stack.daskup("run", "--detach", "--shared", "code/slow.py").stdout.strip()
-        wait_for_output(stack, cut_off)
         with stack.start(*DASKUP, "logs", "--follow", "--lines=1") as following:
             assert following.stdout.readline()
             assert "The cluster is stopped" in stack.daskup("stop").stdout

@@ -36,7 +36,9 @@ def certificates_are_renewed(rig):
 
 def no_secret_shows(rig):
     """A script prints one, and nobody reads it, so the targets keep that output."""
-    job = rig.daskup("run", "--detach", rig.script("tell.py", "import os; print(os.environ['TOKEN'])"))
+    job = rig.daskup(
+        "run", "--detach", "--shared", rig.script("tell.py", "import os; print(os.environ['TOKEN'])")
+    )
     assert job.stdout
     shown = rig.daskup("logs", "--lines=100000").stdout
     for process in psutil.process_iter():
