@@ -114,18 +114,6 @@ client.shutdown()
 """
 
 
-@pytest.fixture(autouse=True)
-def write(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def files(texts):
-        for name, text in texts.items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_text(text)
-
-    return files
-
-
 def tasks_on(dashboard):
     return json.loads(visit(dashboard.replace("/status", "/json/counts.json"))[1])["tasks"]
 

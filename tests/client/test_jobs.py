@@ -22,18 +22,6 @@ print("two")
 """
 
 
-@pytest.fixture(autouse=True)
-def write(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-
-    def files(texts):
-        for name, text in texts.items():
-            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-            (tmp_path / name).write_text(text)
-
-    return files
-
-
 def command(outputs_file, name, *arguments, **options):
     return execute(*DASKUP, name, "--outputs", outputs_file, *arguments, **options)
 
