@@ -62,6 +62,8 @@ def _host_obstacle(load: Load) -> str | None:
 
 
 def _gpu_obstacle(load: Load) -> str | None:
+    if load.gpu_claim is not None and load.running and not load.gpus:
+        return "the running job, since Dask does not report how large the GPUs are"
     for gpu in load.gpus:
         needed = min(gpu.memory / 2, max(_GPU_BYTES, gpu.memory * _GPU_SHARE))
         if load.gpu_claim is not None:

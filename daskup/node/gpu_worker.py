@@ -3,13 +3,13 @@
 import os
 import time
 from contextlib import suppress
+from importlib import import_module
 from importlib.util import find_spec
 from typing import Any
 
 import dask.config
 from dask.utils import parse_bytes
 from distributed import Worker, WorkerPlugin
-from distributed.diagnostics import nvml
 
 from .gpu_memory import GpuMemory, gpu_users, own_device
 from .processes import JOB_VARIABLE
@@ -84,7 +84,7 @@ class GpuSharing(WorkerPlugin):
 
 def make_worker(*arguments: Any, **options: Any) -> Worker:
     """For `--worker-class`. Dask-CUDA takes shares of the first card, or of a MIG instance's whole card."""
-    memory = nvml.one_time()["memory-total"]
+    memory = _own_gpu_memory()
     # The allocator has to be in place before any plugin imports cuDF.
     plugins = sorted(options["plugins"], key=lambda each: not hasattr(each, "initial_pool_size"))
     rmm_setup = plugins[0]
@@ -96,6 +96,19 @@ def make_worker(*arguments: Any, **options: Any) -> Worker:
         options["data"] = kind, limits | {"device_memory_limit": int(share * memory)}
     options["plugins"] = (*plugins, GpuSharing(rmm_setup, memory))
     return Worker(*arguments, **options)
+
+
+def _own_gpu_memory() -> int | None:
+    """Through NVML, which Dask-CUDA brings, since CUDA must not start yet. None if it shares the host's."""
+    nvml, device = import_module("pynvml"), own_device()
+    nvml.nvmlInit()
+    if device.isdecimal():
+        handle = nvml.nvmlDeviceGetHandleByIndex(int(device))
+    else:
+        handle = nvml.nvmlDeviceGetHandleByUUID(device.encode())
+    with suppress(nvml.NVMLError_NotSupported):
+        return int(nvml.nvmlDeviceGetMemoryInfo(handle).total)
+    return None
 
 
 def _in_bytes(size: str | None, memory: int | None) -> int | None:

@@ -85,6 +85,17 @@ def test_jobs_at_once_have_their_own_modules_and_share_the_memory(make_cluster, 
     print(f"The GPU was free {time.monotonic() - began:.1f} s after the cancel.")
 
 
+def test_a_script_may_choose_its_gpus_in_its_first_lines(make_cluster, real_gpu, tmp_path):
+    cluster = started(make_cluster, real_gpu)
+    (tmp_path / "job.py").write_text(
+        "import ctypes, os\n"
+        "os.environ['CUDA_VISIBLE_DEVICES'] = ''\n"
+        "print(ctypes.CDLL('libcuda.so.1').cuInit(0))\n"
+    )
+    # That is CUDA_ERROR_NO_DEVICE.
+    assert daskup.run(tmp_path / "job.py", outputs=cluster.outputs) == daskup.RunResult(0, "100\n", "")
+
+
 def test_a_pool_passes_from_the_standing_workers_to_one_job_at_a_time(make_cluster, real_gpu, tmp_path):
     cluster = started(make_cluster, real_gpu, workerOptions={"rmmPoolSize": 0.8})
     gpu_jobs.jobs_take_turns_with_a_pool(cluster, tmp_path, real_gpu.model.memory)

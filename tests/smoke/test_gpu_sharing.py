@@ -1,5 +1,7 @@
 """Jobs share made-up GPUs, whose memory is counted across processes. tests/gpu has a real one."""
 
+from dataclasses import replace
+
 import pytest
 
 import daskup
@@ -34,10 +36,8 @@ def test_a_pool_passes_from_the_standing_workers_to_one_job_at_a_time(make_clust
 
 def test_shares_are_of_each_workers_own_card_or_instance(make_cluster):
     devices = [gpu(0, memory=80 * GIB, split=True), gpu(1, memory=8 * GIB), gpu(2, "MIG", memory=10 * GIB)]
-    options = {"rmmPoolSize": 0.5}
-    cluster = started(
-        make_cluster, *devices, model=ANY_GPU, visible=["1", devices[2]["uuid"]], workerOptions=options
-    )
+    settings = {"workerOptions": {"rmmPoolSize": 0.5}, "dask": {"distributed.diagnostics.nvml": False}}
+    cluster = started(make_cluster, *devices, model=ANY_GPU, visible=["1", devices[2]["uuid"]], **settings)
 
     def sizes(dask_worker):
         import rmm
@@ -67,6 +67,7 @@ def load(running, free_host=10, free_gpu=12, claim=None, hold_data=False, is_sta
         (load(0, claim=1.0, free_gpu=1, hold_data=True), "the standing worker head.gpu holds"),
         (load(1, claim=1.0), "each job keeps 15.0 GiB"),
         (load(1, claim=0.4), None),
+        (replace(load(1, claim=0.4), gpus=[]), "the running job"),
         (load(2, claim=6 * GIB), "each job keeps 6.0 GiB"),
     ],
 )
