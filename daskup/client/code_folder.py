@@ -19,6 +19,7 @@ from daskup.client.secret_files import (
 from daskup.errors import UsageError
 from daskup.home import home
 from daskup.node.file_entries import (
+    ASKED,
     EARLIER,
     FILE,
     FOLDER,
@@ -41,6 +42,8 @@ FOLDER_MARKERS = (GITIGNORE, DASKUPIGNORE, ".gitkeep")
 _TOOL_FOLDERS = {".git", "__pycache__", ".ipynb_checkpoints", "node_modules"}
 _TOOL_FOLDERS |= {f".{tool}_cache" for tool in ("mypy", "pytest", "ruff", "import_linter")}
 _RESULTS = "results"
+# Why what a link leads to is not sent under its own name.
+_OUTSIDE, _OMITTED, _OF_A_TOOL = "link out of the folder", f"link to what {DASKUPIGNORE} omits", "of a tool"
 
 
 @dataclass(frozen=True)
@@ -91,32 +94,43 @@ class _Place:
     # The real folders on the way here. Below a link that is followed, all links are.
     above: frozenset[Path] = frozenset()
     follows_links: bool = False
+    # Where the innermost link that `.daskupignore` asks for leads.
+    asked_target: Path | None = None
 
 
 class _Survey:
     def __init__(self, folder: Path, fetch_paths: Sequence[str]) -> None:
         self._folder = folder
-        self._fetch_paths = fetch_paths
         self._home = home().resolve()
         with fetch_history() as history:
-            self._results = {name: each for name, each in history.below(folder).items() if each.is_result}
+            results = {name: each for name, each in history.below(folder).items() if each.is_result}
+        # Results that were fetched through a link lie under another name too.
+        real_folders = {each: self._real_name(each) for each in {name.rpartition("/")[0] for name in results}}
+        self._results = results | {
+            Path(real_folders[name.rpartition("/")[0]], Path(name).name).as_posix(): each
+            for name, each in results.items()
+        }
+        real_paths = [self._real_name(each) for each in fetch_paths if os.path.isdir(folder / each)]  # noqa: PTH112
+        self._fetch_paths = [*fetch_paths, *real_paths]
         self._entries: dict[str, Entry] = {}
         self._held_back: dict[str, str] = {}
-        self._omitted: set[str] = set()
-        self._links: list[tuple[str, _Place]] = []
+        self._own_rules = Rules.above(folder, DASKUPIGNORE)
+        self._verdicts: dict[Path, tuple[str, Rules | None]] = {
+            folder: ("", self._own_rules.entering(folder))
+        }
+        # The files that a link's name shows to be secrets, each with its kind.
+        self._linked_secrets: dict[str, str] = {}
         # The files that go along even if they hold a secret.
         self._demanded: set[str] = set()
         self._ignored_bytes: Counter[str] = Counter()
 
     def run(self, script: str) -> CodeFolder:
         folder = self._folder
-        self._enter("", _Place(Rules.above(folder, GITIGNORE), Rules.above(folder, DASKUPIGNORE)))
-        for name, place in self._links:
-            target = Path(os.path.realpath(folder / name)).relative_to(folder).as_posix()
-            # The link would lead nowhere, so what it leads to takes its place.
-            if self._omitted.intersection([target, *parents_of(target)]) and (folder / name).exists():
+        self._enter("", _Place(Rules.above(folder, GITIGNORE), self._own_rules))
+        for name, secret in self._linked_secrets.items():
+            if name in self._entries and name not in self._demanded:
                 del self._entries[name]
-                self._visit(name, replace(place, follows_links=True))
+                self._held_back[name] = secret
         self._add_script(script)
         self._check_sizes()
         entries = [self._with_digest(entry) for _, entry in sorted(self._entries.items())]
@@ -141,8 +155,10 @@ class _Survey:
         if path.name == ".git" or (is_folder and is_tool_folder(path)):
             return False
         line = place.own.deciding_line(path, is_folder)
+        is_demanded = asks_by_name(line, path) or asks_for_secrets(line)
+        if not is_demanded and path.is_symlink():
+            self._note_linked_secrets(name)
         if line and not line.startswith("!"):
-            self._omitted.add(name)
             if is_folder:  # Scripts expect their folder for results to be there.
                 self._add(Entry(name, FOLDER, origin=EARLIER))
             return False
@@ -158,18 +174,25 @@ class _Survey:
         if entry and entry.kind != FOLDER:
             if self._holds_back_as_result(name, place, facts):
                 return True
-            entry = entry._replace(origin=EARLIER if self._is_result(name, place) else INPUT)
-        if entry and entry.kind == LINK:
-            if not place.follows_links and (target := portable_target(self._folder, entry)):
-                self._links.append((name, place))
-                return self._add(entry._replace(content=target))
-            if not (is_named or place.follows_links):
-                self._held_back[name] = "link out of the folder"
+            origin = EARLIER if self._is_result(name, place) else ASKED if place.asked_as else INPUT
+            entry = entry._replace(origin=origin)
+        if entry and (entry.kind == LINK or place.follows_links):
+            real = Path(os.path.realpath(path))
+            if not is_named and (reason := self._why_not_followed(real, place)):
+                self._held_back[name] = reason
                 if is_folder and any(root_of(each, name) == name for each in self._fetch_paths):
                     self._add(Entry(name, FOLDER))
                 return False
-            place = replace(place, follows_links=True)
-            entry = describe(name, path, path.stat()) if is_named or path.exists() else None
+            if entry.kind == LINK:
+                is_secret = not is_folder and (secret_by_name(path) or (is_demanded and secret_by_name(real)))
+                if not (place.follows_links or is_secret) and (target := self._target_in_copy(entry, real)):
+                    return self._add(entry._replace(content=target))
+                # The link would lead nowhere, so what it leads to takes its place.
+                place = replace(
+                    place, follows_links=True, asked_target=real if is_named else place.asked_target
+                )
+                followed = describe(name, path, path.stat()) if is_named or path.exists() else None
+                entry = followed and followed._replace(origin=entry.origin if not is_folder else INPUT)
         if entry is None:
             return False
         if entry.kind == FOLDER:
@@ -178,7 +201,7 @@ class _Survey:
                 return False
             self._add(entry)
             return self._enter(name, place) and self._add(entry._replace(origin=EARLIER))
-        if is_named or asks_for_secrets(line):
+        if is_demanded:
             self._demanded.add(name)
         elif secret := secret_by_name(path.resolve() if place.follows_links else path) or secret_by_name(
             path
@@ -188,6 +211,47 @@ class _Survey:
         if place.ignored_as:
             self._ignored_bytes[place.ignored_as] += entry.size
         return self._add(entry)
+
+    def _real_name(self, name: str) -> str:
+        """With links resolved, unless they lead out of the folder."""
+        real = Path(os.path.realpath(self._folder / name))
+        return real.relative_to(self._folder).as_posix() if real.is_relative_to(self._folder) else name
+
+    def _note_linked_secrets(self, link: str) -> None:
+        # Logins are known by their folder's name, as in `.aws/credentials`.
+        for name in (link, f"{link}/credentials", f"{link}/credentials.json"):
+            if (secret := secret_by_name(self._folder / name)) and os.path.isfile(self._folder / name):  # noqa: PTH113
+                self._linked_secrets[self._real_name(name)] = secret
+
+    def _verdict(self, path: Path) -> tuple[str, Rules | None]:
+        """Why the path is left out, if it is, and the rules of `.daskupignore` that hold inside it."""
+        if not path.is_relative_to(self._folder):
+            return _OUTSIDE, None
+        if path not in self._verdicts:
+            reason, rules = self._verdict(path.parent)
+            is_folder = os.path.isdir(path)  # noqa: PTH112
+            if not rules or rules.ignore(path, is_folder):
+                self._verdicts[path] = _OMITTED, None
+            else:
+                is_tools = path.name == ".git" or (is_folder and is_tool_folder(path))
+                self._verdicts[path] = _OF_A_TOOL if is_tools else reason, rules.entering(path)
+        return self._verdicts[path]
+
+    def _why_not_followed(self, real: Path, place: _Place) -> str:
+        """Asking for a link covers all below its target. For a link out, it covers further links out too."""
+        reason, asked = self._verdict(real)[0], place.asked_target
+        if asked and reason == self._verdict(asked)[0] and (reason == _OUTSIDE or real.is_relative_to(asked)):
+            return ""
+        return "" if reason == _OF_A_TOOL else reason
+
+    def _target_in_copy(self, link: Entry, real: Path) -> str | None:
+        """None if what the link leads to is left out."""
+        if self._verdict(real)[0] or not (target := portable_target(self._folder, link)):
+            return None
+        parent = (self._folder / link.name).parent
+        # It may get there by way of another link, which is left out.
+        is_cut = self._verdict(Path(os.path.normpath(parent / target)))[0]
+        return os.path.relpath(real, parent) if is_cut else target
 
     def _is_result(self, name: str, place: _Place) -> bool:
         """A result that `.daskupignore` asks for is an input. Asking for a folder above it is not enough."""

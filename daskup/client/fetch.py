@@ -26,6 +26,7 @@ from daskup.node.file_entries import (
     INPUT,
     LATER,
     STAGING_PREFIX,
+    UNSURE,
     WRITTEN,
     Entry,
     decode,
@@ -72,6 +73,8 @@ def fetch_files(job: HeadJob, patterns: Sequence[str], into: Path, shared_cwd: s
         ) from None
     if gone := [name for name in selection.pruned if not os.path.lexists(into / name)]:
         log.warning("daskup: The head no longer has %s, which the job was sent as input.", listed(gone))
+    if others := [name for name in selection.unexplained if name not in selection.foreign]:
+        log.warning("daskup: Job %s did not write %s, which it found there.", job.id, listed(others))
     problems = [f"has no file {listed(selection.absent)}"] if selection.absent else []
     problems += (
         [f"did not write {listed(selection.foreign)}: an earlier job did"] if selection.foreign else []
@@ -157,10 +160,13 @@ class _Fetch:
     def _settle_origins(self, listing: list[Entry], cwd: Path) -> list[Entry]:
         """Refuses what may not be the job's, in a folder that it shared with others."""
 
+        def is_named(entry: Entry) -> bool:
+            return any(root_of(path, entry.name) for path in self._paths)
+
         def is_doubtful(entry: Entry) -> bool:
             # With `.` in that same folder nothing is copied, and the user's other work is not in question.
-            is_named = any(root_of(path, entry.name) for path in self._paths)
-            return entry.origin == CONTESTED or (entry.origin == LATER and (is_named or cwd != self._folder))
+            is_in_question = is_named(entry) or cwd != self._folder
+            return entry.origin == CONTESTED or (entry.origin == LATER and is_in_question)
 
         if doubtful := [each.name for each in listing if is_doubtful(each)]:
             raise ClusterError(
@@ -174,10 +180,14 @@ class _Fetch:
                 for name, each in history.below(cwd).items()
                 if each.is_result and each.job != self._job.id
             }
-        return [
-            each._replace(origin=EARLIER) if each.origin == INPUT and each.name in results else each
-            for each in listing
-        ]
+
+        def origin(entry: Entry) -> str:
+            if entry.origin in (INPUT, UNSURE) and entry.name in results:
+                return EARLIER
+            # `.` also stands for the user's own work.
+            return INPUT if entry.origin == UNSURE and not is_named(entry) else entry.origin
+
+        return [each._replace(origin=origin(each)) for each in listing]
 
     def _download(self, files: Sequence[Entry], staging: Path) -> set[str]:
         if not self._is_release_0_1:

@@ -30,7 +30,9 @@ class Destination:
         if entry.origin == WRITTEN or not (path.is_symlink() or path.is_file()):
             return True
         # It may also be there only through a link that an earlier fetch brought, and that is about to go.
-        return any(self._is_unedited(self._folder / name) for name in (entry.name, *parents_of(entry.name)))
+        return any(
+            self._is_replaceable(self._folder / name) for name in (entry.name, *parents_of(entry.name))
+        )
 
     def take(self, selection: Selection, entries: Sequence[Entry], staging: Path) -> None:
         """All that goes is cleared before anything arrives, so even a fetch that is killed leaves no mix."""
@@ -39,9 +41,8 @@ class Destination:
         for name in sorted(selection.folders):
             self._make_folder(name)
         for root in sorted(selection.whole_folders):
-            self._clear_strangers(root, selection, may_delete=root in selection.written_in)
-        for entry in entries:
-            self._make_way(entry, staging / entry.name)
+            self._clear_strangers(root, selection)
+        already_here = {entry.name for entry in entries if self._make_way(entry, staging / entry.name)}
         for entry in entries:
             path = self._folder / entry.name
             if os.path.lexists(path):  # On macOS, a link whose name differs only in case.
@@ -50,7 +51,8 @@ class Destination:
                 path.symlink_to(entry.content)
             else:
                 shutil.move(staging / entry.name, path)
-            self._history.add(path, self._job, selection.depth_of(entry.name), entry.origin == WRITTEN)
+            depth, is_copy = selection.depth_of(entry.name), entry.name not in already_here
+            self._history.add(path, self._job, depth, entry.origin == WRITTEN, is_copy)
 
     def take_in_place(self, selection: Selection) -> None:
         """For a job that wrote straight into this folder, where only what earlier runs left has to go.
@@ -61,7 +63,8 @@ class Destination:
         for name in {*in_folders, *filter(selection.is_named, self._left_by_other_runs(selection))}:
             self._move_aside_with_folder(name, selection)
         for name in filter(selection.is_named, selection.written):
-            self._history.add(self._folder / name, self._job, selection.depth_of(name), is_result=True)
+            depth = selection.depth_of(name)
+            self._history.add(self._folder / name, self._job, depth, is_result=True, is_copy=False)
 
     def _left_by_other_runs(self, selection: Selection) -> Iterator[str]:
         """For `.` and wildcards, which pick files from among the user's own.
@@ -79,52 +82,53 @@ class Destination:
             if is_stale and is_mixed and (path.is_file() or path.is_symlink()):
                 yield name
 
-    def _clear_strangers(self, parent: str, selection: Selection, may_delete: bool) -> None:
+    def _clear_strangers(self, parent: str, selection: Selection) -> None:
         """Clears from a folder all that the job's folder of that name does not have."""
         for path in list((self._folder / parent).iterdir()):
             name = f"{parent}/{path.name}"
             if name in selection.folders and path.is_dir():
-                self._clear_strangers(name, selection, may_delete)
+                self._clear_strangers(name, selection)
             elif path.name in FOLDER_MARKERS or is_tool_folder(path):
                 continue
             elif path.is_dir() and not path.is_symlink():
-                self._clear_strangers(name, selection, may_delete)
+                self._clear_strangers(name, selection)
                 with suppress(OSError):
                     path.rmdir()
-            elif name in selection.names:
-                continue
-            # A result that the job could read may have been one of its inputs.
-            elif may_delete and name not in selection.earlier and self._is_unedited(path):
-                self._delete(path)
-            else:
+            elif name not in selection.names:
                 self._move_aside(name)
 
     def _make_folder(self, name: str) -> None:
         path = self._folder / name
-        if not (path.is_dir() and not path.is_symlink()) and self._is_unedited(path):
+        if not (path.is_dir() and not path.is_symlink()) and self._is_replaceable(path):
             self._delete(path)
         elif os.path.lexists(path) and not path.is_dir():  # The user's link to a folder stays.
             self._move_aside(name)
         path.mkdir(exist_ok=True)
 
-    def _make_way(self, entry: Entry, staged: Path) -> None:
+    def _make_way(self, entry: Entry, staged: Path) -> bool:
+        """Returns whether the user had the very same file, which then stays theirs."""
         path = self._folder / entry.name
         if not os.path.lexists(path):
-            return
+            return False
+        if self._is_replaceable(path):
+            self._delete(path)
+            return False
         if path.is_symlink():
             is_same = entry.kind == LINK and path.readlink() == Path(entry.content)
         else:
-            is_same = entry.kind == FILE and path.is_file() and not self._is_unedited(path)
-            is_same = is_same and filecmp.cmp(path, staged, shallow=False)
-        if is_same or self._is_unedited(path):
+            is_same = entry.kind == FILE and path.is_file() and filecmp.cmp(path, staged, shallow=False)
+        if is_same:
             self._delete(path)
         else:
             self._move_aside(entry.name)
+        return is_same
 
-    def _is_unedited(self, path: Path) -> bool:
-        """Whether an earlier fetch brought it, and it is still as it came."""
+    def _is_replaceable(self, path: Path) -> bool:
+        """Whether an earlier fetch copied it here, and it is still as it came."""
         brought = self._history.get(path)
-        return bool(brought and os.path.lexists(path) and brought.is_unedited(path.lstat()))
+        return bool(
+            brought and brought.is_copy and os.path.lexists(path) and brought.is_unedited(path.lstat())
+        )
 
     def _delete(self, path: Path) -> None:
         path.unlink()

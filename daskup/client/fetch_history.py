@@ -15,8 +15,9 @@ from daskup.home import home, private_folder
 
 _LOCK_SECONDS = 3600
 _CHECKED_PER_FETCH = 500
-_TABLE = """CREATE TABLE IF NOT EXISTS files (
-    path BLOB PRIMARY KEY, size INTEGER, mtime_ns INTEGER, job TEXT, depth INTEGER, is_result INTEGER
+_TABLE = """CREATE TABLE IF NOT EXISTS brought (
+    path BLOB PRIMARY KEY, size INTEGER, mtime_ns INTEGER, job TEXT, depth INTEGER, is_result INTEGER,
+    is_copy INTEGER
 )"""
 
 
@@ -28,6 +29,8 @@ class Brought(NamedTuple):
     depth: int
     # Whether the job wrote it. If not, it is a copy of an input.
     is_result: bool
+    # Whether it is here only because a fetch copied it. If not, it may be the user's, and is never deleted.
+    is_copy: bool
 
     def is_unedited(self, facts: os.stat_result) -> bool:
         return (self.size, self.mtime_ns) == (facts.st_size, facts.st_mtime_ns)
@@ -38,29 +41,29 @@ class FetchHistory:
         self._database = database
 
     def get(self, path: Path) -> Brought | None:
-        query = "SELECT size, mtime_ns, job, depth, is_result FROM files WHERE path = ?"
+        query = "SELECT * FROM brought WHERE path = ?"
         row = self._database.execute(query, [os.fsencode(path)]).fetchone()
-        return Brought(*row) if row else None
+        return Brought(*row[1:]) if row else None
 
     def below(self, folder: Path) -> dict[str, Brought]:
         """By their names from the folder."""
         prefix = os.fsencode(folder).rstrip(b"/") + b"/"
-        query = "SELECT path, size, mtime_ns, job, depth, is_result FROM files WHERE path > ? AND path < ?"
+        query = "SELECT * FROM brought WHERE path > ? AND path < ?"
         rows = self._database.execute(query, [prefix, prefix[:-1] + b"0"])  # "0" follows "/".
         return {os.fsdecode(path[len(prefix) :]): Brought(*rest) for path, *rest in rows}
 
-    def add(self, path: Path, job: str, depth: int, is_result: bool) -> None:
+    def add(self, path: Path, job: str, depth: int, is_result: bool, is_copy: bool) -> None:
         facts = path.lstat()
-        row = [os.fsencode(path), facts.st_size, facts.st_mtime_ns, job, depth, is_result]
-        self._database.execute("REPLACE INTO files VALUES (?, ?, ?, ?, ?, ?)", row)
+        row = [os.fsencode(path), facts.st_size, facts.st_mtime_ns, job, depth, is_result, is_copy]
+        self._database.execute("REPLACE INTO brought VALUES (?, ?, ?, ?, ?, ?, ?)", row)
 
     def forget(self, path: Path) -> None:
-        self._database.execute("DELETE FROM files WHERE path = ?", [os.fsencode(path)])
+        self._database.execute("DELETE FROM brought WHERE path = ?", [os.fsencode(path)])
 
     def forget_some_deleted(self) -> None:
         """A sample each time keeps the history small and a fetch quick."""
         sample = self._database.execute(
-            "SELECT path FROM files ORDER BY random() LIMIT ?", [_CHECKED_PER_FETCH]
+            "SELECT path FROM brought ORDER BY random() LIMIT ?", [_CHECKED_PER_FETCH]
         )
         for (path,) in sample.fetchall():
             if not os.path.lexists(path):

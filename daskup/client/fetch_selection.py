@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from daskup.node.file_entries import EARLIER, FOLDER, WRITTEN, Entry, parents_of, root_of
+from daskup.client.code_folder import FOLDER_MARKERS
+from daskup.node.file_entries import EARLIER, FOLDER, INPUT, UNSURE, WRITTEN, Entry, parents_of, root_of
 
 
 class Selection:
@@ -11,6 +12,7 @@ class Selection:
         self._paths = paths or ["."]
         # Another job's results are never this one's, even if they lay in its folder.
         ours = [each for each in listing if (each.origin != EARLIER if paths else each.origin == WRITTEN)]
+        ours = [each for each in ours if each.origin != UNSURE]
         self.files = [each for each in ours if each.kind != FOLDER]
         self.pruned = pruned if paths else ()
         self.earlier = {each.name for each in listing if each.origin == EARLIER and each.kind != FOLDER}
@@ -26,6 +28,17 @@ class Selection:
         self.is_loose = False
         for path in self._paths:
             self._follow(path, listing, is_named=bool(paths))
+        # What lies among the job's results, and may or may not be another run's.
+        mixed = self.whole_folders & self.written_in
+        self.unexplained = [
+            each.name
+            for each in listing
+            if each.kind != FOLDER
+            and each.name.rpartition("/")[2] not in FOLDER_MARKERS
+            and (
+                each.origin == UNSURE or (each.origin == INPUT and mixed.intersection(parents_of(each.name)))
+            )
+        ]
         self.names = {*(each.name for each in ours), *self.pruned, *self.whole_folders}
         self.folders = {each.name for each in ours if each.kind == FOLDER} | self.whole_folders
         self.folders |= {parent for name in self.names for parent in parents_of(name)}
@@ -48,7 +61,7 @@ class Selection:
         is_everything = set(path.split("/")) <= {"", ".", "**"}
         self.is_loose |= is_everything or any(sign in path for sign in "*?[")
         files = [(each, root) for each, root in matches if each.kind != FOLDER]
-        foreign_roots = {root for each, root in files if each.origin == EARLIER}
+        foreign_roots = {root for each, root in files if each.origin in (EARLIER, UNSURE)}
         foreign_roots -= {root for each, root in files if each.origin == WRITTEN}
         self.whole_folders |= {
             root for each, root in matches if each.kind == FOLDER and each.name == root

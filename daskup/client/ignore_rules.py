@@ -22,12 +22,27 @@ class Rules:
 
     @classmethod
     def above(cls, folder: Path, file_name: str) -> Self:
-        """A repository's rules hold in its subfolders too, unless they leave out this very folder."""
+        """A repository's rules hold in its subfolders too, but do not leave out this very folder."""
         top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
         rules = cls(file_name)
         for parent in reversed(folder.parents):
             rules = rules.entering(parent) if parent.is_relative_to(top) else rules
-        return cls(file_name) if rules.ignore(folder, is_folder=True) else rules
+        if not rules.ignore(folder, is_folder=True):
+            return rules
+        # Git says nothing about what is in such a folder, but our other lines may keep secrets at home.
+        return rules._sparing(folder) if file_name == DASKUPIGNORE else cls(file_name)
+
+    def _sparing(self, folder: Path) -> Self:
+        """A line that matches the folder goes, or holds only inside it if it names files at any depth."""
+        specs = []
+        for base, spec in self.specs:
+            name = f"{folder}/".removeprefix(base)
+            lines = [str(getattr(each, "pattern", "")) for each in spec.patterns]
+            matching = [line for line in lines if GitIgnoreSpec.from_lines([line]).match_file(name)]
+            floating = [line for line in matching if "/" not in line.removeprefix("**/").rstrip("/ ")]
+            specs.append((base, GitIgnoreSpec.from_lines(line for line in lines if line not in matching)))
+            specs.append((f"{folder}/", GitIgnoreSpec.from_lines(floating)))
+        return type(self)(self.file_name, tuple(specs))
 
     def entering(self, folder: Path) -> Self:
         if not (file := folder / self.file_name).is_file():

@@ -81,14 +81,34 @@ def note_folder(project: str, stack: str, folder: Path) -> None:
 
 def require_same_folder(project: str, stack: str, folder: Path) -> None:
     """Pulumi knows a stack by its project's name, which unrelated folders may share."""
+    other = _noted_folder(project, stack)
+    if other and not other.samefile(folder) and is_deployed(project, stack):
+        raise UsageError(
+            f"Stack {stack} of a project called {project} is deployed from {other}. Work there, or give "
+            "this project another `name` in its Pulumi.yaml."
+        )
+
+
+def deployed_from(folder: Path, project: str, stack: str) -> list[str]:
+    """The projects' names under which the folder has this stack deployed. It is called `project` now."""
+    found = []
+    for name in sorted({project, *(note.parent.name for note in home().glob(f"folders/*/{stack}"))}):
+        noted = _noted_folder(name, stack)
+        if (noted.samefile(folder) if noted else name == project) and is_deployed(name, stack):
+            found.append(name)
+    return found
+
+
+def is_state_url(url: str) -> bool:
+    path = os.path.expanduser(url.removeprefix("file://").partition("?")[0])  # noqa: PTH111 (It never raises.)
+    return url.startswith("file://") and Path(path).resolve() == state_folder().resolve()
+
+
+def _noted_folder(project: str, stack: str) -> Path | None:
+    """None if there is no note, or the folder is gone."""
     note = home() / "folders" / project / stack
-    if note.exists() and is_deployed(project, stack):
-        other = Path(os.fsdecode(note.read_bytes()))
-        if other.exists() and not other.samefile(folder):
-            raise UsageError(
-                f"Stack {stack} of a project called {project} is deployed from {other}. Work there, or give "
-                "this project another `name` in its Pulumi.yaml."
-            )
+    folder = Path(os.fsdecode(note.read_bytes())) if note.exists() else None
+    return folder if folder and folder.exists() else None
 
 
 def environment(project: str, stack: str, inherited: Mapping[str, str]) -> dict[str, str]:

@@ -3,8 +3,9 @@
 import json
 import os
 import re
+import shlex
 import subprocess
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,8 @@ from daskup.client.private_state import ORGANIZATION, full_name
 from daskup.client.project import Project, find_project
 from daskup.client.pulumi_cli import complaint_of, output_of, pulumi_home, run_quietly
 from daskup.errors import UsageError
+
+_OTHER_STACK_VARIABLE = "DASKUP_OTHER_STACK"
 
 
 @dataclass(frozen=True)
@@ -88,7 +91,8 @@ class Stack:
 
 def find_stack(name: str | None) -> Stack:
     project = find_project()
-    name = name or os.environ.get("PULUMI_STACK") or _default_name(project)
+    given = name or os.environ.get("PULUMI_STACK")
+    name = given or _default_name(project)
     if cluster := re.fullmatch(r"[\w./-]*(:[\w.-]+)", name):
         raise UsageError(
             f"{name} names one cluster, and this acts on a whole stack. Leave out `{cluster[1]}`."
@@ -98,6 +102,37 @@ def find_stack(name: str | None) -> Stack:
             f"{name!r} is not a stack's name: use letters, digits, `-`, `_` and `.`. "
             "For a file, use --outputs FILE, or outputs=FILE in Python."
         )
+    stack = _first_that_applies(name, project)
+    return _unless_it_hides_a_private_one(stack, project, bool(given)) if project else stack
+
+
+def _unless_it_hides_a_private_one(stack: Stack, project: Project, is_given: bool) -> Stack:
+    """A new backend or a new `name:` would turn commands to another stack, while this folder's runs on."""
+    *qualifiers, short_name = stack.name.split("/")
+    owners = private_state.deployed_from(project.folder, project.name, short_name)
+    if is_given and qualifiers:
+        owners = [each for each in owners if qualifiers in ([ORGANIZATION], [ORGANIZATION, each])]
+    if not owners or (stack.private and stack.private[0] in owners):
+        return stack
+    url = stack.backend_url()
+    owner = qualifiers[1] if len(qualifiers) == 2 else project.name
+    if owner in owners and private_state.is_state_url(url):
+        return replace(stack, private=(owner, short_name))
+    if os.environ.get(_OTHER_STACK_VARIABLE) == "1":
+        return stack
+    private_url = f"file://{private_state.state_folder()}"
+    steps = [] if owner in owners else [f"put `name: {owners[0]}` back in Pulumi{project.suffix}"]
+    steps += [] if stack.private else [f"set PULUMI_BACKEND_URL={shlex.quote(private_url)}"]
+    steps += [] if is_given else [f"give --stack {short_name}"]
+    raise UsageError(
+        f"This folder has stack {short_name} of project {owners[0]} deployed in your private state, but "
+        f"{stack.name} now means that of project {owner} in {url or 'your Pulumi backend'}.\n"
+        f"  For the private one, {', and '.join(steps)}. Then `down` or `move-state` ends this doubt.\n"
+        f"  For the other, set {_OTHER_STACK_VARIABLE}=1."
+    )
+
+
+def _first_that_applies(name: str, project: Project | None) -> Stack:
     *qualifiers, short_name = name.split("/")
     project_name = qualifiers[1] if len(qualifiers) == 2 else project and project.name
     if _names_backend(project):

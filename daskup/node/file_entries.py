@@ -18,6 +18,8 @@ FILE, FOLDER, LINK = "file", "folder", "link"
 # Where an entry of a job's folder comes from.
 WRITTEN = "written"  # The job made or changed it.
 INPUT = "input"  # It was there before the job, and is the user's.
+ASKED = "asked"  # It is an input that `.daskupignore` asks for by name.
+UNSURE = "unsure"  # It changed before the job, while another ran that does not name it.
 EARLIER = "earlier"  # It was there before the job, and is the result of another.
 LATER = "later"  # It changed after the job had ended.
 CONTESTED = "contested"  # Another job may have changed it since this one started.

@@ -12,7 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from .content_store import MOST_STORED_BYTES, ContentStore
+from .earlier_parts import with_earlier_parts
 from .file_entries import (
+    EARLIER,
     FILE,
     FOLDER,
     LINK,
@@ -21,6 +23,7 @@ from .file_entries import (
     describe,
     encode,
     inside,
+    is_daskups_own,
     portable_target,
     root_of,
     walk,
@@ -81,6 +84,8 @@ class JobFiles:
         self._note_activity()
         record, folder = self._record_of(job), self._folder(job)
         paths, after = decode(query)
+        if not record.has_begun:
+            raise ValueError(f"the script of job {job} has not begun, so there is nothing to fetch")
 
         def look() -> Reply:
             found = {each.name: each for path in paths for each in _matching(self._where(record), path)}
@@ -91,7 +96,10 @@ class JobFiles:
             else:
                 page = folder.with_origins(page)
             inputs = [] if record.cwd else folder.pruned_inputs()
-            pruned = [name for name in inputs if any(root_of(path, name) is not None for path in paths)]
+            inputs = [each for each in inputs if any(root_of(path, each.name) is not None for path in paths)]
+            marked = with_earlier_parts([*page, *inputs], paths)
+            page, inputs = marked[: len(page)], marked[len(page) :]
+            pruned = [each.name for each in inputs if each.origin != EARLIER]
             last = names[_PAGE_ENTRIES - 1] if len(names) > _PAGE_ENTRIES else None
             facts = {"pruned": pruned, "next_after": last, "has_ended": not self._is_running(record)}
             return {"page": encode({"entries": page, **facts})}
@@ -175,7 +183,7 @@ def _matching(folder: Path, fetch_path: str) -> Iterator[Entry]:
     named = inside(folder, fetch_path)
     for match in [named] if os.path.lexists(named) else folder.glob(fetch_path):
         name = "" if match == folder else match.relative_to(folder).as_posix()
-        if "__pycache__" in name.split("/"):
+        if any(part == "__pycache__" or is_daskups_own(part) for part in name.split("/")):
             continue
         with suppress(FileNotFoundError):
             # Whoever names a link wants what it leads to.

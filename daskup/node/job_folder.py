@@ -13,6 +13,7 @@ from typing import Any
 
 from .content_store import ContentStore
 from .file_entries import (
+    ASKED,
     EARLIER,
     FILE,
     FOLDER,
@@ -81,6 +82,7 @@ class JobFolder:
         self._store = ContentStore(root)
         self._sent = self.path / "sent.json"
         self._earlier = self.path / "earlier.json"
+        self._asked = self.path / "asked.json"
         self._pruned = self.path / "pruned.json"
         self._fetch_paths = self.path / "fetch-paths.json"
 
@@ -109,6 +111,7 @@ class JobFolder:
         for entry in entries:
             self._lay_out(entry)
         if entries:
+            write_private(self._asked, json.dumps([each.name for each in entries if each.origin == ASKED]))
             write_private(
                 self._earlier, json.dumps([each.name for each in entries if each.origin == EARLIER])
             )
@@ -129,7 +132,7 @@ class JobFolder:
 
     def with_origins(self, entries: Iterable[Entry]) -> list[Entry]:
         """Tells apart, among entries of `files`, what the job wrote and what is still as it was sent."""
-        sent, earlier = _read(self._sent), set(_read(self._earlier))
+        sent, earlier, asked = _read(self._sent), set(_read(self._earlier)), set(_read(self._asked))
 
         links = {name for name, noted in sent.items() if noted[3:] == [True]}
         # Release 0.1.0 noted no folders, and of files only the size and the time.
@@ -147,14 +150,15 @@ class JobFolder:
                 if is_as_sent(describe(link, path, path.lstat()), link):
                     name = os.path.relpath(os.path.realpath(self.files / name), self.files.resolve())
             if is_as_sent(entry, name) or (entry.kind == FOLDER and name in folders):
-                return EARLIER if name in earlier else INPUT
+                return EARLIER if name in earlier else ASKED if name in asked else INPUT
             return WRITTEN
 
         return [entry._replace(origin=origin(entry)) for entry in entries]
 
-    def pruned_inputs(self) -> list[str]:
+    def pruned_inputs(self) -> list[Entry]:
         """The files that were sent, and whose copies have been removed to make room."""
-        return list(_read(self._pruned))
+        asked = set(_read(self._asked))
+        return [Entry(name, FILE, origin=ASKED if name in asked else INPUT) for name in _read(self._pruned)]
 
     def sent_bytes(self) -> int:
         return 0 if self._pruned.exists() else sum(noted[0] for noted in _read(self._sent).values())
@@ -169,8 +173,8 @@ class JobFolder:
         copies = [entry for entry in entries if entry.kind == FILE and entry.origin != WRITTEN]
         for path in (*(self.files / each.name for each in copies), *(self.path / each for each in STREAMS)):
             path.unlink(missing_ok=True)
-        inputs = [entry.name for entry in copies if entry.origin == INPUT]
-        write_private(self._pruned, json.dumps([*self.pruned_inputs(), *inputs]))
+        inputs = [entry.name for entry in copies if entry.origin != EARLIER]
+        write_private(self._pruned, json.dumps([*_read(self._pruned), *inputs]))
 
     def _lay_out(self, entry: Entry) -> None:
         path = inside(self.files, entry.name)

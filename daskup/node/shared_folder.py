@@ -6,6 +6,7 @@ recorded. A file belongs to the job that ran when it last changed, and doubt is 
 
 import math
 import os
+import re
 import tempfile
 import time
 from collections.abc import Iterable
@@ -13,11 +14,12 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-from .file_entries import CONTESTED, EARLIER, FOLDER, INPUT, LATER, LINK, WRITTEN, Entry, root_of
+from .file_entries import CONTESTED, EARLIER, FOLDER, INPUT, LATER, LINK, UNSURE, WRITTEN, Entry, root_of
 from .job_folder import SCRIPT, JobFolder, JobRecord, job_folders
 
 # The kernel stamps files from a clock that lags by up to this much.
 _TICK_SECONDS = 0.01
+_QUOTED = re.compile(r"""("[^"\n]*"|'[^'\n]*')""")
 
 
 class _Run:
@@ -33,7 +35,8 @@ class _Run:
         return any(root_of(each, name) for each in self._fetch_paths)
 
     def mentions(self, word: str) -> bool:
-        return word in self._text
+        """As a whole name, in an argument or between quotes in the script."""
+        return word in self._text and bool(re.search(rf"(?<![\w.-]){re.escape(word)}(?![\w.-])", self._text))
 
     def may_have_written(self, path: str) -> bool:
         return self.asks_for(path) or any(map(self.mentions, Path(path).relative_to(self.cwd).parts))
@@ -47,7 +50,7 @@ class _Run:
         source = b""
         with suppress(OSError):
             source = (self._folder.files / self._record.script).read_bytes()
-        return " ".join([os.fsdecode(source), *self._record.arguments])
+        return " ".join([*_QUOTED.findall(os.fsdecode(source)), *self._record.arguments])
 
 
 def with_origins_by_time(
@@ -75,8 +78,10 @@ def with_origins_by_time(
             if each.start - precision <= changed <= each.end and path.startswith(f"{each.cwd.rstrip('/')}/")
         ]
         if changed < ours.start - precision:
-            # The user works in this folder too, also while jobs run.
-            return EARLIER if any(each.may_have_written(path) for each in rivals) else INPUT
+            if any(each.may_have_written(path) for each in rivals):
+                return EARLIER
+            # A job may compute the name, but the user also works in this folder while jobs run.
+            return UNSURE if rivals and entry.kind != FOLDER else INPUT
         if changed > ours.end:
             return CONTESTED if rivals else INPUT if entry.kind == FOLDER else LATER
         return WRITTEN if entry.kind == FOLDER or _is_only_ours(path, ours, rivals) else CONTESTED

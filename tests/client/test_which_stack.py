@@ -4,6 +4,7 @@ import gzip
 import json
 import os
 import pickle
+import re
 from pprint import pformat
 
 import pytest
@@ -72,6 +73,37 @@ def test_another_project_may_reach_the_stack_but_not_deploy_it(user):
     assert stack.private == PRIVATE
     with pytest.raises(UsageError, match="Change to the folder of analytics"):
         require_own_stack(stack.project, stack)
+
+
+@pytest.mark.parametrize("name", [None, "dev", "organization/analytics/dev"])
+@pytest.mark.parametrize("how", ["variable", "project"])
+def test_a_new_backend_does_not_hide_the_private_stack(user, monkeypatch, name, how):
+    team = f"file://{user.state}"
+    monkeypatch.setattr("daskup.client.stack._default_name", lambda _: "dev")
+    if how == "variable":
+        monkeypatch.setenv("PULUMI_BACKEND_URL", team)
+    else:
+        (user.folder / "Pulumi.yaml").write_text(f"name: analytics\nbackend:\n  url: {team}")
+    with pytest.raises(UsageError, match=f"private state, but .* in {team}") as refusal:
+        find_stack(name)
+    assert (find_stack("acme/dev").private, find_stack("prod").private) == (None, None)
+    for_private, for_other = re.findall(r"set (\w+)=(\S+?)[.,](?:\s|$)", str(refusal.value))
+    with monkeypatch.context() as context:
+        context.setenv(*for_other)
+        assert (find_stack(name).private, find_stack(name).backend_url()) == (None, team)
+    with monkeypatch.context() as context:
+        context.setenv(*for_private)
+        assert find_stack(name).private == PRIVATE
+    user.checkpoint.write_text(checkpoint())
+    assert find_stack(name).backend_url() == team
+
+
+def test_a_new_project_name_does_not_hide_the_private_stack(user, monkeypatch):
+    (user.folder / "Pulumi.yaml").write_text("name: other")
+    with pytest.raises(UsageError, match=r"put `name: analytics` back in Pulumi\.yaml"):
+        find_stack("dev")
+    monkeypatch.setenv("DASKUP_OTHER_STACK", "1")
+    assert find_stack("dev").private == ("other", "dev")
 
 
 def test_an_encrypted_login_is_a_login(user, tmp_path, monkeypatch):

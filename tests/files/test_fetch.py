@@ -3,6 +3,7 @@
 import json
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -28,7 +29,8 @@ def test_a_second_run_replaces_the_first_and_never_sees_it(here, head, ignore_fi
     head.run(parts(4, "first") | {"out/year=1/a": "first"}, folder, ["out"]).fetch("out")
     second = head.start(folder, ["out"])
     assert texts(second.folder.files / "out") == {}
-    assert second.write(parts(2, "second")).end().fetch("out").set_aside == {}
+    fetched = second.write(parts(2, "second")).end().fetch("out")
+    assert aside(fetched) == dict.fromkeys(["out/part.2", "out/part.3", "out/year=1/a"], "first")
     assert set(snapshot("out")) == {"part.0", "part.1"}
     assert texts("out") == parts(2, "second", "")
 
@@ -73,7 +75,7 @@ def test_the_users_files_are_set_aside_and_the_fetch_says_where(here, head, capl
     results = parts(2, "second") | {"report.md": "job", "same": "equal", "was-file/a": "", "was-folder": ""}
     fetched = head.run(results).fetch("out", "report.md", "same", "was-*")
     assert (fetched.set_aside.pop(Path("was-folder")) / "a").read_text() == "mine"
-    assert aside(fetched) == mine | {"was-file": "mine"}
+    assert aside(fetched) == mine | {"was-file": "mine", "out/part.2": "first"}
     assert texts(here) == results | {"job.py": "", "out/.gitkeep": ""}
     assert f"in {fetched.set_aside[Path('report.md')].parent}." in caplog.text
     assert "set-aside" not in str(head.start(".").sent.entries)
@@ -124,6 +126,63 @@ def test_a_wrong_name_and_another_jobs_file_are_errors_after_the_rest_is_fetched
 def test_a_job_that_wrote_nothing_deletes_no_earlier_result(head):
     head.run({"out/a": "first"}, ".", ["out"]).fetch("out")
     assert aside(head.run({}, ".", ["out"]).fetch("out")) == {"out/a": "first"}
+
+
+@pytest.mark.parametrize("name", ["data/table.csv", "data/other.csv"])
+def test_a_file_that_a_job_wrote_again_unchanged_stays_the_users(here, head, name):
+    write(here, {"data/table.csv": "mine"})
+    for _ in range(2):
+        assert head.run({"data/table.csv": "mine"}, ".", ["data"]).fetch("data").set_aside == {}
+    assert aside(head.run({name: "job"}, ".", ["data"]).fetch("data")) == {"data/table.csv": "mine"}
+
+
+@pytest.mark.parametrize("fetch", [["out"], []])
+@pytest.mark.parametrize("into", [".", "../elsewhere"])
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_parts_that_no_fetch_brought_do_not_mix_with_the_jobs(here, head, caplog, fetch, into, is_pruned):
+    old = parts(4, "first") | {"out/land=de/5f1c9a0e7b3d4e21a6c8f0b2d4e6a8c0-0.pq": "first"}
+    new = parts(2, "second") | {"out/land=fr/abcdef0123456789abcdef0123456789-0.pq": "second"}
+    write(here, old | {"out/settings.yaml": "mine"})
+    job = head.run(new, ".", fetch)
+    assert (job.folder.files / "out/settings.yaml").exists()
+    if is_pruned:
+        job.folder.remove_output_and_copies()
+    fetched = job.fetch("out", into=into)
+    found = {f"out/{name}": text for name, text in texts(f"{into}/out").items()}
+    assert found == new | ({} if is_pruned and into != "." else {"out/settings.yaml": "mine"})
+    assert not Path(into, "out/land=de").exists()
+    assert aside(fetched) == (old if into == "." else {})
+    assert is_pruned or "did not write out/settings.yaml, which" in caplog.text
+
+
+@pytest.mark.parametrize("is_pruned", [False, True])
+def test_parts_that_daskupignore_asks_for_can_be_added_to(here, head, is_pruned):
+    write(here, parts(2, "first") | {".daskupignore": "!/out"})
+    job = head.run({"out/part.2": "second"}, ".", ["out"])
+    if is_pruned:
+        job.folder.remove_output_and_copies()
+    assert job.fetch("out").set_aside == {}
+    assert texts("out") == parts(2, "first", "") | {"part.2": "second"}
+
+
+@pytest.mark.parametrize("ignored", ["", "runs/"])
+@pytest.mark.parametrize("fetch", [["out"], []])
+def test_results_are_known_behind_a_link_inside_the_folder(here, head, ignored, fetch):
+    write(here, {".gitignore": ignored})
+    Path("runs/now").mkdir(parents=True)
+    Path("out").symlink_to("runs/now")
+    head.run({"out/a": "first"}, ".", fetch).fetch("out")
+    head.run({"out/b": "second"}, ".", fetch).fetch("out")
+    assert texts("runs/now") == {"b": "second"}
+
+
+@pytest.mark.parametrize("ended_at", [None, 2])
+def test_a_job_that_never_began_has_nothing_to_fetch(here, head, ended_at):
+    write(here, {"out/a": "mine"})
+    job = head.start(".")
+    job.folder.write_record(replace(job.folder.read_record(), has_begun=False, ended_at=ended_at))
+    with pytest.raises(ValueError, match="has not begun"):
+        job.fetch("out")
 
 
 def test_a_link_to_a_file_that_is_not_fetched_comes_as_that_file(head):

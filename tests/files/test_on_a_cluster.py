@@ -35,7 +35,11 @@ def test_the_commands_send_data_hold_back_secrets_and_say_what_they_set_aside(he
     write(here, {"out/0": "edited"})
     second = execute(*run, "2")
     assert texts("out") == {"0": "2", "1": "2"}
-    where = second.stderr.splitlines()[-1].removeprefix("daskup: Set aside out/0 in ").removesuffix(".")
+    where = (
+        second.stderr.splitlines()[-1]
+        .removeprefix("daskup: Set aside out/0, out/2, out/3 in ")
+        .removesuffix(".")
+    )
     assert Path(where, "out/0").read_text() == "edited"
 
     job = daskup.job(outputs=outputs_file).id

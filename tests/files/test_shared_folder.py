@@ -75,3 +75,37 @@ def test_nothing_is_moved_from_under_a_running_job(here, head):
     head.run({"out/old": "first"}, cwd=here).fetch("out")
     assert head.start(cwd=here).write({"out/new": "second"}).fetch("out") == [Path("out/new")]
     assert Path("out/old").exists()
+
+
+@PLACES
+def test_old_parts_are_not_the_new_jobs_when_a_module_names_them(here, head, into):
+    write(here, {"out/7.csv": "plain Python"})
+    head.run({f"out/{name}.csv": "first" for name in "abc"}, cwd=here, source="import etl")
+    head.run({"out/a.csv": "second", "out/0.csv": "second"}, cwd=here).fetch("out", into=into)
+    assert texts(f"{into}/out") == {"a.csv": "second", "0.csv": "second"}
+
+
+@PLACES
+@pytest.mark.parametrize("path", ["result.txt", "*.txt"])
+def test_a_file_that_changed_during_another_job_is_never_this_ones(here, head, into, path):
+    head.run({"result.txt": "first"}, cwd=here, source="import etl")
+    with pytest.raises(ClusterError, match="did not write"):
+        head.run({}, cwd=here).fetch(path, into=into)
+    assert not Path("../elsewhere/result.txt").exists()
+
+
+def test_a_job_names_a_folder_only_by_its_whole_name_in_quotes(here, head, caplog):
+    head.run({"out/notes.md": "mine"}, cwd=here, source="out = sys.stdout; print('layout', 'out.log')")
+    assert head.run({"out/0.csv": "job"}, cwd=here).fetch("out").set_aside == {}
+    assert "did not write out/notes.md" in caplog.text
+
+
+def test_a_file_that_was_saved_during_a_job_is_never_deleted(here, head):
+    head.run({"out/notes.md": "mine", "out/a": "mine"}, cwd=here, fetch=["out"]).fetch("out")
+    fetched = head.run({"out/a": "job"}, ".", ["out"]).fetch("out")
+    assert [place.read_text() for place in fetched.set_aside.values()] == ["mine", "mine"]
+
+
+def test_wildcards_do_not_reach_what_was_set_aside(here, head):
+    job = head.run({"out/a.csv": "job", ".daskup-set-aside/old/out/b.csv": "old"}, cwd=here)
+    assert job.fetch("**/*.csv", into="../elsewhere") == [Path("../elsewhere/out/a.csv")]

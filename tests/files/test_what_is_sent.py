@@ -147,16 +147,57 @@ def test_links_out_of_the_folder_stay_at_home_until_they_are_asked_for(here, hea
 
 
 def test_links_inside_the_folder_lead_to_the_same_files_on_the_head(here, head):
-    write(here, {"a/file": "1", "raw/big": "2", ".env": "A=1", ".daskupignore": "raw/\n.env"})
+    write(here, {"a/file": "1", "raw/big": "2", ".daskupignore": "raw/"})
     Path("absolute").symlink_to(here / "a/file")
     Path("a/around").symlink_to("../../project/a/file")
-    Path("sample").symlink_to("raw/big")
-    Path("settings").symlink_to(".env")
+    Path("raw/back").symlink_to("../a/file")
+    Path("detour").symlink_to("raw/back")
+    links = {"absolute", "a/around", "detour"}
     files = head.start(".").folder.files
-    assert {(files / name).resolve() for name in ("absolute", "a/around")} == {(files / "a/file").resolve()}
-    assert (files / "sample").read_text() == "2"
-    assert sent(here, kind=LINK) == {"absolute", "a/around"}
-    assert not os.path.lexists(files / "settings")
+    assert {(files / name).resolve() for name in links} == {(files / "a/file").resolve()}
+    assert sent(here, kind=LINK) == links
+
+
+def test_a_link_to_what_daskupignore_omits_stays_at_home_until_it_is_asked_for(here):
+    write(here, {"secrets/db.yaml": "pw", "conf/a": "", "../outside/a": "", ".daskupignore": "/secrets"})
+    Path("conf/db.yaml").symlink_to("../secrets/db.yaml")
+    Path("now").symlink_to("secrets")
+    Path("secrets/ext").symlink_to("../../outside")
+    assert sent(here) | sent(here, kind=LINK) == {"conf/a"}
+    assert read_folder(here, "job.py").held_back == dict.fromkeys(
+        ["conf/db.yaml", "now"], "link to what .daskupignore omits"
+    )
+    write(here, {".daskupignore": "/secrets\n!/conf\n!/now"})
+    assert sent(here) == {"conf/a", "now/db.yaml"}
+    assert set(read_folder(here, "job.py").held_back) == {"conf/db.yaml", "now/ext"}
+
+
+def test_a_link_into_a_tools_folder_sends_what_it_leads_to(here):
+    write(here, dict.fromkeys([".git/annex/a", "node_modules/ds/b", "node_modules/ds/c", "../outside"], "1"))
+    write(here, {".daskupignore": "/node_modules/ds/c"})
+    Path("a.csv").symlink_to(".git/annex/a")
+    Path("data").symlink_to("node_modules/ds")
+    Path("data/far").symlink_to(here.parent / "outside")
+    assert sent(here) == {"a.csv", "data/b"}
+    assert set(read_folder(here, "job.py").held_back) == {"data/c", "data/far"}
+
+
+@pytest.mark.parametrize("line", ["", ".env"])
+def test_a_link_with_a_secrets_name_keeps_its_target_at_home(here, line):
+    write(here, {"envs/prod": "A=1", "aws/credentials": "", ".daskupignore": line})
+    Path(".env").symlink_to("envs/prod")
+    Path(".aws").symlink_to("aws")
+    assert sent(here) == set()
+    assert {"envs/prod", "aws/credentials"} <= set(read_folder(here, "job.py").held_back)
+    write(here, {".daskupignore": "!.env"})
+    assert ".env" in sent(here)
+
+
+@pytest.mark.parametrize("line", ["/experiments", "experiments/", "ex*"])
+def test_a_repositorys_rules_hold_in_a_folder_that_they_omit(here, line):
+    write(here, {".git/config": "", ".daskupignore": f"secrets.yaml\n{line}"})
+    write(here / "experiments", dict.fromkeys(["job.py", "secrets.yaml", "sub/a", "extra"], ""))
+    assert sent(here / "experiments") == {"sub/a"} | (set() if line == "ex*" else {"extra"})
 
 
 def test_a_script_that_is_a_link_out_of_the_folder_is_sent(here, head):
