@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from daskup.client.job import Sink, note_as_output, status_of
 from daskup.client.session import Session
 from daskup.errors import ClusterError, UsageError
-from daskup.node.job_folder import NOTEBOOK, RECORD_FILE, SCRIPT, STREAMS, JobRecord
-from daskup.node.jobs import CHUNK_BYTES
+from daskup.node.job_folder import CHUNK_BYTES, NOTEBOOK, RECORD_FILE, SCRIPT, STREAMS, JobRecord
 from daskup.node.stored import from_stored
 
 
@@ -69,7 +68,7 @@ def list_jobs(session: Session, limit: int, containing: str = "") -> list[Listed
         with suppress(ClusterError):  # A client that reaches the scheduler may have no other access.
             known = {each.record.id for each in live}
             kept = list(_kept(session, limit - len(live), containing, "interrupted", known))
-    return sorted([*live, *kept], key=lambda each: -each.record.started_at)
+    return sorted([*live, *kept], key=lambda each: -each.record.submitted_at)
 
 
 def find_job(session: Session, part: str | None) -> Listed:
@@ -110,7 +109,7 @@ def _kept(
         name = f"{job}/{RECORD_FILE}"
         with suppress(KeyError, TypeError, ValueError):
             records.append(JobRecord.from_json(shelf.read(name, 0, sizes[name] + 1000)))
-    for record in sorted(records, key=lambda each: -each.started_at):
+    for record in sorted(records, key=lambda each: -each.submitted_at):
         yield Listed(record, _outcome(record, unfinished), False)
 
 

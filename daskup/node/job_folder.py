@@ -32,6 +32,8 @@ from .stored import from_stored
 
 RECORD_FILE = "job.json"
 STREAMS = ("stdout", "stderr")
+# Of output, input and single files, in one request.
+CHUNK_BYTES = 2**20
 # A script of the user's, the process behind a notebook's cells, or daskup's own, which leaves nothing behind.
 SCRIPT, NOTEBOOK, INTERNAL = "script", "notebook", "internal"
 # Some file systems keep times only to this precision.
@@ -57,6 +59,12 @@ class JobRecord:
     note: str | None = None
     # Until its script begins, `started_at` is when it was queued.
     has_begun: bool = True
+    queued_at: float | None = None
+
+    @property
+    def submitted_at(self) -> float:
+        """Jobs are listed in this order, though a later one may begin first."""
+        return self.queued_at or self.started_at
 
     @classmethod
     def from_json(cls, text: bytes) -> "JobRecord":

@@ -105,7 +105,9 @@ class JobRun:
             queue.has_started(self.record.id)
         else:
             script = ScriptProcess(site.env, self._mark(site))
-        self.record = replace(self.record, started_at=time.time(), has_begun=True)
+        self.record = replace(
+            self.record, queued_at=self.record.started_at, started_at=time.time(), has_begun=True
+        )
         store(self.record)
         self.script = script
         script.begin(self._launch)

@@ -19,7 +19,7 @@ from .file_entries import inside
 from .folder import write_private
 from .job_cluster import JobSite
 from .job_context import JobContext
-from .job_folder import INTERNAL, NOTEBOOK, SCRIPT, STREAMS, JobFolder, JobRecord, job_folders
+from .job_folder import CHUNK_BYTES, INTERNAL, NOTEBOOK, SCRIPT, STREAMS, JobFolder, JobRecord, job_folders
 from .job_input import LOST_INPUT, NO_INPUT, PIPED_INPUT
 from .job_queue import JobQueue
 from .job_run import JobRun
@@ -27,7 +27,6 @@ from .script import Launch
 
 log = logging.getLogger(__name__)
 
-CHUNK_BYTES = 2**20
 _MOST_UNSTORED = 1000
 _PRUNE_AFTER_BYTES = 10**8
 Reply = dict[str, Any]
