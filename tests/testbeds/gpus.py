@@ -2,7 +2,7 @@
 
 import json
 import os
-import tempfile
+import secrets
 from pathlib import Path
 
 T4_MEMORY = 15 * 2**30
@@ -20,6 +20,6 @@ def pretend(*devices):
     return {
         "PYTHONPATH": os.pathsep.join(filter(None, path)),
         "PRETEND_GPUS": json.dumps(devices),
-        "PRETEND_GPU_LEDGER": tempfile.mkdtemp(prefix="pretend-gpus-"),
+        "PRETEND_GPU_LEDGER": f"/tmp/pretend-gpus-{secrets.token_hex(8)}",
         "CUDA_VISIBLE_DEVICES": None,
     }

@@ -89,7 +89,14 @@ class Rig:
         return max(nannies, key=lambda each: each.ppid() != self.scheduler.ppid())
 
     @property
+    def other_worker(self):
+        return _worker_under(self.other_nanny)
+
+    @property
     def other_worker_of_job(self):
         nannies = set(self.processes("dask_worker")) - set(self.standing("dask_worker"))
-        nanny = next(each for each in nannies if each.ppid() == self.other_nanny.ppid())
-        return next(each for each in nanny.children() if "spawn_main" in command_line(each))
+        return _worker_under(next(each for each in nannies if each.ppid() == self.other_nanny.ppid()))
+
+
+def _worker_under(nanny):
+    return next(each for each in nanny.children() if "spawn_main" in command_line(each))

@@ -9,7 +9,10 @@ import psutil
 
 
 def _folder():
-    return Path(os.environ["PRETEND_GPU_LEDGER"])
+    """It is made here, as the Slurm testbed has a /tmp of its own."""
+    folder = Path(os.environ["PRETEND_GPU_LEDGER"])
+    folder.mkdir(exist_ok=True)
+    return folder
 
 
 def used(device):
