@@ -24,7 +24,7 @@ DASKUP = """
 import os, pathlib, sys
 from daskup.cli.pulumi_process import run_pulumi
 if sys.argv[2]:
-    os.open(sys.argv[2], os.O_RDWR)  # It becomes this session's terminal.
+    os.open(sys.argv[2], os.O_RDWR)  # It becomes the controlling terminal.
 sys.exit(run_pulumi([sys.executable, "-c", sys.argv[1]], pathlib.Path(), os.environ, pathlib.Path()))
 """
 
