@@ -1,5 +1,6 @@
 import json
 import os
+import resource
 import signal
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -39,6 +40,18 @@ def isolated(tmp_path_factory, real_gpu_env):
         patch.setenv("PULUMI_SKIP_UPDATE_CHECK", "true")
         patch.setenv("PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION", "true")
         patch.setenv("CUDA_VISIBLE_DEVICES", "")
+        yield
+
+
+@pytest.fixture
+def many_open_files():
+    """Pushes new descriptors past 1023, the last that `select` takes."""
+    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with ExitStack() as cleanup:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(limits[0], 2048), limits[1]))
+        cleanup.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
+        for _ in range(1100):
+            cleanup.callback(os.close, os.open(os.devnull, os.O_RDONLY))
         yield
 
 

@@ -2,14 +2,12 @@
 
 import asyncio
 import json
-import os
-import resource
 import socket
 import stat
 import subprocess
 import sys
 import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 from pathlib import Path
 from urllib.parse import urljoin, urlsplit
 
@@ -170,15 +168,9 @@ def test_a_browser_gets_live_pages_with_no_token_in_its_arguments(link, monkeypa
         assert (refused, page.context.cookies()) == ([], [])
 
 
-def test_the_tunnel_works_in_a_process_with_many_open_files(cluster, secret):
-    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with ExitStack() as cleanup:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(limits[0], 2048), limits[1]))
-        cleanup.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
-        for _ in range(1100):
-            cleanup.callback(os.close, os.open(os.devnull, os.O_RDONLY))
-        session = cleanup.enter_context(Session(cluster.connection))
-        plain = f"http://127.0.0.1:{cleanup.enter_context(dashboard_tunnel(session))}/status"
+def test_the_tunnel_works_in_a_process_with_many_open_files(cluster, secret, many_open_files):
+    with Session(cluster.connection) as session, dashboard_tunnel(session) as port:
+        plain = f"http://127.0.0.1:{port}/status"
         assert [visit(each)[0] for each in (with_token(plain, secret), plain)] == [200, 403]
 
 

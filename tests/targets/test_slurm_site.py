@@ -1,8 +1,6 @@
 """Reading a Slurm site, with no Slurm."""
 
 import os
-import resource
-from contextlib import ExitStack
 from types import SimpleNamespace
 
 import pytest
@@ -14,14 +12,8 @@ from daskup.targets.slurm.request import job_request
 from tests.testbeds.nodes import valid_settings
 
 
-def test_the_login_shell_answers_a_process_with_many_open_files():
-    limits = resource.getrlimit(resource.RLIMIT_NOFILE)
-    with ExitStack() as cleanup:
-        resource.setrlimit(resource.RLIMIT_NOFILE, (max(limits[0], 2048), limits[1]))
-        cleanup.callback(resource.setrlimit, resource.RLIMIT_NOFILE, limits)
-        for _ in range(1100):
-            cleanup.callback(os.close, os.open(os.devnull, os.O_RDONLY))
-        assert Login(None).call("variable", "HOME").decode() == os.environ["HOME"]
+def test_the_login_shell_answers_a_process_with_many_open_files(many_open_files):
+    assert Login(None).call("variable", "HOME").decode() == os.environ["HOME"]
 
 
 @pytest.mark.parametrize(
