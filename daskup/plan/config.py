@@ -10,6 +10,7 @@ from daskup.plan.placement import Placement
 from daskup.settings import Settings
 from daskup.settings.passthrough import merge_dask_config, parse_dask_config
 
+GUARD_FLAG = f"--preload={HTTP_GUARD}"
 _CLIENT_PRELOAD = f"{PACKAGE_IN_ZIP}.client_preload"
 _PANDAS_PRELOAD = f"{PACKAGE_IN_ZIP}.follow_pandas"
 # A PYTHONPATH of the person's own hides the zip. Dask runs such text from the folder for temporary files,
@@ -106,8 +107,8 @@ def _remove_preload(section: dict[str, Any], name: str) -> None:
 
 def preload_flags(settings: Settings, process: str, placement: Placement, *ours: str) -> list[str]:
     """Dask drops the preloads in its config when a command brings its own, as ours and Dask-CUDA's do."""
-    first = [HTTP_GUARD, *([_PANDAS_PRELOAD] if placement.gpu else [])]
-    return [f"--preload={each}" for each in (*first, *ours, *_preloads(_section(settings, process)))]
+    names = [*([_PANDAS_PRELOAD] if placement.gpu else []), *ours, *_preloads(_section(settings, process))]
+    return [GUARD_FLAG, *(f"--preload={each}" for each in names)]
 
 
 def _lists_of_arguments(section: dict[str, Any]) -> list[Any]:

@@ -9,7 +9,7 @@ from daskup.k8s.team.charts import Values, config_program, image_values, merged
 from daskup.k8s.team.launch import VOLUME_MOUNTS, Team, launched
 from daskup.k8s.templates import Manifest, fill, render
 from daskup.node import dashboard_links
-from daskup.node.spec import HTTP_GUARD
+from daskup.plan.config import GUARD_FLAG
 from daskup.settings.gateway import DEFAULT_CHOICE
 from daskup.settings.pod_values import Resources, amount_of
 from daskup.settings.team import worker_cap
@@ -106,7 +106,7 @@ def _config(team: Team) -> dict[str, Any]:
         "hasHub": settings.jupyterhub.enabled,
         "cluster": cluster,
         "choices": choices,
-        "guardFlag": f"--preload={HTTP_GUARD}",
+        "guardFlag": GUARD_FLAG,
     }
 
 
