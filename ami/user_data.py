@@ -6,7 +6,7 @@ from typing import Any
 import yaml
 
 from daskup.ami.shell import render_variables
-from daskup.targets.aws.layout import Names
+from daskup.backends.aws.layout import Names
 
 NODE_FOLDER = "/var/lib/daskup"
 FAST_DISK = "/opt/dlami/nvme"  # Where the Deep Learning AMI mounts the instance store.

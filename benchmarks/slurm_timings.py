@@ -16,13 +16,13 @@ from dask_jobqueue import SLURMCluster
 from distributed import Client
 from timing import Stopwatch, report
 
+from daskup.backends.slurm import layout
+from daskup.backends.slurm.batch import Batch
+from daskup.backends.slurm.login import Login
 from daskup.infra import certificates
-from daskup.infra.slurm.assembly import SlurmBlueprint
-from daskup.infra.slurm.survey import survey
-from daskup.settings import parse_settings
-from daskup.targets.slurm import layout
-from daskup.targets.slurm.batch import Batch
-from daskup.targets.slurm.login import Login
+from daskup.infra.slurm.preflight import survey
+from daskup.infra.slurm.provisioner import SlurmProvisioner
+from daskup.settings.parse import parse_settings
 
 WORKERS = 3
 
@@ -39,7 +39,7 @@ def with_daskup(watch: Stopwatch) -> None:
     settings, findings = parse_settings(raw)
     site = survey(settings, findings)
     assert site, findings.problems
-    plans = {role: SlurmBlueprint(settings, site).plan(role == "head") for role in ("head", "node")}
+    plans = {role: SlurmProvisioner(settings, site).plan(role == "head") for role in ("head", "node")}
     tls = certificates.files_for_node(certificates.issue(), is_head=True)
     batch = Batch(Login(None), str(Path.home() / f"daskup-benchmark-{secrets.token_hex(4)}"))
     try:

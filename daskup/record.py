@@ -66,6 +66,10 @@ class Connection(_Part):
     gateway: GatewayAccess | None = None
     hub: HubAccess | None = None
 
+    @property
+    def has_scheduler(self) -> bool:
+        return bool(self.address or self.expected.workers)
+
     def to_output(self) -> dict[str, Any]:
         return self.model_dump(by_alias=True)
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pydantic.alias_generators import to_camel
 
-from daskup.settings import Settings
+from daskup.settings.model import Settings
 from daskup.settings.section import Section, config_path
 from daskup.settings.suggestions import sections_of
 

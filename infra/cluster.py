@@ -3,7 +3,6 @@
 import os
 from collections.abc import Mapping
 from importlib import import_module
-from pathlib import Path
 from typing import Any
 
 import pulumi
@@ -11,12 +10,13 @@ import pulumi
 from daskup.errors import Problem, SettingsError
 from daskup.infra.awaited import AwaitedValues
 from daskup.infra.config import StackConfig, unused_settings, with_stack_limits
-from daskup.infra.deployment import Blueprint, Request
+from daskup.infra.provisioner import Provisioner, Request, client_credentials
 from daskup.infra.resources import Certificates, Ready, TeamReady
 from daskup.plan import client_config
-from daskup.program_variables import PRIVATE_STATE, SETTINGS_MARKER
-from daskup.record import Connection, Credentials
-from daskup.settings import Findings, Settings, parse_settings
+from daskup.program_variables import PRIVATE_STATE, SETTINGS_MARKER, leave_marker
+from daskup.record import Connection
+from daskup.settings.model import Settings
+from daskup.settings.parse import Findings, parse_settings
 from daskup.settings.passthrough import env_text
 
 _PRIVATE_STATE_WARNING = (
@@ -48,27 +48,25 @@ class DaskCluster(pulumi.ComponentResource):
         config = args if isinstance(args, StackConfig) else StackConfig()
         raw, late_env = _split_outputs(with_stack_limits({**(args or {}), **settings_by_keyword}))
         awaited = AwaitedValues()
-        settings, blueprint, warnings = _validate(awaited.resolve(raw), config.problems, opts)
+        settings, provisioner, warnings = _validate(awaited.resolve(raw), config.problems, opts)
         super().__init__("daskup:index:DaskCluster", name, None, opts)
         for warning in (*warnings, *unused_settings(settings)):
             pulumi.log.warn(warning, self)
-        pulumi.log.info(blueprint.describe(), self)
+        pulumi.log.info(provisioner.describe(), self)
 
         children = pulumi.ResourceOptions(parent=self, depends_on=awaited.sources)
         certificates = Certificates(f"{name}-certificates", children)
         has_secrets = awaited.has_secrets or bool(config.secret_keys - {"env"})
-        deployment = blueprint.deploy(Request(name, certificates.files, late_env, has_secrets, children))
+        request = Request(name, certificates.files, late_env, has_secrets, children, settings)
+        deployment = provisioner.declare(request)
 
         def record(values: dict[str, Any]) -> dict[str, Any]:
-            files = values["files"]
             return Connection(
                 stack=pulumi.get_stack(),
                 target=settings.target,
                 address=values["address"] or None,
                 locator=values["locator"],
-                credentials=Credentials(
-                    authority=files["ca.crt"], certificate=files["client.crt"], key=files["client.key"]
-                ),
+                credentials=client_credentials(values["files"]),
                 expected=deployment.expected,
                 dask=client_config(settings, on_gpu=deployment.expected.engine == "cudf"),
                 gateway=values.get("gateway"),
@@ -81,7 +79,7 @@ class DaskCluster(pulumi.ComponentResource):
             files=certificates.files,
             address=deployment.scheduler_address,
             locator=deployment.locator,
-            **deployment.team,
+            **deployment.hub_parts,
         )
         self.connection = pulumi.Output.secret(parts.apply(record))
         for_deployer = self.connection.apply(
@@ -90,12 +88,12 @@ class DaskCluster(pulumi.ComponentResource):
         timeout = settings.start_seconds
         if settings.verify and deployment.run is not None:
             Ready(f"{name}-ready", children, connection=for_deployer, run=deployment.run, timeout=timeout)
-        if settings.verify and deployment.team_run is not None:
+        if settings.verify and deployment.hub_run is not None:
             TeamReady(
                 f"{name}-team-ready",
                 children,
                 connection=for_deployer,
-                run=deployment.team_run,
+                run=deployment.hub_run,
                 timeout=timeout,
             )
         self.outputs = {
@@ -117,31 +115,30 @@ def _split_outputs(raw: dict[str, Any]) -> tuple[dict[str, Any], dict[str, pulum
 
 def _validate(
     raw: Mapping[str, Any], problems: list[Problem], opts: pulumi.ResourceOptions | None
-) -> tuple[Settings, Blueprint, list[str]]:
+) -> tuple[Settings, Provisioner, list[str]]:
     settings, findings = parse_settings(raw)
     findings.problems[:0] = problems
-    blueprint = None
+    provisioner = None
     if "daskup:target" not in findings.unreadable:
-        blueprint = _blueprint(settings, findings, opts)
-    if findings.problems or blueprint is None:
-        if marker := os.environ.get(SETTINGS_MARKER):
-            Path(marker).touch()
+        provisioner = _provisioner(settings, findings, opts)
+    if findings.problems or provisioner is None:
+        leave_marker(SETTINGS_MARKER)
         # Pulumi prints this without a traceback and fails. A program that ended well would delete everything.
         raise pulumi.RunError(str(SettingsError(findings.problems)))
     if os.environ.get(PRIVATE_STATE) and settings.target not in ("local", "slurm"):
         findings.warnings.append(_PRIVATE_STATE_WARNING)
-    return settings, blueprint, findings.warnings
+    return settings, provisioner, findings.warnings
 
 
-def _blueprint(
+def _provisioner(
     settings: Settings, findings: Findings, opts: pulumi.ResourceOptions | None
-) -> Blueprint | None:
-    """Each target's `blueprint` checks the settings and creates nothing. Each may need an SDK of its own."""
+) -> Provisioner | None:
+    """A target is imported only when it is used, since it may need an SDK of its own."""
     try:
-        module = import_module(f"daskup.infra.{settings.target}")
+        module = import_module(f"daskup.infra.{settings.target}.provisioner")
     except ModuleNotFoundError as error:
         fix = f"install daskup with its {settings.target} extra in the project's .venv"
         findings.add([Problem("daskup:target", f"needs {error.name}, which is not installed", fix)])
         return None
-    blueprint: Blueprint | None = module.blueprint(settings, findings, opts)
-    return blueprint
+    provisioner: Provisioner | None = module.preflight(settings, findings, opts)
+    return provisioner

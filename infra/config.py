@@ -12,7 +12,8 @@ from pulumi.runtime.config import get_config_env, is_config_secret
 
 from daskup.client.project import find_project, read_yaml
 from daskup.errors import Problem, UsageError
-from daskup.settings import Settings, parse_settings
+from daskup.settings.model import Settings
+from daskup.settings.parse import parse_settings
 from daskup.settings.passthrough import env_text
 from daskup.settings.section import config_path, fold
 from daskup.settings.suggestions import nearest_setting

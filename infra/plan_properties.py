@@ -13,8 +13,11 @@ import pulumi
 from daskup.node.spec import NodePlan
 
 PARTS = ("version", *(field.name for field in fields(NodePlan)))
-TAKEN_UP_WHILE_RUNNING = ("workers", "limits")
-FIXED_WHILE_RUNNING = tuple(part for part in PARTS if part not in TAKEN_UP_WHILE_RUNNING)
+_NAMES = {"env": "daskup:env", "dask": "Dask's config", "address": "the scheduler's address"}
+# The parts that a running agent cannot take up, each with its name in a message.
+FIXED_WHILE_RUNNING = {
+    part: _NAMES.get(part, "the nodes' setup") for part in PARTS if part not in ("workers", "limits")
+}
 
 
 def from_plan(

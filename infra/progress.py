@@ -11,6 +11,11 @@ from daskup.program_variables import CANCEL_MARKER
 _REMINDER_SECONDS = 30
 
 
+def stop_if_cancelled(message: str) -> None:
+    if (marker := os.environ.get(CANCEL_MARKER)) and Path(marker).exists():
+        raise DaskupError(message)
+
+
 class Progress:
     """Says each new state once, and repeats it during a long wait. What precedes a colon is the phase."""
 
@@ -26,10 +31,9 @@ class Progress:
         return time.monotonic() - self._began
 
     def update(self, state: str) -> None:
-        if (marker := os.environ.get(CANCEL_MARKER)) and Path(marker).exists():
-            raise DaskupError(
-                "The wait was interrupted. The start goes on: `up` waits again, and `daskup stop` ends it."
-            )
+        stop_if_cancelled(
+            "The wait was interrupted. The start goes on: `up` waits again, and `daskup stop` ends it."
+        )
         self._charge_phase()
         self.state = state
         line = "; ".join([state, *self.obstacles.splitlines()[:1]])

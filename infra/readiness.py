@@ -4,14 +4,14 @@ import math
 import time
 from collections.abc import Callable
 
-from daskup.client.session import Session, describe_ending
+from daskup.backends.local.gpus import MIG_ADVICE, MIG_PARENT_ADVICE
+from daskup.client.session import Session
 from daskup.errors import ClusterError
 from daskup.infra.progress import Progress
 from daskup.node.clocks import format_duration
-from daskup.node.state import Ending
+from daskup.node.state import StopReason, describe_stop
 from daskup.record import Connection
 from daskup.smoke.remote import Outcome, run_steps
-from daskup.targets.local.gpus import MIG_ADVICE, MIG_PARENT_ADVICE
 
 # The agents keep the same deadline, and know more about what went wrong.
 _HEAD_START_FOR_AGENTS = 20
@@ -47,27 +47,28 @@ def wait_until_proven(
             progress.finish()
         except ClusterError as error:
             cause = f"{error}\n{progress.obstacles}".strip()
-            if not is_start:
+            state = session.backend.head_state()
+            if not (is_start or (state and state.ending)):
                 raise ClusterError(f"{cause}\nThe cluster goes on running, while {progress.state}.") from None
             hints = [f"Hint: {hint}" for sign, hint in _HINTS.items() if sign in cause]
             summary = f"The start failed after {progress.elapsed:.0f} s, while {progress.state}."
-            outcome = _stop(session, Ending("failed", f"its start failed while {progress.state}", cause))
+            outcome = _stop(session, StopReason("failed", f"its start failed while {progress.state}", cause))
             raise ClusterError("\n".join([cause, summary, *hints, outcome])) from None
 
 
-def _stop(session: Session, ending: Ending) -> str:
+def _stop(session: Session, ending: StopReason) -> str:
     try:
-        session.target.stop(ending)
+        session.backend.stop(ending)
     except ClusterError as error:
         return f"The cluster could NOT be stopped, and may still bill: {error}\nEnd it with `daskup down`."
-    return f"The cluster is stopped. {session.target.describe_remains()}"
+    return f"The cluster is stopped. {session.backend.describe_remains()}"
 
 
 def _wait_in_queue(session: Session, timeout: float, progress: Progress) -> None:
     """Queueing is no failure, so the job keeps its place."""
     while True:
         try:
-            waiting = session.target.queue_reason()
+            waiting = session.backend.queue_reason()
         except ClusterError as error:
             waiting = f"nothing is known for now. {error}"
         if not waiting:
@@ -78,7 +79,7 @@ def _wait_in_queue(session: Session, timeout: float, progress: Progress) -> None
                 f"The cluster is still queued after {format_duration(timeout)} (startTimeout): {waiting}.\n"
                 "It stays in the queue. The next `up` goes on waiting; `daskup stop` cancels it."
             )
-        time.sleep(min(_LONGEST_QUEUE_PAUSE, session.target.poll_seconds + progress.elapsed / 10))
+        time.sleep(min(_LONGEST_QUEUE_PAUSE, session.backend.poll_seconds + progress.elapsed / 10))
 
 
 def _wait_for_workers(session: Session, timeout: float, progress: Progress) -> None:
@@ -87,9 +88,9 @@ def _wait_for_workers(session: Session, timeout: float, progress: Progress) -> N
     reachable_by = math.inf
     deadline = progress.elapsed + timeout + _HEAD_START_FOR_AGENTS
     while progress.elapsed < deadline:
-        state = session.target.head_state()
+        state = session.backend.head_state()
         if state and state.ending:
-            raise ClusterError(describe_ending(state))
+            raise ClusterError(describe_stop(state))
         try:
             joined = len(session.call("status")["workers"])
         except ClusterError as error:
@@ -105,15 +106,15 @@ def _wait_for_workers(session: Session, timeout: float, progress: Progress) -> N
                 return
             _phase(session, progress)  # Raises if another node cannot be launched.
             progress.update(f"waiting for workers: {joined} of {wanted} joined")
-        time.sleep(session.target.poll_seconds)
+        time.sleep(session.backend.poll_seconds)
     raise ClusterError(f"It was not ready in {format_duration(timeout)} (startTimeout). {last_error}".strip())
 
 
 def _phase(session: Session, progress: Progress) -> str:
     try:
-        return session.target.start_phase()
+        return session.backend.start_phase()
     finally:
-        progress.obstacles = session.target.start_obstacles()
+        progress.obstacles = session.backend.start_obstacles()
 
 
 def _prove(session: Session, timeout: float, progress: Progress) -> None:

@@ -51,6 +51,11 @@ class Certificates(OwnResource, module="daskup", name="Certificates"):
     files: pulumi.Output[dict[str, str]]
 
 
+class JobGuard(OwnResource, module="daskup", name="JobGuard"):
+    kept_by = providers.JobGuardProvider
+    secrets = ("connection", "spec")
+
+
 class Ready(OwnResource, module="daskup", name="Ready"):
     kept_by = providers.ReadyProvider
     secrets = ("connection",)

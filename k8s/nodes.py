@@ -8,13 +8,13 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from daskup import release
+from daskup.backends.kubernetes.layout import DASK_CONTAINER, Names
 from daskup.k8s import pod_parts
 from daskup.k8s.site import Site
 from daskup.k8s.templates import Manifest, render
 from daskup.node.spec import NodePlan
 from daskup.plan import plan_node
-from daskup.settings import Settings
-from daskup.targets.kubernetes.layout import DASK_CONTAINER, Names
+from daskup.settings.model import Settings
 
 _POD_NAME = {"name": "DASKUP_POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
 

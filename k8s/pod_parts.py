@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from daskup.backends.kubernetes.layout import DASHBOARD_PORT, SCHEDULER_PORT, UCX_PORT, Names
+from daskup.backends.kubernetes.pod_values import GPU_RESOURCE, Resources, amount_of
 from daskup.k8s.pod.shared import BOOT_FOLDER, NODE_FOLDER, PodFolder
 from daskup.k8s.site import Site
 from daskup.plan import Endpoints, Placement
-from daskup.settings import Settings
-from daskup.settings.pod_values import GPU_RESOURCE, Resources, amount_of
-from daskup.targets.kubernetes.layout import DASHBOARD_PORT, SCHEDULER_PORT, UCX_PORT, Names
+from daskup.settings.model import Settings
 
 PROGRAM = ("python", f"{BOOT_FOLDER}/pod.zip")
 GPU_TOLERATION = {"key": GPU_RESOURCE, "operator": "Exists", "effect": "NoSchedule"}

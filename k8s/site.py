@@ -4,8 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from daskup.backends.kubernetes.pod_values import GPU_RESOURCE, Resources, amount_of
 from daskup.settings.hardware import GpuModel
-from daskup.settings.pod_values import GPU_RESOURCE, Resources, amount_of
 
 
 @dataclass(frozen=True)

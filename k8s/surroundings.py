@@ -3,13 +3,13 @@
 import base64
 from collections.abc import Mapping
 
+from daskup.backends.kubernetes.layout import ADDON_NAMESPACE, SCHEDULER_PORT, UCX_PORT, Names
+from daskup.backends.kubernetes.settings import KubernetesSettings
 from daskup.k8s.pod_archive import build_pod_archive
 from daskup.k8s.pod_parts import GPU_TOLERATION, account
 from daskup.k8s.templates import FOLDER, Manifest, render
 from daskup.node.archive import build_archive
-from daskup.settings import Settings
-from daskup.settings.kubernetes import KubernetesSettings
-from daskup.targets.kubernetes.layout import ADDON_NAMESPACE, SCHEDULER_PORT, UCX_PORT, Names
+from daskup.settings.model import Settings
 
 # Pulumi would otherwise wait for pods too, and there are none yet.
 _AWAIT_ADDRESS = {
@@ -20,7 +20,9 @@ _AWAIT_ADDRESS = {
 
 def namespace(settings: Settings, names: Names) -> Manifest:
     # The pods of Gateway's and the hub's charts do not meet the strictest standard.
-    return render("namespace", "namespace", names, level="baseline" if settings.is_for_team else "restricted")
+    return render(
+        "namespace", "namespace", names, level="baseline" if settings.has_hub_or_gateway else "restricted"
+    )
 
 
 def quota(names: Names, gpus: int) -> Manifest:

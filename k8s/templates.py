@@ -7,7 +7,7 @@ from typing import Any
 
 import yaml
 
-from daskup.targets.kubernetes.layout import Names
+from daskup.backends.kubernetes.layout import Names
 
 FOLDER = Path(__file__).parent / "manifests"
 Manifest = dict[str, Any]

@@ -13,9 +13,9 @@ from typing import Any
 
 import psutil
 
+from daskup.backends.local.gpus import find_gpus
 from daskup.cli.install_pulumi import ensure_pulumi
 from daskup.node.spec import FUSING_KEY, SIZING_KEY
-from daskup.targets.local.gpus import find_gpus
 from tests.testbeds.commands import DASKUP, eventually, execute
 from tests.testbeds.nodes import Cluster
 from tests.testbeds.projects import Project

@@ -71,11 +71,18 @@ def init(folder: Path, target: str) -> None:
     type=click.Path(exists=True, file_okay=False, path_type=Path),
     help="Hold the stack to this Pulumi policy pack.",
 )
-def up(stack: str | None, yes: bool, refresh: bool, policy_packs: tuple[Path, ...]) -> int:
-    """Start the cluster, or bring it in line with its settings."""
+@click.option("--wait", is_flag=True, help="If the change would end running jobs, wait for them.")
+@click.option("--force", is_flag=True, help="If the change would end running jobs, end them.")
+def up(
+    stack: str | None, yes: bool, refresh: bool, policy_packs: tuple[Path, ...], wait: bool, force: bool
+) -> int:
+    """Start the cluster, or bring it in line with its settings.
+
+    It refuses a change that would end a running job, unless you give --wait or --force.
+    """
     from daskup.cli import deploy_commands
 
-    return deploy_commands.up(stack, yes, refresh, policy_packs)
+    return deploy_commands.up(stack, yes, refresh, policy_packs, wait, force)
 
 
 @main.command(cls=_Command)

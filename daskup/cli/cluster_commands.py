@@ -10,6 +10,7 @@ from contextlib import suppress
 
 import click
 
+from daskup.backends.kubernetes.hub_tunnels import HubTunnels
 from daskup.cli import reports
 from daskup.cli.signals import interrupt_on
 from daskup.client.dashboard import dashboard_secret, dashboard_tunnel, open_privately
@@ -20,10 +21,9 @@ from daskup.client.session import Session, UnreachableError
 from daskup.client.status import read_status
 from daskup.client.stopping import stop_cluster
 from daskup.errors import ClusterError, UsageError
-from daskup.node.dashboard_links import with_token
+from daskup.node.dashboard.links import with_token
 from daskup.node.spec import node_of
 from daskup.record import Connection
-from daskup.targets.kubernetes.doors import Doors
 
 _LOOPBACK = "http://127.0.0.1"
 _WATCH_SECONDS = 5
@@ -43,7 +43,7 @@ def stop(place: Place) -> int:
 
 def logs(place: Place, node: str, backlog: int, follow: bool) -> int:
     with Session(running_cluster(find_connection(*place))) as session:
-        target = session.target
+        target = session.backend
         source = target.logs()
         nodes = source.nodes()
         node = node_of(node) if node_of(node) in nodes else node  # As `status` names a worker.
@@ -77,7 +77,7 @@ def dashboard(place: Place, part: str | None, shared: bool, open_browser: bool) 
     with Session(running_cluster(find_connection(*place))) as session:
         secret = dashboard_secret(session)
         job, port = (None, None) if shared else _dashboard_of_job(session, part)
-        address = session.target.direct_dashboard()
+        address = session.backend.direct_dashboard()
         if job:
             click.echo(f"This is job {job}'s. For the standing workers', add --shared.", err=True)
             # A job's dashboard listens on the head's loopback.
@@ -117,7 +117,7 @@ def hub(place: Place, open_browser: bool) -> int:
         _show(connection.hub.public_url, open_browser)
         return 0
     interrupt_on(signal.SIGTERM)
-    with suppress(KeyboardInterrupt), Doors(connection).to_hub() as address:
+    with suppress(KeyboardInterrupt), HubTunnels(connection).to_hub() as address:
         _show(address, open_browser)
         click.echo("The tunnel stays open until Ctrl-C.", err=True)
         while True:

@@ -9,17 +9,25 @@ import click
 from daskup.cli.engine import Engine
 from daskup.client import private_state
 from daskup.errors import UsageError
-from daskup.program_variables import KEEP_STOPPED
+from daskup.program_variables import INTERRUPT, KEEP_STOPPED, REFUSAL_MARKER, RUNNING_JOBS, WAIT
 
 
-def up(name: str | None, yes: bool, refresh: bool, policy_packs: Sequence[Path]) -> int:
+def up(
+    name: str | None, yes: bool, refresh: bool, policy_packs: Sequence[Path], wait: bool, force: bool
+) -> int:
+    if wait and force:
+        raise UsageError("Give --wait to let running jobs end, or --force to end them, not both.")
     options = [f"--policy-pack={pack.absolute()}" for pack in policy_packs] + ["--refresh"] * refresh
     with tempfile.TemporaryDirectory() as scratch:
         engine = Engine(name, yes, Path(scratch))
         if engine.state is None:
             engine.create_stack()
         engine.require_settled()
-        status = engine.deploy("up", *options)
+        refusal = Path(scratch, "refused")
+        env = {REFUSAL_MARKER: str(refusal), RUNNING_JOBS: WAIT if wait else INTERRUPT if force else ""}
+        status = engine.deploy("up", *options, env=env)
+        if refusal.exists():
+            return status
     if status != UsageError.exit_status:
         engine.explain_private_state()
     if status == 1 and not engine.explain_interruption():

@@ -101,9 +101,9 @@ class Engine:
         if run_pulumi(command, self._scratch, self.stack.env(), self._scratch, to_stderr=True):
             raise DaskupError(f"Pulumi could not create stack {self.stack.name}.")
 
-    def deploy(self, *command: str) -> int:
+    def deploy(self, *command: str, env: Mapping[str, str] | None = None) -> int:
         self.note_folder()
-        return self.run_program([*command, *(["--yes", "--skip-preview"] if self._yes else [])], {})
+        return self.run_program([*command, *(["--yes", "--skip-preview"] if self._yes else [])], env or {})
 
     def note_folder(self) -> None:
         if self.stack.private:

@@ -12,9 +12,9 @@ from daskup.cli import reports
 from daskup.cli.signals import interrupt_on
 from daskup.client import scripts
 from daskup.client.gateway_clusters import cluster_for_now, needs_gateway, running_cluster
+from daskup.client.job_bundle import JobBundle
 from daskup.client.job_index import find_job, list_jobs
 from daskup.client.locate import Place, find_connection
-from daskup.client.parcel import Parcel
 from daskup.client.piped_input import kind_of_input
 from daskup.client.session import Session
 from daskup.errors import UsageError
@@ -43,9 +43,9 @@ def run(
             )
     if detach and patterns:
         raise UsageError("--fetch waits for the script, and --detach does not. Use `daskup fetch` later.")
-    parcel, stdin = Parcel(script, args, folder, patterns), kind_of_input(detach)
+    bundle, stdin = JobBundle(script, args, folder, patterns), kind_of_input(detach)
     if detach:
-        job = scripts.start_detached(find_connection(*place), parcel, shared, stdin)
+        job = scripts.start_detached(find_connection(*place), bundle, shared, stdin)
         click.echo(job.id)
         click.echo(f"Follow it with `daskup attach {job.id}`.", err=True)
         return 0
@@ -55,7 +55,7 @@ def run(
     if needs_gateway(stack):  # Nobody could get back to that cluster's script.
         interrupt_on(signal.SIGHUP)
     with cluster_for_now(stack) as cluster, Session(cluster) as session:
-        return _as_shell_status(scripts.run_and_fetch(session, parcel, _pass_through, shared, stdin))
+        return _as_shell_status(scripts.run_and_fetch(session, bundle, _pass_through, shared, stdin))
 
 
 def list_all(place: Place, limit: int, as_json: bool) -> int:

@@ -8,11 +8,11 @@ from typing import Any
 
 from pydantic.alias_generators import to_camel
 
+from daskup.backends.kubernetes.in_use import InUse
 from daskup.client.job_index import Listed
 from daskup.client.status import Status, WorkerUsage
 from daskup.node.clocks import format_duration
-from daskup.node.job_folder import SCRIPT
-from daskup.targets.kubernetes.in_use import InUse
+from daskup.node.files.job_folder import SCRIPT
 
 _SHOWN_DEPARTURES = 5
 

@@ -19,13 +19,13 @@ except ImportError:
 
 from distributed.comm.core import connect
 
+from daskup.backends.aws.account import Account, aws_errors
+from daskup.backends.aws.backend import AwsBackend
+from daskup.backends.aws.layout import DASHBOARD_PORT
+from daskup.backends.aws.route import open_route
 from daskup.client.cloudprovider_guard import guard_in_config, with_guard_modules
-from daskup.node.dashboard_links import with_token
-from daskup.node.http_guard import SECRET_HANDLER
-from daskup.targets.aws.account import Account, aws_errors
-from daskup.targets.aws.layout import DASHBOARD_PORT
-from daskup.targets.aws.route import open_route
-from daskup.targets.aws.target import AwsTarget
+from daskup.node.dashboard.guard import SECRET_HANDLER
+from daskup.node.dashboard.links import with_token
 
 _RETRY_SECONDS = 2
 
@@ -61,7 +61,7 @@ def ec2_cluster(
 
     deadline = time.monotonic() + timeout
     try:
-        cluster = _Cluster(AwsTarget(connection).fleet.account, may_dial, deadline, **kwargs)
+        cluster = _Cluster(AwsBackend.from_record(connection).groups.account, may_dial, deadline, **kwargs)
     except RuntimeError as error:  # Dask wraps whatever went wrong.
         raise ClusterError(str(error.__cause__ or error)) from None
     if wanted := kwargs.get("n_workers"):

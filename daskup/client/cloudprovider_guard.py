@@ -13,7 +13,7 @@ from daskup import node
 from daskup.node.spec import PACKAGE_IN_ZIP
 from daskup.plan.config import guard_config
 
-_MODULES = ("__init__.py", "dashboard_links.py", "http_guard.py", "wire.py")
+_MODULES = ("__init__.py", "dashboard/__init__.py", "dashboard/links.py", "dashboard/guard.py", "wire.py")
 # $0 is the zip, and the other arguments are the command.
 _WITH_ZIP = (
     'zip=$(mktemp) && echo "$0" | base64 -d >"$zip" && PYTHONPATH=$zip${PYTHONPATH:+:$PYTHONPATH} exec "$@"'
@@ -31,7 +31,7 @@ def with_guard_modules(command: str) -> str:
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w", zipfile.ZIP_DEFLATED) as archive:
         for name in _MODULES:
-            archive.writestr(f"{PACKAGE_IN_ZIP}/{name}", Path(node.__file__).with_name(name).read_bytes())
+            archive.writestr(f"{PACKAGE_IN_ZIP}/{name}", (Path(node.__file__).parent / name).read_bytes())
     prefix = shlex.join(["sh", "-c", _WITH_ZIP, base64.b64encode(buffer.getvalue()).decode()])
     # The library puts a command between YAML's single quotes as it is.
     return " ".join([prefix.replace("'", "''"), command])

@@ -18,7 +18,7 @@ from daskup.client.secret_files import (
 )
 from daskup.errors import UsageError
 from daskup.home import home
-from daskup.node.file_entries import (
+from daskup.node.files.entries import (
     ASKED,
     EARLIER,
     FILE,

@@ -50,8 +50,8 @@ def tune_for_cudf(client: Client, connection: Connection) -> None:
 
 
 def _has_gpu() -> bool:
+    from daskup.backends.local.gpus import NoGpuError, find_gpus
     from daskup.settings.values import BadValueError
-    from daskup.targets.local.gpus import NoGpuError, find_gpus
 
     try:
         return bool(find_gpus(os.environ.get("CUDA_VISIBLE_DEVICES")))

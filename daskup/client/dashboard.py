@@ -8,12 +8,12 @@ import webbrowser
 from contextlib import AbstractContextManager, suppress
 from urllib.parse import urlsplit
 
+from daskup.backends.ports import listening
 from daskup.client.session import RefusalError, Session
 from daskup.errors import ClusterError
 from daskup.home import private_folder
 from daskup.node.folder import write_private
 from daskup.node.wire import RefusedError
-from daskup.targets.ports import listening
 
 # Dask's own, which the stack's dashboardUrl names too.
 _PREFERRED_PORT = 8787

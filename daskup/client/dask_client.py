@@ -15,7 +15,7 @@ from daskup.client.gateway_clusters import cluster_for_now, needs_gateway
 from daskup.client.locate import Outputs, find_connection
 from daskup.client.session import Session
 from daskup.errors import UsageError
-from daskup.node.dashboard_links import with_token
+from daskup.node.dashboard.links import with_token
 from daskup.node.software import installed_versions
 from daskup.record import Connection
 

@@ -18,7 +18,7 @@ from daskup.client.job import HeadJob
 from daskup.client.session import RefusalError
 from daskup.client.transfer import download, write_piece
 from daskup.errors import ClusterError, UsageError
-from daskup.node.file_entries import (
+from daskup.node.files.entries import (
     CONTESTED,
     EARLIER,
     FILE,

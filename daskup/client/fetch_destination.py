@@ -12,7 +12,7 @@ from pathlib import Path
 from daskup.client.code_folder import FOLDER_MARKERS, is_tool_folder
 from daskup.client.fetch_history import FetchHistory
 from daskup.client.fetch_selection import Selection
-from daskup.node.file_entries import FILE, LINK, SET_ASIDE_FOLDER, WRITTEN, Entry, parents_of
+from daskup.node.files.entries import FILE, LINK, SET_ASIDE_FOLDER, WRITTEN, Entry, parents_of
 
 
 class Destination:

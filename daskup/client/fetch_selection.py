@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from daskup.client.code_folder import FOLDER_MARKERS
-from daskup.node.file_entries import EARLIER, FOLDER, INPUT, UNSURE, WRITTEN, Entry, parents_of, root_of
+from daskup.node.files.entries import EARLIER, FOLDER, INPUT, UNSURE, WRITTEN, Entry, parents_of, root_of
 
 
 class Selection:

@@ -5,16 +5,16 @@ from typing import Any
 
 import dask.config
 
+from daskup.backends.kubernetes.hub_layout import ONE_OFF_ACCOUNT
+from daskup.backends.kubernetes.hub_tunnels import HubTunnels
 from daskup.client.dask_client import import_gateway_package, not_set_by_user
 from daskup.client.gateway_clusters import access_of
 from daskup.client.locate import Outputs, find_connection
 from daskup.errors import UsageError
-from daskup.targets.kubernetes.doors import Doors
-from daskup.targets.kubernetes.team_layout import ONE_OFF_ACCOUNT
 
 # A cluster outlives the Gateway object that made it, so tunnels stay for as long as the process.
 _TUNNELS = ExitStack()
-_DOORS: dict[str, str] = {}
+_PROXIES: dict[str, str] = {}
 
 
 def gateway(
@@ -33,11 +33,11 @@ def gateway(
         raise UsageError("Give both `user` and `password`, or neither.")
     connection = find_connection(stack, outputs)
     access, package = access_of(connection), import_gateway_package()
-    if access.release not in _DOORS:
-        _DOORS[access.release] = _TUNNELS.enter_context(Doors(connection).to_gateway())
+    if access.release not in _PROXIES:
+        _PROXIES[access.release] = _TUNNELS.enter_context(HubTunnels(connection).to_gateway())
         dask.config.set(dict(not_set_by_user(connection.dask)))
     # Its client ignores no_proxy, and would hand a proxy the password that is meant for the tunnel.
     dask.config.set({"gateway.http-client.proxy": False})
-    door = _DOORS[access.release]
+    proxy = _PROXIES[access.release]
     auth = package.BasicAuth(user or ONE_OFF_ACCOUNT, access.password if password is None else password)
-    return package.Gateway(f"http://{door}{access.prefix}", f"gateway://{door}", auth=auth)
+    return package.Gateway(f"http://{proxy}{access.prefix}", f"gateway://{proxy}", auth=auth)

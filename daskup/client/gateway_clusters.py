@@ -5,19 +5,19 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
+from daskup.backends.kubernetes.gateway_api import GatewayApi
+from daskup.backends.kubernetes.gateway_backend import GatewayBackend, connection_to
+from daskup.backends.kubernetes.hub_layout import LASTING_ACCOUNT, ONE_OFF_ACCOUNT
+from daskup.backends.kubernetes.hub_tunnels import HubTunnels
 from daskup.client.session import Session
 from daskup.errors import ClusterError, UsageError
 from daskup.node.clocks import format_duration
-from daskup.node.state import Ending
+from daskup.node.state import StopReason
 from daskup.record import Connection, GatewayAccess
-from daskup.targets.kubernetes.doors import Doors
-from daskup.targets.kubernetes.gateway_api import GatewayApi
-from daskup.targets.kubernetes.gateway_target import GatewayTarget, connection_to
-from daskup.targets.kubernetes.team_layout import LASTING_ACCOUNT, ONE_OFF_ACCOUNT
 
 log = logging.getLogger(__name__)
 
-_DONE = Ending("requested", "its command ended")
+_DONE = StopReason("requested", "its command ended")
 
 
 def needs_gateway(stack: Connection) -> bool:
@@ -77,7 +77,7 @@ def shut_down_own(stack: Connection) -> int:
     """Those of daskup's commands, and nobody else's. Returns how many there were."""
     own = [each for account in (LASTING_ACCOUNT, ONE_OFF_ACCOUNT) for each in _of_account(stack, account)]
     for connection in own:
-        GatewayTarget(connection).stop(_DONE)
+        GatewayBackend(connection).stop(_DONE)
     return len(own)
 
 
@@ -86,27 +86,27 @@ def _running(stack: Connection, account: str) -> Iterator[Connection]:
 
 
 def _of_account(stack: Connection, account: str) -> list[Connection]:
-    with Doors(stack).to_gateway() as door:
+    with HubTunnels(stack).to_gateway() as proxy:
         return [
             connection_to(stack, account, each)
-            for each in GatewayApi(door, access_of(stack), account).clusters()
+            for each in GatewayApi(proxy, access_of(stack), account).clusters()
         ]
 
 
 def _start(stack: Connection, account: str, say: Callable[[str], object]) -> Connection:
     access = access_of(stack)
-    with Doors(stack).to_gateway() as door:
-        api = GatewayApi(door, access, account)
+    with HubTunnels(stack).to_gateway() as proxy:
+        api = GatewayApi(proxy, access, account)
         pending = connection_to(stack, account, {"name": api.create()})
         try:
-            return _Start(stack, account, api, GatewayTarget(pending), say).wait()
+            return _Start(stack, account, api, GatewayBackend(pending), say).wait()
         except BaseException:
             _shut_down(pending)
             raise
 
 
 def _shut_down(connection: Connection) -> None:
-    target = GatewayTarget(connection)
+    target = GatewayBackend(connection)
     try:
         target.stop(_DONE)
     except ClusterError as error:
@@ -122,7 +122,7 @@ class _Start:
         stack: Connection,
         account: str,
         api: GatewayApi,
-        target: GatewayTarget,
+        target: GatewayBackend,
         say: Callable[[str], object],
     ) -> None:
         self._stack, self._account, self._api, self._target, self._say = stack, account, api, target, say
@@ -132,7 +132,7 @@ class _Start:
         self._watcher = None
         with suppress(ClusterError):  # A caller inside the namespace may have no Kubernetes client.
             group = target.group
-            from daskup.targets.kubernetes.gateway_start import StartWatcher
+            from daskup.backends.kubernetes.gateway_start import StartWatcher
 
             self._watcher = StartWatcher(group, stack.locator["hasAddons"], self._workers + 1)
 

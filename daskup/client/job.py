@@ -10,7 +10,7 @@ from typing import Any
 
 from daskup.client.session import Session, UnreachableError
 from daskup.errors import ClusterError
-from daskup.node.job_folder import CHUNK_BYTES, INTERNAL, STREAMS
+from daskup.node.files.job_folder import CHUNK_BYTES, INTERNAL, STREAMS
 
 log = logging.getLogger(__name__)
 

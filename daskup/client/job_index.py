@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from daskup.client.job import Sink, note_as_output, status_of
 from daskup.client.session import Session
 from daskup.errors import ClusterError, UsageError
-from daskup.node.job_folder import CHUNK_BYTES, NOTEBOOK, RECORD_FILE, SCRIPT, STREAMS, JobRecord
+from daskup.node.files.job_folder import CHUNK_BYTES, NOTEBOOK, RECORD_FILE, SCRIPT, STREAMS, JobRecord
 from daskup.node.stored import from_stored
 
 
@@ -57,7 +57,7 @@ def list_jobs(session: Session, limit: int, containing: str = "") -> list[Listed
     try:
         live = jobs_on_head(session, limit, containing)
     except ClusterError as unanswered:
-        state = session.target.head_state()
+        state = session.backend.head_state()
         unfinished = "interrupted" if state and state.ending else "unknown"
         try:
             return list(_kept(session, limit, containing, unfinished, set()))
@@ -85,12 +85,12 @@ def find_job(session: Session, part: str | None) -> Listed:
 
 
 def replay_kept(session: Session, job: Listed, sink: Sink) -> int:
-    shelf = session.target.kept_jobs()
-    sizes = shelf.sizes()
+    store = session.backend.files()
+    sizes = store.sizes()
     for stream in STREAMS:
         name = f"{job.record.id}/{stream}"
         for offset in range(0, sizes.get(name, 0), 8 * CHUNK_BYTES):
-            sink(stream, shelf.read(name, offset, 8 * CHUNK_BYTES))
+            sink(stream, store.read(name, offset, 8 * CHUNK_BYTES))
     if job.record.note:
         sink("stderr", note_as_output(job.record.note))
     if job.state == "unknown":
@@ -101,14 +101,14 @@ def replay_kept(session: Session, job: Listed, sink: Sink) -> int:
 def _kept(
     session: Session, limit: int, containing: str, unfinished: str, known: set[str]
 ) -> Iterator[Listed]:
-    shelf = session.target.kept_jobs()
-    sizes = shelf.sizes()
+    store = session.backend.files()
+    sizes = store.sizes()
     ids = {name.partition("/")[0] for name in sizes if name.endswith(f"/{RECORD_FILE}")} - known
     records = []
     for job in sorted((each for each in ids if containing in each), reverse=True)[:limit]:
         name = f"{job}/{RECORD_FILE}"
         with suppress(KeyError, TypeError, ValueError):
-            records.append(JobRecord.from_json(shelf.read(name, 0, sizes[name] + 1000)))
+            records.append(JobRecord.from_json(store.read(name, 0, sizes[name] + 1000)))
     for record in sorted(records, key=lambda each: -each.submitted_at):
         yield Listed(record, _outcome(record, unfinished), False)
 

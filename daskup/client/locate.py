@@ -46,6 +46,8 @@ def find_outputs(stack: str | None, outputs: Outputs | None) -> tuple[object, st
     else:
         found = find_stack(name)
         values, name, source = found.outputs(), found.name, f"Stack {found.name}"
+        if not values and (clusters := found.records_in_state()):
+            return _choose(clusters, cluster, source, name), source
     if clusters := clusters_in(values):
         return _choose(clusters, cluster, source, name), source
     if outputs is None and "connection" not in values:

@@ -1,12 +1,24 @@
 """Finds the clusters and the secrets in a stack's outputs, which a program may name and nest as it likes."""
 
+import json
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 # What Pulumi shows in place of a secret.
 _HIDDEN = "[secret]"
+# The key with which Pulumi's state marks a secret.
+_SIGNATURE = "4dabf18193072939515e22adb298388d"
 _SECRET_OUTPUTS = ("connection", "kubeconfig", "ec2ClusterKwargs", "passwords")
 _OPEN_FIELDS_OF_RECORD = ("version", "stack", "target", "address", "expected")
+
+
+def plain(value: Any) -> Any:
+    """Unwraps the secrets in a state that was exported with --show-secrets."""
+    if isinstance(value, dict):
+        if _SIGNATURE in value:
+            return plain(json.loads(value["plaintext"]))
+        return {key: plain(each) for key, each in value.items()}
+    return list(map(plain, value)) if isinstance(value, list) else value
 
 
 def clusters_in(outputs: object) -> dict[str, dict[str, Any]]:

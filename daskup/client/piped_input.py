@@ -10,8 +10,8 @@ from contextlib import suppress
 
 from daskup.client.job import HeadJob
 from daskup.errors import ClusterError, UsageError
-from daskup.node.job_folder import CHUNK_BYTES
-from daskup.node.job_input import LOST_INPUT, MOST_INPUT_BYTES, NO_INPUT, PIPED_INPUT
+from daskup.node.files.job_folder import CHUNK_BYTES
+from daskup.node.jobs.piped_input import LOST_INPUT, MOST_INPUT_BYTES, NO_INPUT, PIPED_INPUT
 
 # CI and ssh leave a pipe open that never brings anything, and `--detach` must not wait for that.
 _FIRST_BYTE_SECONDS = 1

@@ -8,15 +8,15 @@ from pathlib import Path
 from daskup.client.fetch import Fetched, check_patterns, fetch_files
 from daskup.client.gateway_clusters import cluster_for_later, cluster_for_now, running_cluster
 from daskup.client.job import PATIENCE_SECONDS, HeadJob, Sink
+from daskup.client.job_bundle import JobBundle, StrPath, as_strings
 from daskup.client.job_index import Listed, find_job, list_jobs, replay_kept
 from daskup.client.locate import Outputs, find_connection
-from daskup.client.parcel import Parcel, StrPath, as_strings
 from daskup.client.piped_input import send_all_input, stream_input
 from daskup.client.session import Session
 from daskup.client.transcript import Transcript
 from daskup.errors import ClusterError, UsageError
-from daskup.node.job_folder import SCRIPT, STREAMS
-from daskup.node.job_input import NO_INPUT, PIPED_INPUT
+from daskup.node.files.job_folder import SCRIPT, STREAMS
+from daskup.node.jobs.piped_input import NO_INPUT, PIPED_INPUT
 from daskup.record import Connection
 
 
@@ -86,10 +86,10 @@ def run(
     Ctrl-C ends the script, and so does `timeout`, which raises TimeoutError.
     """
     patterns = as_strings(fetch, '`fetch` must be a list of paths, such as ["result.parquet"].')
-    parcel = Parcel(script, args, folder, patterns)
+    bundle = JobBundle(script, args, folder, patterns)
     with cluster_for_now(find_connection(stack, outputs)) as cluster, Session(cluster) as session:
-        result = _collected(lambda sink: run_and_fetch(session, parcel, sink, shared, timeout=timeout), echo)
-    return replace(result, held_back=parcel.held_back, set_aside=parcel.fetched.set_aside)
+        result = _collected(lambda sink: run_and_fetch(session, bundle, sink, shared, timeout=timeout), echo)
+    return replace(result, held_back=bundle.held_back, set_aside=bundle.fetched.set_aside)
 
 
 def submit(
@@ -102,8 +102,8 @@ def submit(
     shared: bool = False,
 ) -> Job:
     """Start a script as `run` does, and return at once."""
-    parcel = Parcel(script, args, folder)
-    return start_detached(find_connection(stack, outputs), parcel, shared)
+    bundle = JobBundle(script, args, folder)
+    return start_detached(find_connection(stack, outputs), bundle, shared)
 
 
 def job(job_id: str | None = None, stack: str | None = None, *, outputs: Outputs | None = None) -> Job:
@@ -118,33 +118,33 @@ def jobs(stack: str | None = None, *, outputs: Outputs | None = None, limit: int
         return [Job(session.connection, each.record.id) for each in list_jobs(session, limit)]
 
 
-def start_detached(stack: Connection, parcel: Parcel, shared: bool, stdin: str = NO_INPUT) -> Job:
+def start_detached(stack: Connection, bundle: JobBundle, shared: bool, stdin: str = NO_INPUT) -> Job:
     with Session(cluster_for_later(stack)) as session:
-        head_job = parcel.send(session, _discard)
-        parcel.start(head_job, shared, stdin)
+        head_job = bundle.send(session, _discard)
+        bundle.start(head_job, shared, stdin)
         if stdin == PIPED_INPUT:
             send_all_input(head_job)
         submitted = Job(session.connection, head_job.id)
-        submitted.held_back = parcel.held_back
+        submitted.held_back = bundle.held_back
         return submitted
 
 
 def run_and_fetch(
     session: Session,
-    parcel: Parcel,
+    bundle: JobBundle,
     sink: Sink,
     shared: bool,
     stdin: str = NO_INPUT,
     timeout: float | None = None,
 ) -> int:
-    head_job = parcel.send(session, sink)
+    head_job = bundle.send(session, sink)
     with head_job.ended_on_error():
-        parcel.start(head_job, shared, stdin)
+        bundle.start(head_job, shared, stdin)
         if stdin == PIPED_INPUT:
             stream_input(head_job)
         returncode = head_job.follow(timeout)
-    if parcel.fetch_paths and not returncode:
-        parcel.fetch(head_job, find_job(session, head_job.id).record.cwd)
+    if bundle.fetch_paths and not returncode:
+        bundle.fetch(head_job, find_job(session, head_job.id).record.cwd)
     return returncode
 
 

@@ -5,17 +5,16 @@ import ssl
 import tempfile
 import time
 from contextlib import ExitStack
-from datetime import datetime
 from pathlib import Path
 from typing import Any, Self
 
+from daskup.backends.kubernetes import gateway_backend
+from daskup.backends.registry import backend_of
 from daskup.errors import ClusterError, UsageError
 from daskup.node.folder import write_private
-from daskup.node.state import NodeState
+from daskup.node.state import NodeState, describe_stop
 from daskup.node.wire import Channel, RefusedError, tls_context
 from daskup.record import Connection, Credentials
-from daskup.targets import target_of
-from daskup.targets.kubernetes import gateway_target
 
 # OpenSSL's reasons for not trusting a certificate.
 _NOT_YET_VALID, _EXPIRED = 9, 10
@@ -36,7 +35,7 @@ class RefusalError(ClusterError):
 class Session:
     def __init__(self, connection: Connection, timeout: float = 30) -> None:
         self.connection = connection
-        self.target = target_of(connection)
+        self.backend = backend_of(connection)
         self.timeout = timeout
         self._context = _client_context(connection.credentials)
         self._channel: Channel | None = None
@@ -46,11 +45,15 @@ class Session:
     @property
     def address(self) -> str:
         """Opens the way on first use, and again after a failure."""
+        if not self.connection.has_scheduler:
+            raise UnreachableError(
+                f"Stack {self.connection.stack} runs no scheduler, as daskup:workers is 0."
+            )
         if self._address is None:
             try:
-                self._address = self._route.enter_context(self.target.open())
+                self._address = self._route.enter_context(self.backend.connect())
             except ClusterError as error:
-                raise self._why_stopped(self.target.head_state()) or UnreachableError(error) from None
+                raise self._why_stopped(self.backend.head_state()) or UnreachableError(error) from None
         return self._address
 
     def call(self, handler: str, **arguments: Any) -> dict[str, Any]:
@@ -89,7 +92,7 @@ class Session:
 
     def require_running(self) -> None:
         """By the target's word, so the scheduler may be dead."""
-        if stopped := self._why_stopped(self.target.head_state()):
+        if stopped := self._why_stopped(self.backend.head_state()):
             raise stopped
 
     def _drop_channel(self) -> None:
@@ -98,16 +101,16 @@ class Session:
             self._channel = None
 
     def _why_stopped(self, state: NodeState | None) -> StoppedError | None:
-        if state is None or state.ending is None:
+        if state is None or state.ending is None or not self.connection.has_scheduler:
             return None
-        if self.connection.target == gateway_target.TARGET:
-            return StoppedError(describe_ending(state))
+        if self.connection.target == gateway_backend.TARGET:
+            return StoppedError(describe_stop(state))
         start = f"`daskup up --stack {self.connection.stack}` or `pulumi up`"
-        return StoppedError(f"{describe_ending(state)}\nStart it again with {start}.")
+        return StoppedError(f"{describe_stop(state)}\nStart it again with {start}.")
 
     def _explain(self, error: OSError) -> ClusterError:
         stack = self.connection.stack
-        state = self.target.head_state()
+        state = self.backend.head_state()
         if reason := self._why_stopped(state):
             return reason
         if isinstance(error, ssl.SSLError) and (trouble := _certificate_trouble(error, stack)):
@@ -133,13 +136,6 @@ def _certificate_trouble(error: ssl.SSLError, stack: str) -> str | None:
         f"is not the one these outputs were made for ({error.verify_message}). They are another stack's, "
         f"or from before its certificates were renewed. {again}"
     )
-
-
-def describe_ending(state: NodeState) -> str:
-    assert state.ending
-    when = f" at {datetime.fromtimestamp(state.ended_at).astimezone():%F %T %Z}" if state.ended_at else ""
-    log = "".join(f"\n  | {line}" for line in state.ending.log.splitlines())
-    return f"The cluster stopped{when} because {state.ending.reason}.{log}"
 
 
 def _client_context(credentials: Credentials) -> ssl.SSLContext:

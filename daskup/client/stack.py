@@ -10,12 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from daskup.client import private_state
+from daskup.client.outputs import plain
 from daskup.client.private_state import ORGANIZATION, full_name
 from daskup.client.project import Project, find_project
 from daskup.client.pulumi_cli import complaint_of, output_of, pulumi_home, run_quietly
 from daskup.errors import UsageError
 
 _OTHER_STACK_VARIABLE = "DASKUP_OTHER_STACK"
+# The resources that hold a record, and its property. The last one wins. Release 0.1.0 has only the first.
+_RECORD_HOLDERS = {"Ready": "connection", "Results": "record"}
 
 
 @dataclass(frozen=True)
@@ -80,6 +83,17 @@ class Stack:
         if answer.returncode:
             raise self._unreadable(answer)
         return dict(json.loads(answer.stdout))
+
+    def records_in_state(self) -> dict[str, dict[str, Any]]:
+        """The connection records by cluster, for when a failed `up` has made Pulumi drop the outputs."""
+        exported = json.loads(self.require("stack", "export", "--show-secrets", "--stack", self.name))
+        resources = (exported.get("deployment") or {}).get("resources") or []
+        return {
+            each["parent"].rpartition("::")[2]: {"connection": plain(each["outputs"][key])}
+            for kind, key in _RECORD_HOLDERS.items()
+            for each in resources
+            if each["type"] == f"pulumi-python:dynamic/daskup:{kind}" and key in each.get("outputs", {})
+        }
 
     def _is_missing_from_private_state(self) -> bool:
         return self.private is not None and self.private not in private_state.stored_stacks()

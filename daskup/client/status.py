@@ -4,14 +4,14 @@ import time
 from contextlib import suppress
 from dataclasses import dataclass, field
 
+from daskup.backends.kubernetes.hub_tunnels import HubTunnels
+from daskup.backends.kubernetes.in_use import InUse
 from daskup.client.job_index import Listed, jobs_on_head
 from daskup.client.session import Session
 from daskup.errors import ClusterError
 from daskup.node.state import NodeState
 from daskup.node.stored import from_stored
 from daskup.record import Connection
-from daskup.targets.kubernetes.doors import Doors
-from daskup.targets.kubernetes.in_use import InUse
 
 _ANSWER_SECONDS = 5
 _NO_GPU = {"gpu_memory_used": None, "gpu_memory_total": None}
@@ -77,23 +77,23 @@ class Status:
 
 def read_status(connection: Connection) -> Status:
     with Session(connection, _ANSWER_SECONDS) as session:
-        billing = session.target.billing
+        billing = session.backend.billing
         status = Status(
             connection.stack, connection.target, connection.expected.workers, billing.standing, billing.hourly
         )
-        state = session.target.head_state()
+        state = session.backend.head_state()
         if connection.gateway or connection.hub:
-            _add_team(connection, status)
+            _add_hub(connection, status)
             if not connection.address:
                 return status
-        if not connection.address and not connection.expected.workers:
+        if not connection.has_scheduler:
             status.state, status.reason = "stopped", "it runs no scheduler, as daskup:workers is 0"
             return status
         if not (state and state.ending):
             try:
                 _ask_scheduler(session, status, state)
             except ClusterError as error:
-                state = session.target.head_state()  # It may have stopped just now.
+                state = session.backend.head_state()  # It may have stopped just now.
                 if state and not state.ready:
                     _describe_start(session, status)
                 else:
@@ -103,11 +103,11 @@ def read_status(connection: Connection) -> Status:
         return status
 
 
-def _add_team(connection: Connection, status: Status) -> None:
+def _add_hub(connection: Connection, status: Status) -> None:
     try:
-        doors = Doors(connection)
-        status.in_use = doors.in_use()
-        status.problem = doors.platform_trouble() or None
+        tunnels = HubTunnels(connection)
+        status.in_use = tunnels.in_use()
+        status.problem = tunnels.platform_trouble() or None
         status.state = "running"
     except ClusterError as error:
         status.problem = str(error)
@@ -146,17 +146,17 @@ def _describe_missing(status: Status) -> str:
 
 def _describe_start(session: Session, status: Status, phase: str | None = None) -> None:
     try:
-        if waiting := session.target.queue_reason():
+        if waiting := session.backend.queue_reason():
             status.state, status.reason = "queued", waiting
             return
     except ClusterError as error:
         status.problem = str(error)
         return
     with suppress(ClusterError):  # The obstacles say more, and a connector may lack the right to look.
-        seen = session.target.start_phase()
+        seen = session.backend.start_phase()
         phase = phase or seen
     status.state, status.reason = "starting", phase
-    status.log = session.target.start_obstacles() or None
+    status.log = session.backend.start_obstacles() or None
 
 
 def _add_times_and_ending(status: Status, state: NodeState) -> None:

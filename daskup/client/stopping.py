@@ -5,20 +5,20 @@ from contextlib import suppress
 from dataclasses import asdict
 
 from daskup.client.gateway_clusters import shut_down_own
-from daskup.client.session import Session, describe_ending
+from daskup.client.session import Session
 from daskup.errors import ClusterError
-from daskup.node.state import Ending
+from daskup.node.state import StopReason, describe_stop
 from daskup.record import Connection
 
 
 def stop_cluster(connection: Connection) -> str:
     """Returns what to tell the user, once every process has ended."""
     if connection.gateway or connection.hub:
-        return _stop_on_team(connection)
+        return _stop_on_hub(connection)
     return _stop_standing(connection)
 
 
-def _stop_on_team(connection: Connection) -> str:
+def _stop_on_hub(connection: Connection) -> str:
     lines = _stop_standing(connection).splitlines()[:-1] if connection.address else []
     if connection.gateway:
         lines.append(
@@ -29,11 +29,11 @@ def _stop_on_team(connection: Connection) -> str:
 
 
 def _stop_standing(connection: Connection) -> str:
-    ending = Ending("requested", f"{_user()} ran `daskup stop`")
+    ending = StopReason("requested", f"{_user()} ran `daskup stop`")
     with Session(connection, timeout=10) as session:
-        before = session.target.head_state()
+        before = session.backend.head_state()
         try:
-            session.target.stop(ending)
+            session.backend.stop(ending)
         except ClusterError as refusal:
             try:
                 session.call("stop", ending=asdict(ending))
@@ -42,8 +42,8 @@ def _stop_standing(connection: Connection) -> str:
             raise ClusterError(
                 f"The scheduler was told to stop, but that cannot be confirmed from here. {refusal}"
             ) from None
-        said = describe_ending(before) if before and before.ending else "The cluster is stopped."
-        return f"{said}\n{session.target.describe_remains()}"
+        said = describe_stop(before) if before and before.ending else "The cluster is stopped."
+        return f"{said}\n{session.backend.describe_remains()}"
 
 
 def _user() -> str:

@@ -11,7 +11,7 @@ from daskup.client.code_folder import CodeFolder
 from daskup.client.file_names import listed, shown
 from daskup.client.job import HeadJob
 from daskup.errors import UsageError
-from daskup.node.file_entries import FILE, Entry, encode
+from daskup.node.files.entries import FILE, Entry, encode
 
 BATCH_BYTES = 2**22
 _BATCH_PIECES = 2000

@@ -6,7 +6,7 @@ import socket
 import sys
 from pathlib import Path
 
-from .agent import Agent
+from .agent.supervisor import Agent
 from .folder import NodeFolder
 from .processes import kill_node_processes
 from .spec import PlanError

@@ -11,7 +11,10 @@ from .spec import PACKAGE_IN_ZIP
 def build_archive() -> bytes:
     """The same sources give the same bytes."""
     package = Path(__file__).parent
-    files = {f"{PACKAGE_IN_ZIP}/{path.name}": path.read_bytes() for path in sorted(package.glob("*.py"))}
+    sources = sorted(package.rglob("*.py"))
+    files = {
+        f"{PACKAGE_IN_ZIP}/{path.relative_to(package).as_posix()}": path.read_bytes() for path in sources
+    }
     return _zip_of(files, PACKAGE_IN_ZIP)
 
 

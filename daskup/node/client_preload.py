@@ -3,8 +3,8 @@
 import dask.config
 from distributed import Client
 
-from .follow_pandas import follow_pandas
-from .fusing import USUAL_SCHEDULER, FusingScheduler
+from .gpu.fusing import USUAL_SCHEDULER, FusingScheduler
+from .pandas_compat.preload import follow_pandas
 from .spec import FUSING_KEY
 
 

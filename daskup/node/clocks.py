@@ -3,7 +3,7 @@
 from typing import Any
 
 from .spec import Limits
-from .state import Ending
+from .state import StopReason
 
 
 def format_duration(seconds: float) -> str:
@@ -35,13 +35,13 @@ class IdleClock:
     def seconds_left(self, limits: Limits, now: float) -> float | None:
         return limits.idle_seconds and max(0, self._last_active + limits.idle_seconds - now)
 
-    def ending(self, limits: Limits, now: float) -> Ending | None:
+    def ending(self, limits: Limits, now: float) -> StopReason | None:
         if limits.idle_seconds is None or now - self._last_active < limits.idle_seconds:
             return None
-        return Ending("idle", f"it was idle for {format_duration(limits.idle_seconds)} (idleTimeout)")
+        return StopReason("idle", f"it was idle for {format_duration(limits.idle_seconds)} (idleTimeout)")
 
 
-def lifetime_ending(limits: Limits, started_at: float, now: float) -> Ending | None:
+def lifetime_ending(limits: Limits, started_at: float, now: float) -> StopReason | None:
     if limits.lifetime_seconds is None or now < started_at + limits.lifetime_seconds:
         return None
-    return Ending("lifetime", f"it had run for {format_duration(limits.lifetime_seconds)} (maxLifetime)")
+    return StopReason("lifetime", f"it had run for {format_duration(limits.lifetime_seconds)} (maxLifetime)")

@@ -43,7 +43,7 @@ class NodeFolder:
 
     @property
     def stop_reason(self) -> Path:
-        """Whoever signals the agent may leave an `Ending` here first."""
+        """Whoever signals the agent may leave an `StopReason` here first."""
         return self.path / "stop-reason.json"
 
     @property

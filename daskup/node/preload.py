@@ -8,6 +8,7 @@ import os
 import tempfile
 import time
 from collections.abc import Awaitable, Callable
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -16,18 +17,18 @@ from distributed import Scheduler
 from distributed.diagnostics.plugin import SchedulerPlugin
 from tornado.ioloop import PeriodicCallback
 
-from .admission import Gpu
-from .dashboard_relay import relay_dashboard
-from .departures import Departures
+from .dashboard.relay import relay_dashboard
+from .files.handlers import JobFiles
 from .folder import NodeFolder
-from .job_cluster import JobSite
-from .job_files import JobFiles
-from .job_nodes import JobNodes
-from .job_queue import JobQueue
-from .jobs import Jobs
-from .node_requests import NodeRequests
+from .gpu.scheduler_tuning import Tuning, usage_of_workers
+from .jobs.admission import Gpu
+from .jobs.cluster import JobSite
+from .jobs.departures import Departures
+from .jobs.node_requests import NodeRequests
+from .jobs.nodes import JobNodes
+from .jobs.queue import JobQueue
+from .jobs.server import Jobs
 from .processes import NODE_VARIABLE
-from .scheduler_tuning import Tuning, usage_of_workers
 from .software import DISTRIBUTIONS, installed_versions, versions_in_report
 from .spec import JOBS_KEY, JobPlan, node_of
 from .stored import from_stored
@@ -77,6 +78,7 @@ class Head(SchedulerPlugin):
         return {
             "workers": sorted(str(worker.name) for worker in workers),
             "scripts": list(self._jobs.runs),
+            "jobs": [asdict(each) for each in self._jobs.running_jobs()],
             # Unlike Dask's own idea of idle, a task that can never run does not count.
             "busy": bool(self._jobs.busy_runs) or any(worker.processing for worker in workers),
             "activity": self._scheduler.transition_counter + self._jobs.activity,

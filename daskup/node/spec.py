@@ -9,7 +9,7 @@ from .stored import from_stored
 
 PLAN_VERSION = 1
 PACKAGE_IN_ZIP = "daskup_node"
-HTTP_GUARD = f"{PACKAGE_IN_ZIP}.http_guard"
+HTTP_GUARD = f"{PACKAGE_IN_ZIP}.dashboard.guard"
 # Its value is the dataframe library to warm up: cudf or pandas.
 WARM_UP_VARIABLE = "DASKUP_WARM_UP"
 # In Dask's config: what a worker may allocate, in bytes or as a share of its GPU.
@@ -21,7 +21,7 @@ FOLLOWING_KEY = "daskup.follow-pandas"
 JOBS_KEY = "daskup.jobs"
 # In Dask's config: the share of its GPU at which Dask-CUDA's own spilling begins.
 SPILL_SHARE_KEY = "daskup.device-memory-share"
-# The blanks in the command of a job's workers: its scheduler, and the folder that they spill to.
+# The placeholders in the command of a job's workers: its scheduler, and the folder that they spill to.
 JOB_ADDRESS, JOB_SCRATCH = "job_address", "job_scratch"
 
 
@@ -42,11 +42,11 @@ class WorkersCommand(Command):
     count: int
     # The one text that the agent fills in, as nodes of a group share a plan. It holds `{node}`.
     name_argument: str
-    # The same workers for one job, with blanks that are filled in for each.
+    # The same workers for one job, with placeholders that are filled in for each.
     job_arguments: list[str] = field(default_factory=list)
     # Where workers spill to disk, if not in the node's folder.
     local_directory: str | None = None
-    # The host memory that the whole node may use, in bytes. It is text where it was a blank.
+    # The host memory that the whole node may use, in bytes. It is text where it was a placeholder.
     node_memory: int | str | None = None
 
 
@@ -80,6 +80,8 @@ class NodePlan:
     dask: dict[str, Any]
     # Releases the cluster's machines when it stops by itself.
     stop_command: list[str]
+    # Where the head copies its jobs, as a folder or a URL. None where its own folder outlasts it.
+    results: str | None = None
 
     def to_dict(self) -> dict[str, Any]:
         return {"version": PLAN_VERSION, **asdict(self)}
@@ -97,6 +99,7 @@ class NodePlan:
                 env=data["env"],
                 dask=data["dask"],
                 stop_command=data["stop_command"],
+                results=data.get("results"),
             )
         except (KeyError, TypeError) as error:
             raise PlanError(f"the plan is incomplete: {error}") from None

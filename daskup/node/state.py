@@ -1,13 +1,15 @@
 """What an agent records about its node. A stored format."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import datetime
 from typing import Any
 
 from .stored import from_stored
 
 
 @dataclass(frozen=True)
-class Ending:
+class StopReason:
     """Why a node stopped."""
 
     cause: str  # idle, lifetime, requested, preempted or failed
@@ -20,6 +22,16 @@ class Ending:
 
 
 @dataclass(frozen=True)
+class RunningJob:
+    """A script that is queued or running, or a notebook's cell."""
+
+    id: str
+    script: str
+    # Whether it uses the standing workers.
+    is_shared: bool
+
+
+@dataclass(frozen=True)
 class NodeState:
     pid: int
     # Outlives the agent, so that a restart does not extend the lifetime.
@@ -28,11 +40,29 @@ class NodeState:
     ready: bool = False
     # Whether workers that had joined are missing. On the head, those of any node.
     short: bool = False
-    ending: Ending | None = None
+    ending: StopReason | None = None
     ended_at: float | None = None
     # The end of the lifetime.
     expires_at: float | None = None
+    # The head's, or the first of them if there are many. None where the agent does not record them.
+    jobs: list[RunningJob] | None = None
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "NodeState":
-        return from_stored(cls, data | {"ending": data["ending"] and from_stored(Ending, data["ending"])})
+        ending, jobs = data["ending"], data.get("jobs")
+        parts = {
+            "ending": ending and from_stored(StopReason, ending),
+            "jobs": jobs and [from_stored(RunningJob, each) for each in jobs],
+        }
+        return from_stored(cls, data | parts)
+
+
+def name_jobs(jobs: Sequence[RunningJob]) -> str:
+    return f"job{'s' * (len(jobs) > 1)} {', '.join(f'{job.id} ({job.script})' for job in jobs)}"
+
+
+def describe_stop(state: NodeState) -> str:
+    assert state.ending
+    when = f" at {datetime.fromtimestamp(state.ended_at).astimezone():%F %T %Z}" if state.ended_at else ""
+    log = "".join(f"\n  | {line}" for line in state.ending.log.splitlines())
+    return f"The cluster stopped{when} because {state.ending.reason}.{log}"

@@ -7,12 +7,12 @@ from typing import Any
 from daskup.node.folder import NodeFolder
 from daskup.node.spec import FOLLOWING_KEY, FUSING_KEY, GPU_MEMORY_KEY, HTTP_GUARD, PACKAGE_IN_ZIP, SIZING_KEY
 from daskup.plan.placement import Placement
-from daskup.settings import Settings
+from daskup.settings.model import Settings
 from daskup.settings.passthrough import merge_dask_config, parse_dask_config
 
 GUARD_FLAG = f"--preload={HTTP_GUARD}"
 _CLIENT_PRELOAD = f"{PACKAGE_IN_ZIP}.client_preload"
-_PANDAS_PRELOAD = f"{PACKAGE_IN_ZIP}.follow_pandas"
+_PANDAS_PRELOAD = f"{PACKAGE_IN_ZIP}.pandas_compat.preload"
 # A PYTHONPATH of the person's own hides the zip. Dask runs such text from the folder for temporary files,
 # so it suits only a pod that is theirs alone.
 _OPTIONAL_CLIENT_PRELOAD = f"""

@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
-from daskup.node.blanks import blank
+from daskup.node.placeholders import placeholder
 from daskup.node.spec import JOB_SCRATCH
 from daskup.plan.config import preload_flags, resident_config
 from daskup.plan.jobs import job_config
 from daskup.plan.node import PRELOAD, engine_env, warm_up_env
 from daskup.plan.placement import Placement
 from daskup.plan.workers import SCHEDULER_PROGRAM, render_flags, worker_flags, worker_program
-from daskup.settings import Settings
+from daskup.settings.model import Settings
 from daskup.settings.passthrough import merge_dask_config
 
 # Gateway appends these too, and the last one counts.
@@ -41,7 +41,7 @@ def plan_gateway(settings: Settings, worker: Placement) -> GatewayPlan:
         scheduler=[*SCHEDULER_PROGRAM, *preload_flags(settings, "scheduler", worker, PRELOAD)],
         worker=[*worker_program(worker), *render_flags(flags), *preload_flags(settings, "worker", worker)],
         last_worker_flags=render_flags(last),
-        job_worker_flags=render_flags({"local_directory": blank(JOB_SCRATCH)}),
+        job_worker_flags=render_flags({"local_directory": placeholder(JOB_SCRATCH)}),
         env=engine_env(settings.worker_options, worker) | warm_up_env(settings, worker) | settings.variables,
         dask=merge_dask_config(resident_config(settings, worker.gpu is not None), owned),
     )

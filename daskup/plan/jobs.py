@@ -7,11 +7,11 @@ from daskup.node.spec import JOBS_KEY, PACKAGE_IN_ZIP, SPILL_SHARE_KEY, JobPlan
 from daskup.plan.config import preload_flags
 from daskup.plan.placement import Placement
 from daskup.plan.workers import SCHEDULER_PROGRAM, render_flags
-from daskup.settings import Settings
 from daskup.settings.hardware import spills_cudf
+from daskup.settings.model import Settings
 from daskup.settings.passthrough import parse_dask_config
 
-_PRELOAD = f"{PACKAGE_IN_ZIP}.job_scheduler"
+_PRELOAD = f"{PACKAGE_IN_ZIP}.jobs.scheduler"
 # Dask-CUDA's default.
 _SPILL_SHARE = 0.8
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from daskup.plan.node import engine_env
 from daskup.plan.placement import Placement
 from daskup.plan.workers import gpu_flags
-from daskup.settings import Settings
+from daskup.settings.model import Settings
 from daskup.settings.values import NEVER
 from daskup.settings.worker_options import CPU_OPTIONS
 

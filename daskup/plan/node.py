@@ -8,10 +8,11 @@ from daskup.plan.config import node_config, preload_flags
 from daskup.plan.jobs import job_config
 from daskup.plan.placement import Placement
 from daskup.plan.workers import SCHEDULER_PROGRAM, plan_workers, render_flags
-from daskup.settings import Settings, WorkerOptions
 from daskup.settings.hardware import spills_cudf
+from daskup.settings.model import Settings
 from daskup.settings.passthrough import merge_dask_config
 from daskup.settings.values import NEVER
+from daskup.settings.worker_options import WorkerOptions
 
 PRELOAD = f"{PACKAGE_IN_ZIP}.preload"
 # Or UCX takes the async allocator's memory through the host.
@@ -33,6 +34,7 @@ def plan_node(settings: Settings, placement: Placement) -> NodePlan:
         env=_shared_env(settings, placement) | settings.variables,
         dask=merge_dask_config(node_config(settings, placement), job_config(settings, placement)),
         stop_command=list(placement.stop_command),
+        results=placement.results if placement.is_head else None,
     )
 
 

@@ -10,7 +10,7 @@ class Endpoints:
     """Where the head listens, as the cluster's own nodes see it."""
 
     host: str
-    # Text is a blank, for the node to fill in.
+    # Text is a placeholder, for the node to fill in.
     scheduler_port: int | str
     dashboard_port: int | str
     ucx_port: int | str
@@ -32,7 +32,7 @@ class Placement:
     head: Endpoints
     workers: int
     cluster_workers: int
-    # None leaves a blank.
+    # None leaves a placeholder.
     cores: int | None
     host_memory: int | None
     # The smallest of the node's GPUs, or None for CPU workers.
@@ -44,3 +44,5 @@ class Placement:
     bind_host: str | None = None
     dashboard_host: str = "127.0.0.1"
     stop_command: tuple[str, ...] = ()
+    # Where the head copies its jobs. None where its own folder outlasts it.
+    results: str | None = None

@@ -2,17 +2,17 @@
 
 from pathlib import Path
 
-from daskup.node.blanks import blank
 from daskup.node.folder import NodeFolder
+from daskup.node.placeholders import placeholder
 from daskup.node.spec import JOB_ADDRESS, JOB_SCRATCH, PACKAGE_IN_ZIP, WorkersCommand
 from daskup.plan.config import preload_flags
 from daskup.plan.placement import Placement
-from daskup.settings import Settings, WorkerOptions
 from daskup.settings.hardware import GpuModel, spills_cudf
-from daskup.settings.worker_options import CPU_OPTIONS, UCX_SWITCHES
+from daskup.settings.model import Settings
+from daskup.settings.worker_options import CPU_OPTIONS, UCX_SWITCHES, WorkerOptions
 
 SCHEDULER_PROGRAM = ("-m", "distributed.cli.dask_scheduler")
-_GPU_WORKER = f"{PACKAGE_IN_ZIP}.gpu_worker.make_worker"
+_GPU_WORKER = f"{PACKAGE_IN_ZIP}.gpu.worker.make_worker"
 # The scheduler and each script hold a CUDA context of about 500 MB, and their results.
 _HEAD_GPU_RESERVE = 2 * 2**30
 _HEAD_GPU_SHARE = 0.1
@@ -34,9 +34,9 @@ def plan_workers(settings: Settings, placement: Placement) -> WorkersCommand | N
 
     return WorkersCommand(
         arguments=arguments(placement.head.inner_address(settings.transport)),
-        job_arguments=arguments(blank(JOB_ADDRESS), local_directory=blank(JOB_SCRATCH)),
+        job_arguments=arguments(placeholder(JOB_ADDRESS), local_directory=placeholder(JOB_SCRATCH)),
         local_directory=settings.worker_options.local_directory,
-        node_memory=blank("memory") if placement.host_memory is None else placement.host_memory,
+        node_memory=placeholder("memory") if placement.host_memory is None else placement.host_memory,
         env={} if devices is None else {"CUDA_VISIBLE_DEVICES": devices},
         count=placement.workers,
         name_argument=f"--name={{node}}.{'gpu' if placement.gpu else 'cpu'}",
@@ -54,7 +54,7 @@ def worker_flags(settings: Settings, placement: Placement) -> dict[str, object]:
     memory_limit = (
         _whole_mebibytes(memory * (1 - kept) / count)
         if memory is not None
-        else blank("memory", (1 - kept) / count)
+        else placeholder("memory", (1 - kept) / count)
     )
     flags: dict[str, object] = {
         "protocol": settings.transport,
@@ -71,7 +71,7 @@ def worker_flags(settings: Settings, placement: Placement) -> dict[str, object]:
     else:
         flags |= {
             "nworkers": count,
-            "nthreads": max(1, cores // count) if cores is not None else blank("cpus", 1 / count),
+            "nthreads": max(1, cores // count) if cores is not None else placeholder("cpus", 1 / count),
         }
     return flags | options.model_dump(include=set(CPU_OPTIONS), exclude_none=True)
 

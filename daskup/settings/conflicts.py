@@ -2,16 +2,16 @@
 
 from collections.abc import Iterator
 
+from daskup.backends.aws.settings import aws_conflicts
+from daskup.backends.gke.settings import gke_conflicts
+from daskup.backends.kubernetes.hub_settings import hub_conflicts
+from daskup.backends.kubernetes.settings import kubernetes_conflicts
+from daskup.backends.slurm.settings import slurm_conflicts
 from daskup.errors import Problem
-from daskup.settings.aws import aws_conflicts
-from daskup.settings.gke import gke_conflicts
 from daskup.settings.hardware import pool_above_maximum
-from daskup.settings.kubernetes import kubernetes_conflicts
 from daskup.settings.model import KUBERNETES_TARGETS, TARGETS_OF_SETTING, Settings
 from daskup.settings.passthrough import dask_problems, env_problems
 from daskup.settings.section import config_path, option_path
-from daskup.settings.slurm import slurm_conflicts
-from daskup.settings.team import team_conflicts
 from daskup.settings.values import NEVER
 from daskup.settings.worker_options import UCX_SWITCHES, WorkerOptions
 
@@ -61,7 +61,7 @@ def _kubernetes_conflicts(settings: Settings) -> Iterator[Problem]:
     yield from kubernetes_conflicts(settings.kubernetes, on_gke, on_gpu)
     if on_gke:
         yield from gke_conflicts(settings.gke, on_gpu, settings.images)
-    yield from team_conflicts(settings)
+    yield from hub_conflicts(settings)
     if settings.max_gpus is None:
         return
     path = config_path("max_gpus")
@@ -69,7 +69,7 @@ def _kubernetes_conflicts(settings: Settings) -> Iterator[Problem]:
         yield Problem(path, "has no effect, as daskup:gpu is none", "remove it")
     elif settings.max_gpus < (1 if settings.workers is None else settings.workers):
         yield Problem(path, "is below the number of workers", "raise it, or lower daskup:workers")
-    elif settings.kubernetes.namespace and not (on_gke or settings.is_for_team):
+    elif settings.kubernetes.namespace and not (on_gke or settings.has_hub_or_gateway):
         what = "is a quota, which would hold for everyone in your namespace"
         yield Problem(path, what, "remove it or daskup:kubernetes.namespace")
 

@@ -4,14 +4,14 @@ from typing import Annotated, Any
 
 from pydantic import Field, PlainValidator
 
-from daskup.settings.aws import AwsSettings
-from daskup.settings.gateway import GatewaySettings
-from daskup.settings.gke import GkeSettings
-from daskup.settings.jupyterhub import JupyterHubSettings
-from daskup.settings.kubernetes import KubernetesSettings
+from daskup.backends.aws.settings import AwsSettings
+from daskup.backends.gke.settings import GkeSettings
+from daskup.backends.kubernetes.gateway_settings import GatewaySettings
+from daskup.backends.kubernetes.jupyterhub_settings import JupyterHubSettings
+from daskup.backends.kubernetes.settings import KubernetesSettings
+from daskup.backends.slurm.settings import SlurmSettings
 from daskup.settings.passthrough import env_text, parse_dask_config, parse_map
 from daskup.settings.section import Section
-from daskup.settings.slurm import SlurmSettings
 from daskup.settings.values import NEVER, Count, Duration, Flag, Image, Packages, one_of
 from daskup.settings.worker_options import WorkerOptions
 
@@ -59,6 +59,10 @@ class Settings(Section):
     start_timeout: Duration | None = None
     """Fail and stop if the workers have not all joined by then.
     Default: `3m` on `local`, `25m` on `gke`, else `15m`."""
+    interrupt_jobs: Flag = False
+    """Lets an `up` [end running jobs](usage.md#changing-a-running-cluster) where its change needs that."""
+    keep_results: Flag = True
+    """Whether `down` and `destroy` [keep results that were never fetched](scripts.md#kept-results)."""
     transport: Annotated[str, PlainValidator(one_of("tls", "ucx"))] = "tls"
     """Between the cluster's own processes: `tls` or `ucx`. Clients always use TLS."""
     allow_unauthenticated_ucx: Flag = False
@@ -95,7 +99,7 @@ class Settings(Section):
     """[JupyterHub](hub.md#the-hub), on both Kubernetes targets."""
 
     @property
-    def is_for_team(self) -> bool:
+    def has_hub_or_gateway(self) -> bool:
         return self.gateway.enabled or self.jupyterhub.enabled
 
     @property

@@ -5,12 +5,12 @@ from typing import Any
 import pulumi
 from pulumi_aws import cloudwatch, imagebuilder
 
+from daskup.backends.aws.account import AwsError
+from daskup.backends.aws.layout import CLUSTER_TAG, RECIPE_TAG
 from daskup.infra.aws import rights
 from daskup.infra.aws.dynamic import AwsBakedAmi
 from daskup.infra.aws.network import Network
 from daskup.infra.aws.scope import Scope, after
-from daskup.targets.aws.account import AwsError
-from daskup.targets.aws.layout import CLUSTER_TAG, RECIPE_TAG
 
 # For the base, the image and its packages. Only blocks that were written count in a snapshot.
 BAKED_DISK_GIB = 100

@@ -8,7 +8,7 @@ from daskup.infra.aws.groups import Machines
 from daskup.infra.aws.network import Network
 from daskup.infra.aws.scope import Scope
 from daskup.plan import Placement, launcher_options
-from daskup.settings import Settings
+from daskup.settings.model import Settings
 from daskup.settings.values import NEVER
 
 

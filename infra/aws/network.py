@@ -6,11 +6,11 @@ from typing import Any
 import pulumi
 from pulumi_aws import ec2, vpc
 
+from daskup.backends.aws.account import tag_filter
+from daskup.backends.aws.layout import CLUSTER_TAG, DASHBOARD_PORT, SCHEDULER_PORT
+from daskup.backends.aws.subnets import NEEDED_ENDPOINTS
 from daskup.infra.aws.scope import Scope
 from daskup.settings.values import UNKNOWN
-from daskup.targets.aws.account import tag_filter
-from daskup.targets.aws.layout import CLUSTER_TAG, DASHBOARD_PORT, SCHEDULER_PORT
-from daskup.targets.aws.subnets import NEEDED_ENDPOINTS
 
 _ANYWHERE = "0.0.0.0/0"
 

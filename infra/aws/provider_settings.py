@@ -4,11 +4,11 @@ import pulumi
 from pydantic import ValidationError
 from pydantic.alias_generators import to_camel
 
+from daskup.backends.aws.identity import Identity
 from daskup.errors import Problem
 from daskup.infra.explicit_providers import explicit_provider, provider_setting
-from daskup.settings import Findings
+from daskup.settings.parse import Findings
 from daskup.settings.values import UNKNOWN
-from daskup.targets.aws.identity import Identity
 
 
 def identity_of(opts: pulumi.ResourceOptions | None, findings: Findings) -> Identity | None:

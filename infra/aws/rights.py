@@ -8,8 +8,8 @@ from typing import Any
 import pulumi
 from pulumi_aws import iam
 
+from daskup.backends.aws.layout import NODES_PREFIX
 from daskup.infra.aws.scope import Scope, after
-from daskup.targets.aws.layout import NODES_PREFIX
 
 Statement = dict[str, Any]
 _ECR_IMAGE = re.compile(r"(\d{12})\.dkr\.ecr\.([a-z0-9-]+)\.amazonaws\.com(?:\.cn)?/([^:@]+)")

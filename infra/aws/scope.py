@@ -5,9 +5,9 @@ from typing import Any
 
 import pulumi
 
-from daskup.infra.aws.survey import Site
-from daskup.settings.aws import AwsSettings
-from daskup.targets.aws.layout import CLUSTER_TAG, Names
+from daskup.backends.aws.layout import CLUSTER_TAG, Names
+from daskup.backends.aws.settings import AwsSettings
+from daskup.infra.aws.preflight import Site
 
 
 @dataclass(frozen=True)

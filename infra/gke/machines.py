@@ -21,8 +21,8 @@ def build_cluster(scope: Scope, network: Network, nodes: Account) -> Any:
         # That is the first pool's, which is gone. Left in view, it would replace the cluster.
         {"ignore_changes": ["nodeConfig"]},
         name=scope.cluster,
-        project=scope.survey.project,
-        location=scope.survey.zone,
+        project=scope.preflight.project,
+        location=scope.preflight.zone,
         # It is read from the state, so it has to be off from the first `up`.
         deletion_protection=False,
         remove_default_node_pool=True,
@@ -39,7 +39,7 @@ def build_cluster(scope: Scope, network: Network, nodes: Account) -> Any:
         master_authorized_networks_config={"cidr_blocks": allowed} if allowed else None,
         # This dataplane always enforces network policies.
         datapath_provider="ADVANCED_DATAPATH",
-        workload_identity_config={"workload_pool": f"{scope.survey.project}.svc.id.goog"},
+        workload_identity_config={"workload_pool": f"{scope.preflight.project}.svc.id.goog"},
         # Gives idle GPU nodes back sooner.
         cluster_autoscaling={"autoscaling_profile": "OPTIMIZE_UTILIZATION"},
         resource_labels=scope.labels,
@@ -106,9 +106,9 @@ def _pool(scope: Scope, name: str, cluster: Any, after: list[Any], **arguments: 
         # A resize by hand changes that count, and a change in it replaces the pool.
         {"ignore_changes": ["initialNodeCount"], "delete_before_replace": True},
         name=name,
-        project=scope.survey.project,
+        project=scope.preflight.project,
         cluster=cluster.id,
-        location=scope.survey.zone,
+        location=scope.preflight.zone,
         management={"auto_repair": True, "auto_upgrade": True},
         **arguments,
     )

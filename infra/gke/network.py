@@ -19,8 +19,8 @@ class Network:
 
 
 def build_network(scope: Scope, apis: list[pulumi.Resource]) -> Network:
-    named = {"name": scope.cluster, "project": scope.survey.project}
-    regional = {**named, "region": scope.survey.region}
+    named = {"name": scope.cluster, "project": scope.preflight.project}
+    regional = {**named, "region": scope.preflight.region}
     vpc = scope.make(compute.Network, "vpc", apis, auto_create_subnetworks=False, **named)
     subnet = scope.make(
         compute.Subnetwork,

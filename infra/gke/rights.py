@@ -7,10 +7,10 @@ from typing import Any
 import pulumi
 from pulumi_gcp import artifactregistry, projects, serviceaccount, storage
 
+from daskup.backends.kubernetes.layout import Names
 from daskup.infra import providers
 from daskup.infra.gke.scope import Scope
 from daskup.infra.resources import OwnResource
-from daskup.targets.kubernetes.layout import Names
 
 _APIS = (
     "cloudresourcemanager",
@@ -43,7 +43,7 @@ def enable_apis(scope: Scope) -> list[pulumi.Resource]:
         scope.make(
             projects.Service,
             f"api-{api}",
-            project=scope.survey.project,
+            project=scope.preflight.project,
             service=f"{api}.googleapis.com",
             disable_on_destroy=False,
         )
@@ -59,7 +59,7 @@ def node_account(scope: Scope, apis: list[pulumi.Resource], images: list[str]) -
         scope.make(
             projects.IAMMember,
             f"nodes-{role.partition('.')[0]}",
-            project=scope.survey.project,
+            project=scope.preflight.project,
             role=f"roles/{role}",
             member=account.member,
         )
@@ -100,7 +100,7 @@ def bucket_account(
         [cluster],  # A project has its identity pool only once it has had a cluster.
         service_account_id=account.name,
         role="roles/iam.workloadIdentityUser",
-        member=f"serviceAccount:{scope.survey.project}.svc.id.goog[{names.namespace}/{names.cluster}]",
+        member=f"serviceAccount:{scope.preflight.project}.svc.id.goog[{names.namespace}/{names.cluster}]",
     )
     return Account(account.email, [*grants, pods])
 
@@ -115,7 +115,7 @@ def _account(scope: Scope, part: str, apis: list[pulumi.Resource]) -> Any:
         serviceaccount.Account,
         f"{part}-account",
         apis,
-        project=scope.survey.project,
+        project=scope.preflight.project,
         account_id=f"daskup-{token}-{part}",
         display_name=f"{scope.cluster} {part}",
     )
@@ -130,8 +130,8 @@ def _own_bucket(scope: Scope, apis: list[pulumi.Resource]) -> Any:
         # A move to another region or project must not replace the data.
         {"retain_on_delete": is_kept, "ignore_changes": ["location", "project"]},
         name=bucket_name(scope),
-        project=scope.survey.project,
-        location=scope.survey.region.upper(),
+        project=scope.preflight.project,
+        location=scope.preflight.region.upper(),
         uniform_bucket_level_access=True,
         public_access_prevention="enforced",
         force_destroy=not is_kept,

@@ -6,15 +6,15 @@ from typing import Any
 
 import pulumi
 
-from daskup.infra.gke.survey import Survey
-from daskup.settings.gke import GkeSettings
+from daskup.backends.gke.settings import GkeSettings
+from daskup.infra.gke.preflight import Preflight
 
 
 @dataclass(frozen=True)
 class Scope:
     component: str
     cluster: str
-    survey: Survey
+    preflight: Preflight
     gke: GkeSettings
     opts: pulumi.ResourceOptions
 

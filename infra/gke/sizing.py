@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from daskup import release
+from daskup.backends.gke import machines as gke_machines
+from daskup.backends.gke.machines import Accelerator, Machine
+from daskup.backends.gke.settings import gke_path
+from daskup.backends.kubernetes.gateway_settings import gateway_path
+from daskup.backends.kubernetes.hub_settings import pod_ceiling
+from daskup.backends.kubernetes.pod_values import amount_of
+from daskup.backends.kubernetes.settings import kubernetes_path
 from daskup.errors import Problem
+from daskup.k8s.hub.gke_homes import HOME_CLASS
 from daskup.k8s.site import Site
-from daskup.k8s.team.gke_homes import HOME_CLASS
-from daskup.settings import Settings, gke_machines
-from daskup.settings.gateway import gateway_path
-from daskup.settings.gke import gke_path
-from daskup.settings.gke_machines import Accelerator, Machine
-from daskup.settings.kubernetes import kubernetes_path
-from daskup.settings.pod_values import amount_of
-from daskup.settings.team import pod_ceiling
+from daskup.settings.model import Settings
 
 POOL_LABEL = "daskup/pool"
 CPU_TAINT = "daskup/workers"
@@ -49,7 +50,7 @@ def pools_of(settings: Settings) -> list[Pool]:
     if gke.spot:
         own = gke_machines.machine_for_head(machine) if accelerator else machine
         per_node = min(own.gpu_counts) if accelerator else 1
-        heads = min(pods, pods - workers + 1) if settings.is_for_team else 1
+        heads = min(pods, pods - workers + 1) if settings.has_hub_or_gateway else 1
         pools.append(Pool("head", own, accelerator, per_node, _nodes_for(heads, per_node), spot=False))
     return pools
 

@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from importlib import import_module
 from typing import Any
 
+from daskup.client.outputs import plain
+
 Resource = dict[str, Any]
 _COMPONENT = "daskup:index:DaskCluster$"
 _TOKEN = "pulumi-python:dynamic/daskup:Token"
-_SIGNATURE = "4dabf18193072939515e22adb298388d"
 # A claim that came earlier ends whatever these began.
 _COVERED_BY_A_CLAIM = ("pulumi", "pulumi-python")
 _PACKAGES = ("aws", "gcp", "kubernetes")
@@ -81,14 +82,6 @@ def id_of(pending: Resource, known: list[Resource]) -> str | None:
     taken = {each.get("id") for each in known}
     found: str | None = module.id_of(kind, inputs, plain(provider.get("inputs") or {}), taken)
     return found
-
-
-def plain(value: Any) -> Any:
-    if isinstance(value, dict):
-        if _SIGNATURE in value:
-            return plain(json.loads(value["plaintext"]))
-        return {key: plain(each) for key, each in value.items()}
-    return list(map(plain, value)) if isinstance(value, list) else value
 
 
 def _adopt(pending: Resource, found: str, resources: list[Resource]) -> bool:

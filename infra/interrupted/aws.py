@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from daskup.targets.aws.account import Account, filters, tag_filter
-from daskup.targets.aws.identity import Identity
-from daskup.targets.aws.layout import CLUSTER_TAG
+from daskup.backends.aws.account import Account, filters, tag_filter
+from daskup.backends.aws.identity import Identity
+from daskup.backends.aws.layout import CLUSTER_TAG
 
 _NAMED = {
     "Bucket": "{bucket}",

@@ -1,27 +1,22 @@
 """What the providers share. They import a target's SDK on use, since those are extras."""
 
 import functools
-import json
 import os
 import secrets
 import sys
-import time
 from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
 from pulumi.dynamic import CreateResult, DiffResult, ResourceProvider, UpdateResult
 
 from daskup.errors import DaskupError
-from daskup.node.clocks import lifetime_ending
-from daskup.node.spec import Limits
 from daskup.node.state import NodeState
-from daskup.node.stored import from_stored
 from daskup.program_variables import KEEP_STOPPED
-from daskup.settings.values import UNKNOWN
 
 Properties = dict[str, Any]
 P = ParamSpec("P")
 R = TypeVar("R")
+say = functools.partial(print, flush=True)
 
 
 def plain_errors(method: Callable[P, R]) -> Callable[P, R]:
@@ -45,7 +40,7 @@ class Provider(ResourceProvider):
     serialize_as_secret_always = False
 
 
-class Sweeper(Provider):
+class Cleanup(Provider):
     """Acts when it is deleted, and until then keeps what that needs up to date."""
 
     # A change in one of these makes it another resource.
@@ -66,15 +61,10 @@ class Sweeper(Provider):
         return UpdateResult(_news)
 
 
-def is_alive(state: NodeState | None, new_limits: str) -> bool:
-    """A lifetime that has passed already gets a fresh start, or `up` would end with a stopped cluster."""
-    if state is None or state.ending:
-        return False
-    return new_limits == UNKNOWN or not lifetime_ending(
-        from_stored(Limits, json.loads(new_limits)), state.started_at, time.time()
-    )
+def keeps_stopped() -> bool:
+    """True under `daskup drift`, to which a cluster that stopped without failing is as it should be."""
+    return bool(os.environ.get(KEEP_STOPPED))
 
 
 def may_stay_stopped(state: NodeState | None) -> bool:
-    """For `daskup drift`, to which a cluster that stopped without failing is as it should be."""
-    return bool(os.environ.get(KEEP_STOPPED) and state and state.ending and not state.ending.failed)
+    return keeps_stopped() and bool(state and state.ending and not state.ending.failed)

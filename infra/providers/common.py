@@ -1,21 +1,21 @@
 """The providers of every target."""
 
-import functools
 import secrets
 
 from pulumi.dynamic import CreateResult, DiffResult, UpdateResult
 
+from daskup.backends.registry import backend_of
 from daskup.infra import certificates
 from daskup.infra.providers.base import (
     Properties,
     Provider,
     changed_keys,
     plain_errors,
+    say,
 )
 from daskup.infra.readiness import wait_until_proven
 from daskup.record import Connection
 from daskup.settings.values import UNKNOWN
-from daskup.targets import target_of
 
 
 class Token(Provider):
@@ -44,21 +44,21 @@ class Ready(Provider):
 
     @plain_errors
     def create(self, props: Properties) -> CreateResult:
-        self._wait(props, is_start=True)
+        self._wait(props, is_start="/" not in props["run"])
         return CreateResult(secrets.token_hex(4), props)
 
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
         if changed_keys(_olds, _news, ["run"]) or _news["connection"] == UNKNOWN:
             return DiffResult(changes=True)
-        state = target_of(Connection.from_output(_news["connection"], "The stack")).head_state()
+        state = backend_of(Connection.from_output(_news["connection"], "The stack")).head_state()
         return DiffResult(changes=bool(state and state.short and not state.ending))
 
     @plain_errors
     def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
-        # What follows a slash in `run` counts the resizes of one start.
-        self._wait(_news, is_start=_olds["run"].partition("/")[0] != _news["run"].partition("/")[0])
+        # A slash in `run` marks a change to a cluster that was running.
+        self._wait(_news, is_start="/" not in _news["run"] and _olds["run"] != _news["run"])
         return UpdateResult(_news)
 
     def _wait(self, props: Properties, is_start: bool) -> None:
         connection = Connection.from_output(props["connection"], "The stack")
-        wait_until_proven(connection, props["timeout"], functools.partial(print, flush=True), is_start)
+        wait_until_proven(connection, props["timeout"], say, is_start)

@@ -6,11 +6,11 @@ import signal
 import sys
 from pathlib import Path
 
-from daskup.k8s.pod.keeper import Keeper, OwnApi
+from daskup.backends.kubernetes.layout import Names
 from daskup.k8s.pod.launcher import launch
 from daskup.k8s.pod.runner import Runner
 from daskup.k8s.pod.shared import BOOT_FOLDER, NODE_FOLDER, SECRET_FOLDER, PodFolder
-from daskup.targets.kubernetes.layout import Names
+from daskup.k8s.pod.sidecar import OwnApi, Sidecar
 
 
 def main() -> int:
@@ -29,7 +29,7 @@ def main() -> int:
     # A container's first process ignores the signals that it has no handler for.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     names = Names(arguments.namespace, arguments.cluster)
-    return Keeper(folder, arguments.node, names, OwnApi(Path("/daskup/account"))).run()
+    return Sidecar(folder, arguments.node, names, OwnApi(Path("/daskup/account"))).run()
 
 
 if __name__ == "__main__":

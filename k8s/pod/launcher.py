@@ -14,12 +14,12 @@ import time
 from pathlib import Path
 from typing import Any, NoReturn
 
+from daskup.backends.kubernetes.layout import SCHEDULER_PORT
 from daskup.k8s.pod.packages import FAILURE_ADVICE, install_packages
 from daskup.k8s.pod.shared import LAUNCH_FILE, PodFolder
-from daskup.node.blanks import blank
+from daskup.node.placeholders import placeholder
 from daskup.node.processes import NODE_VARIABLE
 from daskup.node.spec import JOB_ADDRESS, PACKAGE_IN_ZIP
-from daskup.targets.kubernetes.layout import SCHEDULER_PORT
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ def _start_job_host(
         # Gateway appends both to the command.
         node = env["DASK_GATEWAY_WORKER_NAME"]
         address = next(each for each in arguments if each.startswith("tls://"))
-        for_job = [blank(JOB_ADDRESS) if each == address else each for each in arguments]
+        for_job = [placeholder(JOB_ADDRESS) if each == address else each for each in arguments]
         plan |= {
             "workers": 1,
             "arguments": for_job + jobs["flags"],
@@ -71,5 +71,5 @@ def _start_job_host(
         }
     host = json.dumps({"node": node, "address": address, "plan": plan})
     subprocess.Popen(
-        [sys.executable, "-m", f"{PACKAGE_IN_ZIP}.job_host", host], env=env, stdin=subprocess.DEVNULL
+        [sys.executable, "-m", f"{PACKAGE_IN_ZIP}.jobs.worker_host", host], env=env, stdin=subprocess.DEVNULL
     )

@@ -12,9 +12,9 @@ from hypothesis import strategies as st
 from daskup.ami.recipe import BAKED_IMAGE, Recipe
 from daskup.ami.shell import render_variables
 from daskup.ami.user_data import render_user_data
+from daskup.backends.aws.layout import Names
+from daskup.backends.aws.settings import AwsSettings
 from daskup.infra.certificates import files_of_node
-from daskup.settings.aws import AwsSettings
-from daskup.targets.aws.layout import Names
 from tests.testbeds import downloads
 from tests.testbeds.commands import ROOT, execute
 from tests.testbeds.docker import image, tools

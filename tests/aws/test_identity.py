@@ -3,9 +3,9 @@ from pathlib import Path
 
 import pytest
 
+from daskup.backends.aws.account import Account, account_for_client
+from daskup.backends.aws.identity import Identity
 from daskup.errors import ClusterError
-from daskup.targets.aws.account import Account, account_for_client
-from daskup.targets.aws.identity import Identity
 from tests.testbeds.aws.cloud import ACCOUNT, REGION
 from tests.testbeds.aws.policies import not_allowed_by
 

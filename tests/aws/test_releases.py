@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from daskup.targets.aws.layout import Names
+from daskup.backends.aws.layout import Names
 from tests.testbeds.releases import StoredStack, each_release
 
 

@@ -6,7 +6,7 @@ import sysconfig
 import pytest
 import yaml
 
-from daskup.settings import parse_settings
+from daskup.settings.parse import parse_settings
 from tests.testbeds.commands import ROOT, execute
 
 

@@ -9,9 +9,9 @@ import distributed
 import pytest
 
 import daskup
+from daskup.backends.ports import accepts
 from daskup.client.versions import check_versions
 from daskup.infra import certificates
-from daskup.targets.ports import accepts
 from tests.testbeds import downloads
 from tests.testbeds.commands import ROOT, eventually, execute
 

@@ -17,9 +17,9 @@ def test_gateways_password_goes_through_no_proxy(monkeypatch):
         stack = SimpleNamespace(gateway=SimpleNamespace(release="r", prefix="", password="p"), dask={})
         monkeypatch.setattr(gateway_client, "find_connection", lambda *_: stack)
         monkeypatch.setattr(
-            gateway_client, "Doors", lambda _: SimpleNamespace(to_gateway=lambda: nullcontext(door))
+            gateway_client, "HubTunnels", lambda _: SimpleNamespace(to_gateway=lambda: nullcontext(door))
         )
-        monkeypatch.setattr(gateway_client, "_DOORS", {})
+        monkeypatch.setattr(gateway_client, "_PROXIES", {})
         with dask.config.set({"gateway.http-client.proxy": True}):
             gateway = gateway_client.gateway()
         with pytest.raises(OSError, match=door):

@@ -11,7 +11,7 @@ import pytest
 import daskup
 from daskup.client.dashboard import dashboard_secret, dashboard_tunnel
 from daskup.client.session import Session
-from daskup.node.dashboard_links import with_token
+from daskup.node.dashboard.links import with_token
 from daskup.node.processes import is_alive
 from tests.testbeds.commands import DASKUP, eventually, execute
 from tests.testbeds.daily import visit

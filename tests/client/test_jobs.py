@@ -121,11 +121,13 @@ def test_an_interrupt_while_its_workers_start_ends_the_job(cluster, outputs_file
     with subprocess.Popen(
         [*DASKUP, "run", "--outputs", outputs_file, "--folder=.", "job.py", "never"]
     ) as run:
-        eventually(lambda: head.pids("daskup_node.script"))
+        eventually(lambda: head.pids("daskup_node.jobs.script"))
         run.send_signal(signal.SIGINT)
         assert run.wait(30) == 130
     assert daskup.job(outputs=cluster.outputs).state == "cancelled"
-    eventually(lambda: not any(map(head.pids, ("job_scheduler", "daskup_node.script", "-workers/"))), 10)
+    eventually(
+        lambda: not any(map(head.pids, ("jobs.scheduler", "daskup_node.jobs.script", "-workers/"))), 10
+    )
 
 
 def test_smoke_leaves_no_job_behind(cluster, outputs_file):

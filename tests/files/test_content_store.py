@@ -40,7 +40,7 @@ def test_only_changed_contents_are_sent_again_and_a_jobs_edit_reaches_no_other(h
 
 
 def test_the_store_is_bounded_but_keeps_what_an_unstarted_job_needs(here, head, monkeypatch):
-    monkeypatch.setattr("daskup.node.job_files.MOST_STORED_BYTES", 3 * 10**5)
+    monkeypatch.setattr("daskup.node.files.handlers.MOST_STORED_BYTES", 3 * 10**5)
     write(here, {"a": noise("waiting")})
     waiting, abandoned = head.job(), head.job()
     send_folder(waiting, read_folder(here, "job.py"))
@@ -84,7 +84,7 @@ def test_a_file_that_changes_on_its_way_is_refused_and_a_growing_log_is_not(here
 
 
 def test_many_small_files_take_few_requests_each_way(here, head, monkeypatch):
-    monkeypatch.setattr("daskup.node.job_files._PAGE_ENTRIES", 1000)
+    monkeypatch.setattr("daskup.node.files.handlers._PAGE_ENTRIES", 1000)
     write(here, {f"many/{number}": str(number) for number in range(2100)})
     job = head.start(".").end()
     job.fetch("many", into="../back")

@@ -10,7 +10,7 @@ import pytest
 
 from daskup.client.transfer import BATCH_BYTES
 from daskup.errors import ClusterError, UsageError
-from daskup.node.job_folder import SCRIPT, JobRecord
+from daskup.node.files.job_folder import SCRIPT, JobRecord
 from tests.testbeds.files import snapshot, texts, write
 
 

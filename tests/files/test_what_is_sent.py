@@ -10,9 +10,9 @@ from cryptography.hazmat.primitives import serialization as forms
 from cryptography.hazmat.primitives.asymmetric import ec
 
 from daskup.client.code_folder import read_folder
-from daskup.client.parcel import Parcel
+from daskup.client.job_bundle import JobBundle
 from daskup.errors import UsageError
-from daskup.node.file_entries import FILE, FOLDER, LINK
+from daskup.node.files.entries import FILE, FOLDER, LINK
 from tests.testbeds.files import sparse, texts, write
 
 _KEY = ec.generate_private_key(ec.SECP256R1())
@@ -74,7 +74,7 @@ def test_limits_and_mistakes_are_refused_before_anything_is_sent(here, monkeypat
         (("job.py", [], None, ["a**"]), "stands for folders"),
     ]:
         with pytest.raises(UsageError, match=words):
-            Parcel(*arguments)
+            JobBundle(*arguments)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

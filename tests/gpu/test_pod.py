@@ -6,6 +6,7 @@ import sys
 import time
 from dataclasses import asdict
 
+from daskup.backends.kubernetes.layout import Names
 from daskup.infra.certificates import files_for_node
 from daskup.k8s.nodes import Node
 from daskup.k8s.pod.shared import NODE_FOLDER, PodFolder
@@ -14,7 +15,6 @@ from daskup.k8s.site import Site
 from daskup.node.archive import build_archive
 from daskup.settings.hardware import ANY_GPU
 from daskup.smoke.checks import run_smoke
-from daskup.targets.kubernetes.layout import Names
 from tests.testbeds.commands import environment, eventually
 
 RUNNER = """

@@ -2,7 +2,7 @@
 
 import pytest
 
-from daskup.settings import parse_settings
+from daskup.settings.parse import parse_settings
 
 CLEAN = """\
 config:

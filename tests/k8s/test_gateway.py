@@ -10,8 +10,8 @@ from dask_gateway_server.models import Cluster, ClusterStatus
 
 import daskup
 from daskup import release
-from daskup.k8s.team import launch
-from daskup.k8s.team.gateway import gateway_values
+from daskup.k8s.hub import launch
+from daskup.k8s.hub.gateway import gateway_values
 from daskup.k8s.templates import FOLDER
 from daskup.smoke.checks import run_smoke
 from tests.testbeds.daily import visit

@@ -9,10 +9,10 @@ from aiohttp import web
 from tornado.web import HTTPError
 from traitlets.config import Config
 
-from daskup.k8s.team.gateway import gateway_policies
-from daskup.k8s.team.given_values import problems_in_values
-from daskup.k8s.team.hub import hub_values
-from daskup.targets.kubernetes.team_layout import traefik_labels
+from daskup.backends.kubernetes.hub_layout import traefik_labels
+from daskup.k8s.hub.gateway import gateway_policies
+from daskup.k8s.hub.given_values import problems_in_values
+from daskup.k8s.hub.jupyterhub import hub_values
 from tests.testbeds.network_policies import connects
 from tests.testbeds.team.gateway_pods import NAMES, ON, team_on_gke
 

@@ -4,11 +4,11 @@ import os
 import pytest
 import yaml
 
+from daskup.backends.kubernetes.layout import Names
 from daskup.infra.gke import sizing
 from daskup.k8s import surroundings
 from daskup.k8s.nodes import Node
 from daskup.k8s.templates import FOLDER
-from daskup.targets.kubernetes.layout import Names
 from tests.testbeds.commands import execute
 from tests.testbeds.golden import assert_golden
 from tests.testbeds.network_policies import admits

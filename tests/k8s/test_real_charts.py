@@ -9,7 +9,7 @@ import pytest
 import yaml
 
 from daskup import release
-from daskup.k8s.team import charts, gateway, hub
+from daskup.k8s.hub import charts, gateway, jupyterhub
 from daskup.k8s.templates import FOLDER
 from tests.testbeds.commands import ROOT, execute
 from tests.testbeds.network_policies import connects
@@ -47,7 +47,7 @@ def both(team, folder):
     release_name = "dask-gateway-0123456789"
     of_gateway = rendered(charts.GATEWAY_CHART, release_name, gateway.gateway_values(team, "digest"), folder)
     return of_gateway | rendered(
-        charts.HUB_CHART, "jupyterhub", hub.hub_values(team, {"ada": "f00d"}), folder
+        charts.HUB_CHART, "jupyterhub", jupyterhub.hub_values(team, {"ada": "f00d"}), folder
     )
 
 

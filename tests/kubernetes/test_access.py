@@ -13,10 +13,10 @@ import pytest
 import yaml
 
 import daskup
-from daskup.targets.kubernetes.access import Access
-from daskup.targets.kubernetes.layout import Names
-from daskup.targets.kubernetes.target import fleet_of
-from daskup.targets.kubernetes.tunnel import tunnel
+from daskup.backends.kubernetes.access import Access
+from daskup.backends.kubernetes.backend import deployments_of
+from daskup.backends.kubernetes.layout import Names
+from daskup.backends.kubernetes.tunnel import tunnel
 from tests.testbeds.commands import DASKUP, ROOT, environment, eventually
 from tests.testbeds.kubernetes.relay import Relay
 from tests.testbeds.kubernetes.view import View
@@ -158,7 +158,7 @@ def test_a_load_balancer_has_one_port_and_needs_no_kubeconfig(stack, kube, tmp_p
         ["203.0.113.0/24"],
     )
 
-    fleet = fleet_of(Access.resolve(None, None), Names(view.namespace, view.name))
+    fleet = deployments_of(Access.resolve(None, None), Names(view.namespace, view.name))
     view.outputs["connection"]["locator"]["access"]["files"] = []
     (tmp_path / "out.json").write_text(json.dumps(view.outputs))
     with (

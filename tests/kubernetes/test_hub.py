@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import yaml
 
-from daskup.targets.kubernetes.team_layout import NOTEBOOK_LABELS
+from daskup.backends.kubernetes.hub_layout import NOTEBOOK_LABELS
 from tests.testbeds import policy
 from tests.testbeds.commands import ROOT, environment, eventually
 from tests.testbeds.faults.cut_short import unlock_would_find_every_resource

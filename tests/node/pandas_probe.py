@@ -8,7 +8,7 @@ import dask
 import numpy as np
 import pandas as pd
 
-from daskup.node.follow_pandas import follow_pandas
+from daskup.node.pandas_compat.preload import follow_pandas
 
 dask.config.set({"dataframe.backend": "cudf", "daskup.follow-pandas": True, "scheduler": "synchronous"})
 dask.config.set({"dataframe.convert-string": False})

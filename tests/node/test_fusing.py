@@ -13,9 +13,9 @@ import pytest
 import yaml
 from dask.utils import get_scheduler_lock
 
-from daskup.node.fusing import FusingScheduler
+from daskup.node.gpu.fusing import FusingScheduler
 from daskup.plan import notebook_config
-from daskup.settings import parse_settings
+from daskup.settings.parse import parse_settings
 from tests.testbeds.commands import ROOT, execute
 
 PRELOADED = {"distributed.client.preload": ["daskup.node.client_preload"], "daskup.fuse": True}

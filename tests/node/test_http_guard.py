@@ -21,7 +21,7 @@ from tornado.websocket import websocket_connect
 import daskup
 from daskup.client.dashboard import dashboard_secret, dashboard_tunnel, open_privately
 from daskup.client.session import Session
-from daskup.node.dashboard_links import LINK_SECONDS, is_valid, secret_of, with_token
+from daskup.node.dashboard.links import LINK_SECONDS, is_valid, secret_of, with_token
 from daskup.node.spec import HTTP_GUARD, PACKAGE_IN_ZIP
 from daskup.plan.config import HTTP_ROUTES, resident_config, without_node_modules
 from tests.testbeds import downloads

@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import daskup
-from daskup.node.folder_merge import FolderMerge
-from daskup.node.job_folder import JobFolder
+from daskup.node.files.job_folder import JobFolder
+from daskup.node.files.merge import FolderMerge
 from tests.testbeds import downloads
 from tests.testbeds.nodes import Cluster
 

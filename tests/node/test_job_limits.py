@@ -1,5 +1,5 @@
-from daskup.node.job_folder import SCRIPT, JobFolder, JobRecord
-from daskup.node.job_limits import prune
+from daskup.node.files.job_folder import SCRIPT, JobFolder, JobRecord
+from daskup.node.jobs.disk_limits import prune
 
 
 def test_old_output_and_copies_go_but_results_unread_output_and_running_jobs_stay(tmp_path):

@@ -11,8 +11,8 @@ import pandas as pd
 import pyarrow.parquet as pq
 import pytest
 
-from daskup.node.parquet_size import Dataset, estimate
-from daskup.node.partitions import layout, read_sized
+from daskup.node.gpu.parquet_size import Dataset, estimate
+from daskup.node.gpu.partitions import layout, read_sized
 
 ROWS = 80_000
 DECODED = ROWS * 16
@@ -151,7 +151,7 @@ def test_small_files_with_a_range_index_are_not_read_by_row_groups(tmp_path, ind
 
 
 def test_filters_work_on_row_groups_that_hold_only_nulls(tmp_path, monkeypatch):
-    monkeypatch.setattr("daskup.node.partitions._gpu_sizes", lambda: [80e9])
+    monkeypatch.setattr("daskup.node.gpu.partitions._gpu_sizes", lambda: [80e9])
     for part in range(2):
         table = pd.DataFrame({"key": [1, 2, None, None, 3, 4]})
         table.to_parquet(tmp_path / f"{part}.parquet", index=False, row_group_size=2)

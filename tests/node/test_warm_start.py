@@ -28,7 +28,7 @@ fail()
 """
 WATCHED = """
 import os
-from daskup.node.warm_start import WarmStart
+from daskup.node.jobs.warm_start import WarmStart
 unseen = os.open("file", os.O_WRONLY | os.O_CREAT)
 WarmStart(lambda: os._exit(7), lambda: None).watch()
 {first}

@@ -2,9 +2,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from daskup.settings import parse_settings
-from daskup.settings.gke import GkeSettings
-from daskup.settings.kubernetes import KubernetesSettings
+from daskup.backends.gke.settings import GkeSettings
+from daskup.backends.kubernetes.settings import KubernetesSettings
+from daskup.settings.parse import parse_settings
 from tests.testbeds.nodes import valid_settings
 
 KUBE, GKE = "daskup:kubernetes.", "daskup:gke."

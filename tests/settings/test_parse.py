@@ -3,8 +3,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from pydantic import ValidationError
 
-from daskup.settings import Settings, WorkerOptions, parse_settings
+from daskup.settings.model import Settings
+from daskup.settings.parse import parse_settings
 from daskup.settings.values import NEVER
+from daskup.settings.worker_options import WorkerOptions
 from tests.testbeds.nodes import valid_settings
 
 UCX = {"transport": "ucx", "allowUnauthenticatedUcx": True}

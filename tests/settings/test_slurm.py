@@ -3,11 +3,11 @@ from dataclasses import asdict
 
 import pytest
 
-from daskup.node.state import Ending, NodeState
-from daskup.settings import parse_settings
-from daskup.targets.slurm.endings import find_ending
-from daskup.targets.slurm.queue import Node, Partition, _gpus
-from daskup.targets.slurm.request import job_request
+from daskup.backends.slurm.queue import Node, Partition, _gpus
+from daskup.backends.slurm.request import job_request
+from daskup.backends.slurm.stop_reasons import find_ending
+from daskup.node.state import NodeState, StopReason
+from daskup.settings.parse import parse_settings
 from tests.testbeds.nodes import valid_settings
 
 DGX = Partition("dgx", True, False, None, [Node("d1", 256, 2_000_000, {"h100": 8}, frozenset(), True)])
@@ -83,13 +83,13 @@ def test_what_sbatch_is_asked():
     ],
 )
 def test_the_reason_outlasts_slurms_memory_of_the_job(suffix, cause, reason):
-    head = NodeState(1, 0, "", ending=Ending("failed", "its scheduler was killed by signal 15"))
+    head = NodeState(1, 0, "", ending=StopReason("failed", "its scheduler was killed by signal 15"))
     files = {
         "job-id": "7",
         "slurm.out": f"slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00{suffix} ***\n",
         "nodes/head/state.json": json.dumps(asdict(head)),
     }
-    assert find_ending(files, None, has_left=True) == Ending(cause, f"its Slurm job 7 {reason}")
+    assert find_ending(files, None, has_left=True) == StopReason(cause, f"its Slurm job 7 {reason}")
 
 
 def test_a_head_that_vanished_is_a_failure():

@@ -1,8 +1,8 @@
 import pytest
 
 from daskup.infra.gke import sizing
-from daskup.infra.kubernetes.team_survey import check_team
-from daskup.settings import parse_settings
+from daskup.infra.kubernetes.hub_preflight import check_hub
+from daskup.settings.parse import parse_settings
 
 ON = {"enabled": True}
 HUB = ON | {"users": ["ada"]}
@@ -14,7 +14,7 @@ def checked(**raw):
     settings, findings = parse_settings({"target": "gke", "workers": 0, **raw})
     pools = sizing.pools_of(settings)
     site = sizing.site_of(settings, pools)
-    check_team(settings, site, findings)
+    check_hub(settings, site, findings)
     findings.add(sizing.size_problems(settings, site, pools[0].machine))
     return settings, findings
 

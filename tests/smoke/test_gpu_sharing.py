@@ -5,8 +5,8 @@ from dataclasses import replace
 import pytest
 
 import daskup
-from daskup.node.admission import Gpu, Load, has_room_for_spare, obstacle
-from daskup.node.job_nodes import NodeReport
+from daskup.node.jobs.admission import Gpu, Load, has_room_for_spare, obstacle
+from daskup.node.jobs.nodes import NodeReport
 from daskup.settings.hardware import ANY_GPU, GpuModel
 from tests.testbeds import gpu_jobs
 from tests.testbeds.gpus import T4_MEMORY, gpu, pretend

@@ -12,8 +12,8 @@ import msgpack
 from daskup.client.code_folder import read_folder
 from daskup.client.fetch import fetch_files
 from daskup.client.transfer import send_folder
-from daskup.node.job_files import JobFiles
-from daskup.node.job_folder import SCRIPT, JobFolder, JobRecord
+from daskup.node.files.handlers import JobFiles
+from daskup.node.files.job_folder import SCRIPT, JobFolder, JobRecord
 
 
 def write(folder, files):

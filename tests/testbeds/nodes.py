@@ -4,17 +4,17 @@ import subprocess
 import sys
 from dataclasses import replace
 
+from daskup.backends.local.reservation import reserve_ports
 from daskup.client.session import Session
 from daskup.infra import certificates
-from daskup.infra.deployment import expectations
+from daskup.infra.provisioner import expectations
 from daskup.node.archive import build_archive
 from daskup.node.folder import NodeFolder
 from daskup.node.processes import kill_node_processes
 from daskup.node.software import installed_versions
 from daskup.plan import Endpoints, Placement, client_config, plan_node
 from daskup.record import Connection, Credentials
-from daskup.settings import parse_settings
-from daskup.targets.local.claim import claim_ports
+from daskup.settings.parse import parse_settings
 from tests.testbeds.commands import environment, eventually
 from tests.testbeds.projects import pids_of
 
@@ -75,7 +75,7 @@ class Cluster:
         self.nodes = []
         self.tls = certificates.issue()
         self.stop_marker = root / "stop-command-ran"
-        self.endpoints = Endpoints("127.0.0.1", *claim_ports(root))
+        self.endpoints = Endpoints("127.0.0.1", *reserve_ports(root))
 
     def node(self, name, workers, env=None, **placement):
         """Writes a node's folder. The node named head is the head."""

@@ -22,17 +22,19 @@ import pytest
 import yaml
 from pulumi.dynamic import ResourceProvider
 
+from daskup.backends.registry import backend_of
+from daskup.backends.slurm import batch
+from daskup.client.outputs import plain
 from daskup.infra import certificates
-from daskup.infra.interrupted import plain
 from daskup.k8s.pod_archive import build_pod_archive
 from daskup.record import Connection
-from daskup.targets import target_of
-from daskup.targets.slurm import batch
 from tests.testbeds.commands import ROOT
 from tests.testbeds.faults.keys import replace_certificates
 
 FOLDER = ROOT / "tests/releases"
 CHECKSUMS = "SHA256SUMS"
+# What an upgrade adds on every target.
+_ADDED = {"JobGuard cluster-job-guard", "Results cluster-results"}
 JOB = """import pathlib
 import sys
 
@@ -96,7 +98,7 @@ class StoredStack:
         connection = Connection.from_output(record, "The stored record")
         assert _holds(connection.to_output(), record)
         costs = (record["locator"].get("hourlyPrice"), record["locator"].get("standingCosts", ""))
-        assert astuple(target_of(connection).billing) == costs
+        assert astuple(backend_of(connection).billing) == costs
         self.outputs = stack.folder / "stored.json"
         self.outputs.write_text(json.dumps(record))
         return self
@@ -120,13 +122,18 @@ class StoredStack:
             os.utime(job / "files" / name, ns=(changed_at, changed_at))
         return job.name
 
-    def assert_upgrade_changes_only(self, *, replaced=(), updated=()):
+    def assert_upgrade_changes_only(self, *, replaced=(), updated=(), added=()):
         """Each is named by the end of its type and its name, like "Deployment cluster-head".
 
-        What may be replaced may be updated too. Nothing else may change, and nothing may be deleted or added.
+        What may be replaced may be updated too. Nothing else may change, and nothing may be deleted.
         """
         assert {*replaced, *updated} <= {_title(each["urn"]) for each in self._resources}
-        allowed = {"replace": {*replaced}, "update": {*replaced, *updated}, "create": (), "delete": ()}
+        allowed = {
+            "replace": {*replaced},
+            "update": {*replaced, *updated},
+            "create": _ADDED | {*added},
+            "delete": (),
+        }
         steps = json.loads(self._stack.pulumi("preview", "--json").stdout).get("steps", [])
         changes = {(step["op"], _title(step["urn"])) for step in steps if step["op"] in allowed}
         assert {(op, title) for op, title in changes if title not in allowed[op]} == set()
@@ -185,7 +192,7 @@ class StoredStack:
         programs = {
             "agent.zip": batch.build_archive(),
             "pod.zip": build_pod_archive(),
-            "launcher.zip": batch.build_program(batch._LAUNCHER_SOURCES, "daskup.targets.slurm.job"),
+            "launcher.zip": batch.build_program(batch._LAUNCHER_SOURCES, "daskup.backends.slurm.job"),
             "job.sh": (batch._JOB_SOURCES / "job.sh").read_bytes(),
         }
         (folder := self._release / "programs").mkdir(parents=True)

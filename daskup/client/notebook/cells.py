@@ -14,7 +14,7 @@ from IPython.display import clear_output, publish_display_data
 from daskup.client.job import PATIENCE_SECONDS, HeadJob
 from daskup.client.session import RefusalError, Session, StoppedError
 from daskup.errors import ClusterError
-from daskup.node.job_folder import NOTEBOOK, STREAMS
+from daskup.node.files.job_folder import NOTEBOOK, STREAMS
 from daskup.node.processes import describe_exit
 from daskup.record import Connection
 
@@ -67,7 +67,7 @@ class HeadShell:
         self._error: CellError | None = None
         self._session.call("status")  # A cluster that never answered is not waited for.
         self._job.upload({"head_shell.py": Path(__file__).with_name("head_shell.py").read_bytes()})
-        cwd = str(Path.cwd()) if self._session.target.shares_files else None
+        cwd = str(Path.cwd()) if self._session.backend.shares_files else None
         self._job.start("head_shell.py", [self._marker.decode()], cwd, NOTEBOOK)
 
     def run(self, source: str) -> CellResult | None:

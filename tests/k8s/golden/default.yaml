@@ -187,9 +187,9 @@
           - --protocol=tls
           - --port=0
           - --dashboard-address=127.0.0.1:0
-          - --preload=daskup_node.http_guard
-          - --preload=daskup_node.follow_pandas
-          - --preload=daskup_node.job_scheduler
+          - --preload=daskup_node.dashboard.guard
+          - --preload=daskup_node.pandas_compat.preload
+          - --preload=daskup_node.jobs.scheduler
         size-partitions: true
       dataframe:
         backend: cudf
@@ -216,7 +216,7 @@
         scheduler:
           http:
             routes:
-            - daskup_node.http_guard
+            - daskup_node.dashboard.guard
             - distributed.http.scheduler.prometheus
             - distributed.http.scheduler.info
             - distributed.http.scheduler.json
@@ -225,16 +225,16 @@
             - distributed.http.statics
           idle-timeout: null
           preload:
-          - daskup_node.http_guard
+          - daskup_node.dashboard.guard
         worker:
           http:
             routes:
-            - daskup_node.http_guard
+            - daskup_node.dashboard.guard
             - distributed.http.worker.prometheus
             - distributed.http.health
             - distributed.http.statics
           preload:
-          - daskup_node.http_guard
+          - daskup_node.dashboard.guard
       logging:
         distributed.preloading: warning
         distributed.utils: warning
@@ -250,6 +250,7 @@
       KVIKIO_NTHREADS: '12'
       SPT_NOENV: '1'
     limits: null
+    results: null
     scheduler:
       arguments:
       - -m
@@ -257,8 +258,8 @@
       - --protocol=tls
       - --port=8786
       - --dashboard-address=127.0.0.1:8787
-      - --preload=daskup_node.http_guard
-      - --preload=daskup_node.follow_pandas
+      - --preload=daskup_node.dashboard.guard
+      - --preload=daskup_node.pandas_compat.preload
       - --preload=daskup_node.preload
       env: {}
     stop_command:
@@ -279,9 +280,9 @@
       - --enable-cudf-spill
       - --rmm-async
       - --rmm-maximum-pool-size=13958643712
-      - --worker-class=daskup_node.gpu_worker.make_worker
-      - --preload=daskup_node.http_guard
-      - --preload=daskup_node.follow_pandas
+      - --worker-class=daskup_node.gpu.worker.make_worker
+      - --preload=daskup_node.dashboard.guard
+      - --preload=daskup_node.pandas_compat.preload
       count: 1
       env: {}
       job_arguments:
@@ -297,9 +298,9 @@
       - --enable-cudf-spill
       - --rmm-async
       - --rmm-maximum-pool-size=13958643712
-      - --worker-class=daskup_node.gpu_worker.make_worker
-      - --preload=daskup_node.http_guard
-      - --preload=daskup_node.follow_pandas
+      - --worker-class=daskup_node.gpu.worker.make_worker
+      - --preload=daskup_node.dashboard.guard
+      - --preload=daskup_node.pandas_compat.preload
       local_directory: null
       name_argument: --name={node}.gpu
       node_memory: 10812915712
@@ -491,9 +492,9 @@
           - --protocol=tls
           - --port=0
           - --dashboard-address=127.0.0.1:0
-          - --preload=daskup_node.http_guard
-          - --preload=daskup_node.follow_pandas
-          - --preload=daskup_node.job_scheduler
+          - --preload=daskup_node.dashboard.guard
+          - --preload=daskup_node.pandas_compat.preload
+          - --preload=daskup_node.jobs.scheduler
         size-partitions: true
       dataframe:
         backend: cudf
@@ -517,7 +518,7 @@
         scheduler:
           http:
             routes:
-            - daskup_node.http_guard
+            - daskup_node.dashboard.guard
             - distributed.http.scheduler.prometheus
             - distributed.http.scheduler.info
             - distributed.http.scheduler.json
@@ -526,16 +527,16 @@
             - distributed.http.statics
           idle-timeout: null
           preload:
-          - daskup_node.http_guard
+          - daskup_node.dashboard.guard
         worker:
           http:
             routes:
-            - daskup_node.http_guard
+            - daskup_node.dashboard.guard
             - distributed.http.worker.prometheus
             - distributed.http.health
             - distributed.http.statics
           preload:
-          - daskup_node.http_guard
+          - daskup_node.dashboard.guard
       logging:
         distributed.preloading: warning
         distributed.utils: warning
@@ -551,6 +552,7 @@
       KVIKIO_NTHREADS: '12'
       SPT_NOENV: '1'
     limits: null
+    results: null
     scheduler: null
     stop_command:
     - touch
@@ -569,9 +571,9 @@
       - --memory-limit=10271850496
       - --enable-cudf-spill
       - --rmm-async
-      - --worker-class=daskup_node.gpu_worker.make_worker
-      - --preload=daskup_node.http_guard
-      - --preload=daskup_node.follow_pandas
+      - --worker-class=daskup_node.gpu.worker.make_worker
+      - --preload=daskup_node.dashboard.guard
+      - --preload=daskup_node.pandas_compat.preload
       count: 1
       env: {}
       job_arguments:
@@ -586,9 +588,9 @@
       - --memory-limit=10271850496
       - --enable-cudf-spill
       - --rmm-async
-      - --worker-class=daskup_node.gpu_worker.make_worker
-      - --preload=daskup_node.http_guard
-      - --preload=daskup_node.follow_pandas
+      - --worker-class=daskup_node.gpu.worker.make_worker
+      - --preload=daskup_node.dashboard.guard
+      - --preload=daskup_node.pandas_compat.preload
       local_directory: null
       name_argument: --name={node}.gpu
       node_memory: 10812915712

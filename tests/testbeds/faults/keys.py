@@ -6,8 +6,8 @@ from datetime import UTC, datetime, timedelta
 
 import psutil
 
+from daskup.client.outputs import plain
 from daskup.infra import certificates
-from daskup.infra.interrupted import plain
 from tests.testbeds.faults.rig import SECRET
 
 

@@ -14,16 +14,16 @@ from dask_gateway_server.tls import new_keypair
 from dask_gateway_server.utils import FrozenAttrDict
 from traitlets.config import PyFileConfigLoader
 
+from daskup.backends.kubernetes.layout import Names
 from daskup.client.session import Session
 from daskup.errors import ClusterError
-from daskup.infra.deployment import expectations
 from daskup.infra.gke import sizing
+from daskup.infra.provisioner import expectations
+from daskup.k8s.hub.gateway import gateway_values
+from daskup.k8s.hub.launch import HubSpec
 from daskup.k8s.pod_archive import build_pod_archive
-from daskup.k8s.team.gateway import gateway_values
-from daskup.k8s.team.launch import Team
 from daskup.node.archive import build_archive
 from daskup.record import Credentials
-from daskup.targets.kubernetes.layout import Names
 from tests.testbeds.commands import environment, eventually
 from tests.testbeds.nodes import valid_settings
 
@@ -43,7 +43,7 @@ launch(sys.argv[2:], PodFolder(Path(tempfile.mkdtemp(dir=root))), root / "boot",
 
 def team_on_gke(**raw):
     settings = valid_settings(**{"target": "gke", "workers": 0, "gateway": ON, **raw})
-    return Team(settings, sizing.site_of(settings, sizing.pools_of(settings)), NAMES)
+    return HubSpec(settings, sizing.site_of(settings, sizing.pools_of(settings)), NAMES)
 
 
 def config_over_base(team, folder):

@@ -1,0 +1,1 @@
+"""How each target's machines are started, reached and stopped, without Pulumi."""

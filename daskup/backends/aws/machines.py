@@ -1,0 +1,74 @@
+"""What an instance type really has. Names mislead: a 16xlarge has one GPU where a 12xlarge has four."""
+
+import re
+from dataclasses import dataclass
+
+from daskup.backends.aws.account import Account, AwsError, filters
+from daskup.settings.hardware import GpuModel
+from daskup.settings.values import BadValueError
+
+# EC2 counts what the hardware has. ECC, the driver and the kernel keep some of it.
+_USABLE_SHARE = 15 / 16
+_TOO_OLD_FOR_CUDF = ("K520", "K80", "M60")
+_EXAMPLES = "such as g4dn.xlarge, g6.xlarge or g6e.12xlarge"
+
+
+@dataclass(frozen=True)
+class InstanceType:
+    name: str
+    architecture: str
+    vcpus: int
+    memory: int
+    gpu_count: int
+    gpu: GpuModel | None
+    zones: tuple[str, ...]
+
+
+def describe_type(account: Account, name: str, needs_gpu: bool) -> InstanceType:
+    try:
+        found = account.call("ec2", "describe_instance_types", InstanceTypes=[name])["InstanceTypes"]
+    except AwsError as error:
+        if not error.code.startswith("InvalidInstanceType"):
+            raise
+        found = []
+    zones = zones_offering(account, name) if found else ()
+    if not zones:
+        raise BadValueError(
+            f"{account.region} has no instance type {name}", f"name one that it offers, {_EXAMPLES}"
+        )
+    gpus = [gpu for gpu in found[0].get("GpuInfo", {}).get("Gpus", []) if gpu["Manufacturer"] == "NVIDIA"]
+    model = None
+    if needs_gpu:
+        if not gpus:
+            fix = f"name a type that has one, {_EXAMPLES}, or set daskup:gpu to none"
+            raise BadValueError(f"{name} has no NVIDIA GPU", fix)
+        if gpus[0]["Name"] in _TOO_OLD_FOR_CUDF or not gpus[0]["Count"]:
+            why = "is too old for cuDF" if gpus[0]["Count"] else "is only a slice, which needs another driver"
+            raise BadValueError(f"the {gpus[0]['Name']} of {name} {why}", f"name another type, {_EXAMPLES}")
+        model = GpuModel(f"{gpus[0]['Name']} of {name}", _usable(gpus[0]["MemoryInfo"]["SizeInMiB"]))
+    return InstanceType(
+        name=name,
+        architecture="arm64" if "arm64" in found[0]["ProcessorInfo"]["SupportedArchitectures"] else "x86_64",
+        vcpus=found[0]["VCpuInfo"]["DefaultVCpus"],
+        memory=_usable(found[0]["MemoryInfo"]["SizeInMiB"]),
+        gpu_count=sum(gpu["Count"] for gpu in gpus),
+        gpu=model,
+        zones=zones,
+    )
+
+
+def zones_offering(account: Account, name: str) -> tuple[str, ...]:
+    """The region's own zones first, then Local Zones."""
+    offerings = account.items(
+        "ec2",
+        "describe_instance_type_offerings",
+        "InstanceTypeOfferings",
+        LocationType="availability-zone",
+        Filters=filters(instance_type=name),
+    )
+    zones = {each["Location"] for each in offerings}
+    return tuple(sorted(zones, key=lambda zone: (not re.fullmatch(rf"{account.region}[a-z]", zone), zone)))
+
+
+def _usable(mebibytes: int) -> int:
+    return int(mebibytes * _USABLE_SHARE) * 2**20

@@ -1,0 +1,183 @@
+"""Starts, resizes and stops a cluster's two Auto Scaling groups."""
+
+import time
+from contextlib import suppress
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any
+
+from daskup.backends.aws import layout
+from daskup.backends.aws.account import Account, AwsError
+from daskup.backends.aws.launch_failures import explain_launch_failure
+from daskup.backends.aws.store import Store
+from daskup.backends.waiting import wait_until
+from daskup.errors import ClusterError
+from daskup.node.archive import build_archive
+from daskup.node.spec import NodePlan
+from daskup.node.state import NodeState, StopReason
+
+# The agent gets to stop first, and so to record why.
+_LIFETIME_MARGIN = 300
+# Metal instances take up to a quarter of an hour to terminate.
+_TERMINATION_SECONDS = 1200
+_PLAN_SECONDS = 180
+_BUSY_SECONDS = 600
+_PAUSE = 3
+_SET_TO_ZERO = StopReason(
+    "requested", "its Auto Scaling groups were set to zero, by hand or at the end of its lifetime"
+)
+
+_DELETED = StopReason("requested", "its Auto Scaling groups or its bucket were deleted")
+
+
+class ScalingGroups:
+    def __init__(self, account: Account, cluster: str) -> None:
+        self.account = account
+        self._names = layout.Names(cluster)
+        self._both = (self._names.head_group, self._names.node_group)
+        self.store = Store(account, self._names.bucket)
+
+    def start(self, head: NodePlan, node: NodePlan, nodes: int) -> None:
+        """Returns once AWS has been asked; whether the cluster works is asked later."""
+        self.stop()  # The old head must let go of its network interface.
+        started_at = max(int(time.time()), (self.store.started_at() or 0) + 1)
+        self.store.put(layout.AGENT_KEY, build_archive())
+        self.store.put_plans(head, node)
+        self.store.put(layout.RUN_KEY, str(started_at).encode())
+        for group in self._both:  # A node's only way to act on its groups.
+            policy = {"AutoScalingGroupName": group, "PolicyName": f"{group}-stop"}
+            to_zero: dict[str, Any] = {"AdjustmentType": "ExactCapacity", "ScalingAdjustment": 0}
+            self.account.call("autoscaling", "put_scaling_policy", **policy, **to_zero)
+        self._schedule_end(started_at, head.limits.lifetime_seconds)
+        self._set_capacities({self._names.head_group: 1, self._names.node_group: nodes - 1})
+
+    def update(self, head: NodePlan, node: NodePlan) -> None:
+        run = self.store.started_at() or 0
+        self.store.put_plans(head, node)
+        self._schedule_end(run, head.limits.lifetime_seconds)
+
+        def taken_up() -> bool:
+            others = _instances(self._groups().get(self._names.node_group))
+            plans = {"head": head} | dict.fromkeys(others, node)
+            states = {name: self.store.node_state(run, name) for name in plans}
+            return bool(self.state().ending) or all(
+                not state or state.ending or state.revision == plans[name].revision
+                for name, state in states.items()
+            )
+
+        wait_until(taken_up, "The nodes did not take up the new settings", _PLAN_SECONDS, _PAUSE)
+
+    def scale(self, nodes: int) -> None:
+        self._set_capacities({self._names.node_group: nodes - 1})
+        wait_until(
+            lambda: self._instance_count() <= nodes,
+            "The surplus nodes did not terminate",
+            _TERMINATION_SECONDS,
+            _PAUSE,
+        )
+
+    def stop(self, ending: StopReason | None = None) -> None:
+        """Returns once every instance has gone."""
+        running = [name for name, group in self._groups().items() if group["DesiredCapacity"]]
+        self._set_capacities(dict.fromkeys(running, 0))
+        if ending and (running or ending.failed) and (run := self.store.started_at()):
+            self.store.record_verdict(run, ending)
+        wait_until(
+            lambda: not self._instance_count(),
+            "The instances did not terminate",
+            _TERMINATION_SECONDS,
+            _PAUSE,
+        )
+
+    def desired_nodes(self) -> int:
+        """The head included."""
+        return sum(group["DesiredCapacity"] for group in self._groups().values())
+
+    def state(self) -> NodeState:
+        head = self._groups().get(self._names.head_group)
+        run = self.store.started_at()
+        state = (self.store.cluster_state(run) if run else None) or NodeState(0, run or 0, "")
+        if state.ending or (run and head and head["DesiredCapacity"]):
+            return state
+        return replace(state, ready=False, ending=_SET_TO_ZERO if head and run else _DELETED)
+
+    def head_instance(self) -> str | None:
+        return next(iter(_instances(self._groups().get(self._names.head_group), "InService")), None)
+
+    def start_phase(self) -> str:
+        groups = self._groups()
+        run = self.store.started_at() or 0
+        waiting = [
+            name
+            for name, group in groups.items()
+            if len(_instances(group, "InService")) < group["DesiredCapacity"]
+        ]
+        setbacks = "".join(self._launch_setback(name, since=run) for name in waiting)
+        running = sum(len(_instances(group, "InService")) for group in groups.values())
+        wanted = sum(group["DesiredCapacity"] for group in groups.values())
+        if self._names.head_group in waiting:
+            return f"launching instances: {running} of {wanted} running{setbacks}"
+        return "waiting for the scheduler" if self.store.node_state(run, "head") else "booting the head"
+
+    def _launch_setback(self, group: str, since: int) -> str:
+        """Describes a failed launch that will pass, and raises on any other."""
+        found = self.account.call(
+            "autoscaling", "describe_scaling_activities", AutoScalingGroupName=group, MaxRecords=1
+        )
+        for activity in found["Activities"][:1]:
+            if (
+                activity["StatusCode"] in ("Failed", "Cancelled")
+                and activity["StartTime"].timestamp() >= since
+            ):
+                message = activity.get("StatusMessage", "")
+                if explanation := explain_launch_failure(message):
+                    raise ClusterError(explanation)
+                return f" (AWS is trying again after: {message})"
+        return ""
+
+    def _groups(self) -> dict[str, Any]:
+        found = self.account.call(
+            "autoscaling", "describe_auto_scaling_groups", AutoScalingGroupNames=self._both
+        )
+        return {group["AutoScalingGroupName"]: group for group in found["AutoScalingGroups"]}
+
+    def _instance_count(self) -> int:
+        return sum(len(_instances(group)) for group in self._groups().values())
+
+    def _set_capacities(self, counts: dict[str, int]) -> None:
+        """A group that is busy is asked again, and does not hold up the other."""
+
+        def all_accepted() -> bool:
+            for group, count in list(counts.items()):
+                try:
+                    self.account.call(
+                        "autoscaling",
+                        "set_desired_capacity",
+                        AutoScalingGroupName=group,
+                        DesiredCapacity=count,
+                    )
+                    del counts[group]
+                except AwsError as error:
+                    if error.code not in ("ScalingActivityInProgress", "ResourceContention"):
+                        raise
+            return not counts
+
+        wait_until(all_accepted, "Auto Scaling stayed too busy to take a new size", _BUSY_SECONDS, _PAUSE)
+
+    def _schedule_end(self, started_at: int, lifetime: float | None) -> None:
+        """On AWS's side, for a head that hangs."""
+        for group in self._both:
+            action = {"AutoScalingGroupName": group, "ScheduledActionName": f"{group}-lifetime"}
+            if lifetime is None:
+                with suppress(AwsError):  # There may be none.
+                    self.account.call("autoscaling", "delete_scheduled_action", **action)
+                continue
+            end = datetime.fromtimestamp(int(max(started_at + lifetime, time.time()) + _LIFETIME_MARGIN), UTC)
+            self.account.call(
+                "autoscaling", "put_scheduled_update_group_action", StartTime=end, DesiredCapacity=0, **action
+            )
+
+
+def _instances(group: dict[str, Any] | None, state: str | None = None) -> list[str]:
+    members = group["Instances"] if group else []
+    return [each["InstanceId"] for each in members if state in (None, each["LifecycleState"])]

@@ -1,0 +1,1 @@
+"""The gke target. Its pods are those of the kubernetes target."""

@@ -1,0 +1,161 @@
+"""Why pods are not running, in Kubernetes' own words."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import datetime
+
+from daskup.backends.kubernetes.api import ApiError, Object
+from daskup.backends.kubernetes.layout import ADDON_NAMESPACE, Names
+from daskup.backends.kubernetes.pod_group import PodGroup, is_head
+
+_NEVER_PASSES = ("InvalidImageName", "ErrImageNeverPull")
+_FAILED_PULLS = ("ErrImagePull", "ImagePullBackOff")
+# A registry's hiccup, or a new account's rights, pass within this.
+_PULL_SECONDS = 180
+_TOLERATED_CRASHES = 1
+_LOG_LINES = 15
+# The autoscaler's and the kubelet's.
+_TELLING_EVENTS = (
+    "TriggeredScaleUp",
+    "NotTriggerScaleUp",
+    "FailedScaleUp",
+    "FailedMount",
+    "FailedCreatePodSandBox",
+)
+
+
+@dataclass(frozen=True)
+class Obstacle:
+    subject: str
+    what: str
+    is_final: bool = False
+    log: str = ""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    phase: str
+    obstacles: list[Obstacle]
+
+    @property
+    def is_final(self) -> bool:
+        return any(each.is_final for each in self.obstacles)
+
+    def describe(self) -> str:
+        """Pods with the same trouble are told together. The first line can stand alone."""
+        alike = defaultdict(list)
+        for each in sorted(self.obstacles, key=lambda each: not each.is_final):
+            alike[each.what].append(each)
+        lines = []
+        for what, (first, *others) in alike.items():
+            lines.append(f"{first.subject}{f' and {len(others)} more' if others else ''}: {what}")
+            lines += [f"  | {line}" for line in first.log.splitlines()]
+        return "\n".join(lines)
+
+
+class Diagnostician:
+    def __init__(self, group: PodGroup, has_addons: bool) -> None:
+        self._group = group
+        self._api = group.api
+        self._has_addons = has_addons
+        self._pull_failing_since: dict[str, float] = {}
+
+    def examine(self) -> Diagnosis:
+        pods = [pod for pod in self._group.pods() if "deletionTimestamp" not in pod["metadata"]]
+        obstacles = [*self._refused_pods(), *(each for pod in pods for each in self._troubles_of(pod))]
+        if obstacles and self._has_addons:  # A driver that does not install shows only as a lack of GPUs.
+            addons = Names(ADDON_NAMESPACE, self._group.names.cluster)
+            with suppress(ApiError):
+                for pod in self._api.items(
+                    addons.path("pods"), labelSelector=addons.selector("driver", "device-plugin")
+                ):
+                    obstacles += self._container_troubles(pod)
+        return Diagnosis(_phase(pods), obstacles)
+
+    def _refused_pods(self) -> Iterator[Obstacle]:
+        """By a quota, an admission rule or a missing account."""
+        for deployment in self._group.deployments():
+            failure = _condition(deployment, "ReplicaFailure")
+            if failure.get("status") == "True":
+                yield Obstacle(f"Deployment {deployment['metadata']['name']}", failure["message"])
+
+    def _troubles_of(self, pod: Object) -> Iterator[Obstacle]:
+        scheduled = _condition(pod, "PodScheduled")
+        if scheduled.get("status") == "False":
+            # What follows is about evicting other pods, and as long as the rest.
+            reason = scheduled.get("message", "").partition(" preemption:")[0]
+            yield Obstacle(_subject(pod), f"{scheduled.get('reason')}: {reason} {self._events(pod)}".strip())
+        elif troubles := list(self._container_troubles(pod)):
+            yield from troubles
+        elif pod["status"].get("phase") == "Pending" and _age(pod) > 5 and (events := self._events(pod)):
+            yield Obstacle(_subject(pod), events)
+
+    def _container_troubles(self, pod: Object) -> Iterator[Obstacle]:
+        """Only the first, as the containers share their image."""
+        status = pod["status"]
+        for container in (*status.get("initContainerStatuses", []), *status.get("containerStatuses", [])):
+            waiting = container["state"].get("waiting", {})
+            reason = waiting.get("reason")
+            ended = container["state"].get("terminated") or container["lastState"].get("terminated")
+            if ended and ended["exitCode"] and not container["ready"]:
+                what = f"container {container['name']} ended with status {ended['exitCode']}"
+                what += f" ({': '.join(filter(None, (ended.get('reason'), ended.get('message'))))})"
+                is_final = (
+                    container["restartCount"] >= _TOLERATED_CRASHES and "running" not in container["state"]
+                )
+                yield Obstacle(_subject(pod), what, is_final, self._log(pod, container))
+                return
+            if reason and reason not in ("ContainerCreating", "PodInitializing"):
+                is_final = reason in _NEVER_PASSES or (
+                    reason in _FAILED_PULLS and self._pull_is_hopeless(pod)
+                )
+                yield Obstacle(_subject(pod), f"{reason}: {waiting.get('message', '')}", is_final)
+                return
+
+    def _pull_is_hopeless(self, pod: Object) -> bool:
+        since = self._pull_failing_since.setdefault(pod["metadata"]["uid"], time.monotonic())
+        return time.monotonic() - since > _PULL_SECONDS
+
+    def _events(self, pod: Object) -> str:
+        try:
+            events = self._api.items(
+                self._group.names.path("events"), fieldSelector=f"involvedObject.uid={pod['metadata']['uid']}"
+            )
+        except ApiError:
+            return ""
+        events.sort(key=lambda event: event.get("lastTimestamp") or "")
+        latest = {each["reason"]: each["message"] for each in events if each.get("reason") in _TELLING_EVENTS}
+        return " ".join(f"{reason}: {message}" for reason, message in latest.items())
+
+    def _log(self, pod: Object, container: Object) -> str:
+        path = "/api/v1/namespaces/{namespace}/pods/{name}/log".format_map(pod["metadata"])
+        previous = "false" if "terminated" in container["state"] else "true"
+        try:
+            query = {"container": container["name"], "previous": previous, "tailLines": str(_LOG_LINES)}
+            return self._api.text("GET", path, None, **query)[-6000:]
+        except ApiError as error:
+            return f"Its log could not be read. {error}"
+
+
+def _condition(thing: Object, kind: str) -> Object:
+    return next((each for each in thing["status"].get("conditions", []) if each["type"] == kind), {})
+
+
+def _subject(pod: Object) -> str:
+    return f"pod {pod['metadata']['name']}"
+
+
+def _age(pod: Object) -> float:
+    return time.time() - datetime.fromisoformat(pod["metadata"]["creationTimestamp"]).timestamp()
+
+
+def _phase(pods: list[Object]) -> str:
+    head = next((pod for pod in pods if is_head(pod)), None)
+    if not head or not head["spec"].get("nodeName"):
+        return "waiting for a node"
+    return (
+        "waiting for the scheduler" if head["status"].get("phase") == "Running" else "starting the head's pod"
+    )

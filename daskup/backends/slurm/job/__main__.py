@@ -1,0 +1,31 @@
+"""The command line of each node's launcher."""
+
+import argparse
+import sys
+from importlib.util import find_spec
+from pathlib import Path
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(prog="daskup-launcher")
+    parser.add_argument("run", type=Path)
+    parser.add_argument("--started-at", type=float, required=True)
+    parser.add_argument("--gpus", type=lambda text: int(text or 0), required=True)
+    parser.add_argument("--interface", required=True)
+    parser.add_argument("--peer", required=True, help="a host that must be able to reach the head")
+    arguments = parser.parse_args()
+    needed = ("distributed", *(("dask_cuda",) if arguments.gpus else ()))
+    if missing := [name for name in needed if not find_spec(name)]:
+        sys.exit(
+            f"{sys.executable} lacks {' and '.join(missing)}. Activate an environment with Dask"
+            f"{' and RAPIDS' if arguments.gpus else ''} in daskup:slurm.setup."
+        )
+    from daskup.backends.slurm.job.launcher import Launcher
+
+    return Launcher(arguments.run, arguments.started_at).run(
+        arguments.gpus, arguments.interface, arguments.peer
+    )
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,1 @@
+"""The agent, which starts Dask on one node, watches it and keeps the time limits."""

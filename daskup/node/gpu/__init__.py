@@ -1,0 +1,1 @@
+"""GPU tuning: memory, partition sizes, graph fusion and warming up."""

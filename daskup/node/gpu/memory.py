@@ -1,0 +1,214 @@
+"""Shares one GPU's memory between jobs, each of which may use all of it when it is alone.
+
+A process that finds the GPU full spills its own data, and then waits rather than fails. Meanwhile the
+others spill theirs, and give back what their allocators hold unused.
+"""
+
+import gc
+import logging
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from ..folder import NodeFolder
+from ..import_hooks import when_imported
+from ..processes import NODE_VARIABLE
+from .users import GpuUser, GpuUsers
+
+log = logging.getLogger(__name__)
+
+_POLL_SECONDS = 0.2
+# Failures that are closer together than this belong to one wait.
+_SAME_WAIT_SECONDS = 2
+# Notebooks may keep their data for ever, so the standing workers only get the time to spill it. With no
+# data, their allocator may still hold memory that it has to give back.
+_SPILL_SECONDS = 30
+_TRIM_SECONDS = 5
+# A worker's event loop has to go on with its heartbeats.
+_EVENT_LOOP_SECONDS = 60
+_STUCK_SECONDS = 20
+# A process that has ended needs this long to free its memory.
+_LINGER_SECONDS = 3
+_STEP_BYTES = 2**26
+# A generous guess at what a process takes of a GPU apart from its data.
+_CONTEXT_BYTES = 2**30
+_FREE_HOST_BYTES = 2**30
+
+
+def gpu_users() -> GpuUsers:
+    return GpuUsers(NodeFolder(Path(os.environ[NODE_VARIABLE])).gpu_users)
+
+
+def own_device() -> str:
+    return os.environ.get("CUDA_VISIBLE_DEVICES", "0").partition(",")[0]
+
+
+class GpuMemory:
+    def __init__(self, job: str | None, on_pressure: Callable[[], object] | None = None) -> None:
+        """Only a worker gives `on_pressure`, which is called while another job lacks memory."""
+        self._job, self._on_pressure = job, on_pressure
+        self._users, self._device = gpu_users(), own_device()
+        self._published: GpuUser | None = None
+        self._wanted = 0
+        self._failed_at = self._waiting_since = self._saw_job_at = float("-inf")
+        self._has_explained = False
+        self._counter: Any = None
+        self._stack: list[Any] = []
+        self._cap = 0
+        self._async_pool: Any = None
+
+    def install(self, cap: int | None) -> None:
+        """Wraps the present allocator. Call it again after that was replaced."""
+        import rmm
+
+        # cuDF adds its own callback when it first looks whether to spill. Ours takes its place.
+        self._spilling = import_module("cudf.core.buffer.spill_manager").get_global_manager()
+        resource = rmm.mr.get_current_device_resource()
+        if isinstance(resource, rmm.mr.FailureCallbackResourceAdaptor):
+            resource = resource.get_upstream()
+        is_first = self._counter is None
+        self._stack = [resource]
+        while hasattr(self._stack[-1], "get_upstream"):
+            self._stack.append(self._stack[-1].get_upstream())
+        self._cap = cap or rmm.mr.available_device_memory()[1]
+        is_async = isinstance(self._stack[-1], rmm.mr.CudaAsyncMemoryResource)
+        self._async_pool = _pool_of(self._stack[-1]) if is_async else None
+        self._counter = rmm.mr.StatisticsResourceAdaptor(resource)
+        rmm.mr.set_current_device_resource(
+            rmm.mr.FailureCallbackResourceAdaptor(self._counter, self._retries)
+        )
+        if is_first:
+            self._publish()
+            threading.Thread(target=self._keep_yielding, name="daskup-gpu-memory", daemon=True).start()
+
+    @property
+    def pool_bytes(self) -> int:
+        return int(next((each.pool_size() for each in self._stack if hasattr(each, "pool_size")), 0))
+
+    def wait_for(self, size: int) -> bool:
+        """After an allocation of this size has failed. Returns whether to try it again, after a pause."""
+        now = time.monotonic()
+        if now - self._failed_at > _SAME_WAIT_SECONDS:
+            self._waiting_since = now
+        self._wanted, self._failed_at = size, now
+        waited, others = now - self._waiting_since, self._others()
+        jobs = sorted({each.job for each in others if each.job})
+        self._saw_job_at = now if jobs else self._saw_job_at
+        is_event_loop = self._on_pressure and threading.current_thread() is threading.main_thread()
+        if jobs and _could_make_room(size, others) and not (is_event_loop and waited > _EVENT_LOOP_SECONDS):
+            self._explain(waited, f"waits for GPU memory that job {', '.join(jobs)} holds")
+        elif others and waited < (_SPILL_SECONDS if any(each.held for each in others) else _TRIM_SECONDS):
+            self._explain(waited, "waits for GPU memory that other processes hold")
+        elif jobs or now - self._saw_job_at > _LINGER_SECONDS:
+            self._wanted = 0
+            return False
+        self._publish()
+        time.sleep(_POLL_SECONDS)
+        return True
+
+    def _retries(self, size: int) -> bool:
+        """RMM's callback, which must not raise."""
+        try:
+            if self._spill(size):
+                return True
+            if time.monotonic() - self._failed_at > _SAME_WAIT_SECONDS and gc.collect() and self._spill(size):
+                return True
+            return self._counter.allocation_counts.current_bytes + size <= self._cap and self.wait_for(size)
+        except BaseException:
+            log.exception("Could not make room on the GPU")
+            return False
+
+    def _spill(self, size: int) -> bool:
+        return bool(self._spilling and self._spilling.spill_device_memory(size))
+
+    def _explain(self, waited: float, what: str) -> None:
+        if waited > _STUCK_SECONDS / 4 and not self._has_explained:
+            self._has_explained = True
+            print(f"daskup: A process on GPU {self._device} {what}.", file=sys.stderr, flush=True)
+
+    def _others(self) -> list[GpuUser]:
+        return [
+            each for each in self._users.everyone() if each.device == self._device and each.job != self._job
+        ]
+
+    def _publish(self) -> None:
+        now = time.monotonic()
+        wanted = self._wanted if now - self._failed_at < 3 * _POLL_SECONDS else 0
+        held = (
+            max(self.pool_bytes, self._counter.allocation_counts.current_bytes) // _STEP_BYTES * _STEP_BYTES
+        )
+        is_stuck = bool(wanted) and now - self._waiting_since > _STUCK_SECONDS
+        if (user := GpuUser(self._device, self._job, held, wanted, is_stuck)) != self._published:
+            self._users.publish(user)
+            self._published = user
+
+    def _keep_yielding(self) -> None:
+        while True:
+            time.sleep(_POLL_SECONDS)
+            try:
+                self._publish()
+                self._yield_to_others()
+            except Exception:
+                log.exception("Could not give GPU memory back")
+                time.sleep(30)
+
+    def _yield_to_others(self) -> None:
+        others = self._others()
+        if wanted := max((each.wanted for each in others), default=0):
+            if psutil.virtual_memory().available > wanted + _FREE_HOST_BYTES:
+                self._spill(max(wanted, _STEP_BYTES))
+            if self._on_pressure:
+                self._on_pressure()
+        has_job = any(each.job for each in others)
+        self._saw_job_at = time.monotonic() if has_job else self._saw_job_at
+        if self._async_pool is not None and (wanted or has_job or self._users.has_queue):
+            _trim(self._async_pool, synchronize=bool(wanted))
+
+
+def share_once_cudf_is_used(job: str | None) -> None:
+    """For a script's process, which may never use the GPU."""
+    if "CUDF_SPILL" in os.environ and NODE_VARIABLE in os.environ:
+        when_imported("cudf", lambda: GpuMemory(job).install(cap=None))
+
+
+def _could_make_room(size: int, others: list[GpuUser]) -> bool:
+    """Whether the allocation would fit once the others have gone."""
+    import rmm
+
+    return bool(
+        rmm.mr.available_device_memory()[0] + sum(each.held + _CONTEXT_BYTES for each in others) >= size
+    )
+
+
+def _pool_of(resource: Any) -> Any:
+    """RMM does not give away the handle of the async allocator's pool, but CUDA knows it for a pointer."""
+    driver = import_module("cuda.bindings.driver")
+    pointer = resource.allocate(256)
+    try:
+        attribute = driver.CUpointer_attribute.CU_POINTER_ATTRIBUTE_MEMPOOL_HANDLE
+        return _checked(driver.cuPointerGetAttribute(attribute, pointer))[0]
+    finally:
+        resource.deallocate(pointer, 256)
+
+
+def _trim(pool: Any, synchronize: bool) -> None:
+    """The pool only gives back memory whose freeing the host has seen complete."""
+    runtime = import_module("cuda.bindings.runtime")
+    if synchronize:
+        runtime.cudaDeviceSynchronize()
+    else:
+        runtime.cudaStreamQuery(0)
+    _checked(runtime.cudaMemPoolTrimTo(pool, 0))
+
+
+def _checked(reply: tuple[Any, ...]) -> tuple[Any, ...]:
+    if reply[0]:
+        raise RuntimeError(f"CUDA said {reply[0]!r}")
+    return reply[1:]

@@ -1,0 +1,83 @@
+"""Sizes Parquet partitions for the workers' GPUs.
+
+dask-cudf goes by the files' encoded bytes and the whole card, and of N files makes at least the square root
+of N partitions. Each one more costs time, and one too large fails.
+"""
+
+import logging
+import math
+from collections.abc import Callable
+from itertools import accumulate
+from typing import Any
+
+import dask.config
+from distributed import default_client
+
+from ..spec import GPU_MEMORY_KEY, SIZING_KEY
+from .parquet_size import Dataset, estimate
+
+log = logging.getLogger(__name__)
+
+_PARTITIONS_A_GPU = 16
+_LEEWAY = 1.5
+_SMALLEST_PARTITION = 2**27
+# cuDF counts rows in 32 bits.
+_MOST_ROWS = 2**30
+# To lay out row groups Dask reads every file's footer, which takes long for many files or in a bucket.
+_MOST_FOOTERS = 500
+_SAMPLED_BY_DASK_CUDF = 3
+_USERS_OWN_LAYOUT = {"blocksize", "split_row_groups", "aggregate_files", "filesystem", "calculate_divisions"}
+
+
+def layout(data: Dataset, workers: int, memory: float) -> dict[str, Any]:
+    """Options of `read_parquet` for as few partitions as fit, and some for each worker."""
+    needed = math.ceil(max(data.decoded_bytes * _PARTITIONS_A_GPU / memory, data.rows / _MOST_ROWS))
+    busy = max(1, min(workers, int(data.decoded_bytes // _SMALLEST_PARTITION)))
+    count = math.ceil(max(needed, 1) / busy) * busy
+    most_bytes = _LEEWAY * memory / _PARTITIONS_A_GPU
+    # Given row groups, cuDF numbers a range index from 0 in each file, and fails on a step other than 1.
+    must_split = max(data.files) * count > _LEEWAY and data.range_steps <= {1}
+    if not must_split and (data.range_steps or not data.is_local or len(data.files) > _MOST_FOOTERS):
+        return _whole_files(data, count, most_bytes)
+    # cuDF cannot align on labels that repeat in a partition.
+    joining = {"aggregate_files": count < len(data.files) and not data.range_steps}
+    if count == 1:
+        room = math.ceil((data.encoded_bytes + data.encoded_bytes / data.row_groups) * 1.05)
+        return {"blocksize": room, "split_row_groups": "adaptive", **joining}
+    # Small row groups in one file must not let large ones in another pile up.
+    groups = min(math.ceil(data.row_groups / count), max(1, int(most_bytes / data.largest_group_bytes)))
+    # With a block size, Dask would join partitions again where few columns are read.
+    return {"blocksize": None, "split_row_groups": groups, **joining}
+
+
+def _whole_files(data: Dataset, count: int, most_bytes: float) -> dict[str, Any]:
+    """Has dask-cudf join as many files as fit, even if they are the largest."""
+    totals = accumulate(sorted(data.files, reverse=True))
+    fitting = sum(share * data.decoded_bytes <= most_bytes for share in totals)
+    joined = max(1, min(fitting, len(data.files) // count))
+    # It divides the block size by this, and rounds up.
+    assumed = data.encoded_bytes * sum(data.files[:_SAMPLED_BY_DASK_CUDF]) / _SAMPLED_BY_DASK_CUDF
+    return {"blocksize": math.ceil((joined - 0.5) * assumed), "split_row_groups": False}
+
+
+def read_sized(read: Callable[..., Any], path: Any, *arguments: Any, **given: Any) -> Any:
+    chosen: dict[str, Any] = {}
+    # With filters, Dask fails to lay out row groups whose statistics are incomplete.
+    is_open = _USERS_OWN_LAYOUT.isdisjoint(given) and not given.get("filters")
+    if is_open and dask.config.get(SIZING_KEY, False) and (gpus := _gpu_sizes()):
+        limit = dask.config.get(GPU_MEMORY_KEY, None) or 1.0
+        try:
+            data = estimate(path, given.get("storage_options"))
+            chosen = layout(data, len(gpus), limit if limit > 1 else limit * min(gpus))
+        except Exception as error:  # If the files are at fault, the reader says more.
+            log.warning("daskup: Leaving the partitions to dask-cudf: %r", error)
+    return read(path, *arguments, **chosen, **given)
+
+
+def _gpu_sizes() -> list[int]:
+    try:
+        client = default_client()
+    except ValueError:
+        return []
+    workers = client.scheduler_info(n_workers=-1).get("workers", {}).values()
+    return [size for each in workers if (size := each["metrics"].get("gpu-memory-total"))]

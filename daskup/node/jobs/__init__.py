@@ -1,0 +1,1 @@
+"""The job server: the queue, and each job's script, scheduler and workers."""

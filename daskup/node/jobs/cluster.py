@@ -1,0 +1,192 @@
+"""A job's own cluster, as the head runs it: a scheduler, workers on every node, and the script's process.
+
+It starts without a job, so one can be kept warm as a spare. It serves one job, and is then killed.
+"""
+
+import asyncio
+import json
+import secrets
+import shutil
+import signal
+import socket
+import time
+from collections.abc import Callable, Mapping, MutableSequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from typing import Any
+from urllib.parse import urlsplit
+
+from ..folder import NodeFolder
+from ..processes import (
+    JOB_VARIABLE,
+    Child,
+    describe_exit,
+    kill_job_processes,
+    prefer_for_oom_kill,
+    signal_group,
+)
+from ..spec import JobPlan
+from .context import JobContext
+from .nodes import Attendance, JobNodes, WantedWorkers
+from .script_process import ScriptProcess
+
+# Names the descriptor of the scheduler's socket to the head.
+CONTROL_VARIABLE = "DASKUP_CONTROL"
+_START_SECONDS = 600
+_POLL_SECONDS = 0.01
+
+
+class StartError(Exception):
+    """Its message completes "The job could not start, because ..."."""
+
+
+@dataclass(frozen=True)
+class JobSite:
+    """What every job's cluster on this head starts from."""
+
+    folder: NodeFolder
+    plan: JobPlan
+    env: Mapping[str, str]
+    # The dataframe library to warm up, if any.
+    engine: str | None
+    nodes: JobNodes
+    departures: MutableSequence[dict[str, Any]]
+
+
+class JobCluster:
+    def __init__(self, site: JobSite) -> None:
+        self.id = secrets.token_hex(6)
+        self.revisions = site.nodes.revisions
+        # The scheduler's latest.
+        self.report: dict[str, Any] = {}
+        # Those that went silent while it was being closed.
+        self.lost_nodes: list[str] = []
+        self._site = site
+        self._folder = site.folder.job_cluster(self.id)
+        self._wanted: WantedWorkers | None = None
+        self._attendance = Attendance()
+        self._scheduler: Child | None = None
+        self._script: ScriptProcess | None = None
+        self._writer: asyncio.StreamWriter | None = None
+        self.starting = asyncio.ensure_future(self._start())
+
+    @property
+    def failure(self) -> str | None:
+        """Why its workers cannot go on, on some node."""
+        return next(filter(None, self._attendance.left.values()), None)
+
+    @property
+    def scheduler_ending(self) -> str | None:
+        """How its scheduler ended, unless it runs or was shut down."""
+        if not self._scheduler or not (status := self._scheduler.exit_status()):
+            return None
+        return f"its scheduler {describe_exit(status)}\n{self._scheduler.excerpt()}".strip()
+
+    @property
+    def is_broken(self) -> bool:
+        has_failed = self.starting.done() and self.starting.exception()
+        return bool(
+            has_failed or self.failure or (self._scheduler and self._scheduler.exit_status() is not None)
+        )
+
+    async def enter(self, context: JobContext) -> ScriptProcess:
+        """Waits until every worker is the job's. Returns the process for its script."""
+        await asyncio.shield(self.starting)
+        await self._wait_for(self._is_ready)
+        assert self._writer
+        assert self._script
+        self._want(job=context.job)
+        self._writer.write(f"{json.dumps(asdict(context))}\n".encode())
+        # Other nodes copy the job's folder now, which takes as long as it takes.
+        await self._wait_for(lambda: self.report["has_entered"], seconds=float("inf"))
+        if self._script.returncode is not None:
+            self._script.close()
+            self._script = ScriptProcess(self._script_env(), self.id)
+        return self._script
+
+    async def close(self) -> None:
+        """Kills it all. Returns once every node that is within reach has handed in its files and output."""
+        self.starting.cancel()
+        present = self._attendance.told & self._site.nodes.reports.keys()
+        self._want(is_ending=True)
+        await asyncio.to_thread(kill_job_processes, self.id)
+        self.kill()
+        nodes, attendance = self._site.nodes, self._attendance
+        while (attendance.told - attendance.left.keys()) & nodes.reports.keys():
+            await asyncio.sleep(_POLL_SECONDS)
+        self.lost_nodes = sorted(present - attendance.left.keys())
+        nodes.forget(self.id)
+        self._clearing = asyncio.ensure_future(self._clear_up())
+
+    def kill(self) -> None:
+        if self._script:
+            self._script.close()
+        if self._scheduler:
+            signal_group(self._scheduler.pid, signal.SIGKILL)
+
+    async def _start(self) -> None:
+        site = self._site
+        self._folder.mkdir(parents=True)
+        ours, theirs = socket.socketpair()
+        reader, self._writer = await asyncio.open_connection(sock=ours, limit=2**24)
+        with theirs:
+            own = {CONTROL_VARIABLE: str(theirs.fileno()), "DASK_TEMPORARY_DIRECTORY": str(self._folder)}
+            log = site.folder.log("job-scheduler") if site.folder.logs.is_dir() else None
+            env = {**site.env, **own, JOB_VARIABLE: self.id}
+            self._scheduler = Child(site.plan.scheduler, env, log, self._folder, [theirs.fileno()])
+        prefer_for_oom_kill(self._scheduler.pid)
+        self._listening = asyncio.ensure_future(self._listen(reader))
+        await self._wait_for(lambda: self.report)
+        self._wanted = WantedWorkers(self._address)
+        self._want()
+        self._script = ScriptProcess(self._script_env(), self.id, site.engine)
+        await self._wait_for(self._is_ready)
+
+    @property
+    def _address(self) -> str:
+        """Under UCX the last listener is the one for the cluster's own processes."""
+        parts = urlsplit(self.report["addresses"][-1])
+        return f"{parts.scheme}://{self._site.plan.host or parts.hostname}:{parts.port}"
+
+    def _script_env(self) -> dict[str, str]:
+        return {**self._site.env, "DASK_SCHEDULER_ADDRESS": self._address}
+
+    def _is_ready(self) -> bool:
+        has_workers = self.report["joined"] >= self._site.nodes.workers and not self.report["is_warming"]
+        return bool(has_workers and self._script and self._script.is_ready)
+
+    async def _wait_for(self, condition: Callable[[], object], seconds: float = _START_SECONDS) -> None:
+        deadline = time.monotonic() + seconds
+        while not condition():
+            assert self._scheduler
+            if self._scheduler.exit_status() is not None:
+                raise StartError(self.scheduler_ending or "its scheduler ended")
+            if failure := self.failure or self.report.get("failure"):
+                raise StartError(failure)
+            if time.monotonic() > deadline:
+                joined = f"{self.report.get('joined', 0)} of {self._site.nodes.workers} workers joined"
+                raise StartError(f"its processes were not ready in {seconds:g} s, with {joined}")
+            await asyncio.sleep(_POLL_SECONDS)
+
+    async def _listen(self, reader: asyncio.StreamReader) -> None:
+        with suppress(OSError, ValueError):  # A kill can cut its last line short.
+            async for line in reader:
+                self.report = json.loads(line)
+                if self._wanted and self._wanted.job and not self._wanted.is_ending:
+                    job = self._wanted.job
+                    self._site.departures.extend(each | {"job": job} for each in self.report["departures"])
+        self.report = self.report and self.report | {"workers": []}
+        if self._wanted and not self._wanted.is_ending:
+            self._want(has_scheduler=False)
+
+    def _want(self, **changes: Any) -> None:
+        if self._wanted:
+            self._wanted = replace(self._wanted, **changes)
+            self._attendance = self._site.nodes.want(self.id, self._wanted)
+
+    async def _clear_up(self) -> None:
+        if self._writer:
+            self._writer.close()
+        while self._scheduler and self._scheduler.exit_status() is None:
+            await asyncio.sleep(_POLL_SECONDS)
+        await asyncio.to_thread(shutil.rmtree, self._folder, ignore_errors=True)

@@ -1,0 +1,52 @@
+"""The head's handlers through which other nodes get a job's folder, and hand in its output and files."""
+
+import asyncio
+from collections.abc import Callable, Mapping
+from functools import wraps
+from typing import Any
+
+from ..files.job_folder import STREAMS
+from ..files.merge import FolderMerge
+from .disk_limits import MOST_OUTPUT_BYTES
+from .run import JobRun
+
+Reply = dict[str, Any]
+_FOLDER_REQUESTS: tuple[Callable[..., Reply], ...] = (
+    FolderMerge.list_folder,
+    FolderMerge.touch_folder,
+    FolderMerge.read_from_folder,
+    FolderMerge.upload_to_folder,
+    FolderMerge.add_to_folder,
+    FolderMerge.remove_from_folder,
+)
+
+
+class NodeRequests:
+    def __init__(self, runs: Mapping[str, JobRun]) -> None:
+        self._runs = runs
+        self.handlers: list[Callable[..., Any]] = [self.add_output, *map(self._for_any_job, _FOLDER_REQUESTS)]
+
+    def add_output(self, source: str, job: str, stream: str, offset: int, data: bytes) -> Reply:
+        """The offset counts the source's own output, so a part that is sent twice is written once."""
+        run = self._run(job)
+        if stream not in STREAMS:
+            raise ValueError(f"{stream!r} is not a stream")
+        if run.folder.output_bytes() > MOST_OUTPUT_BYTES:
+            return {"is_full": True}
+        if new := data[run.forwarded.get((source, stream), 0) - offset :]:
+            with (run.folder.path / stream).open("ab") as file:
+                file.write(new)
+            run.forwarded[source, stream] = offset + len(data)
+        return {"is_full": False}
+
+    def _for_any_job(self, request: Callable[..., Reply]) -> Callable[..., Any]:
+        @wraps(request, assigned=["__name__"])
+        async def handle(job: str, **arguments: Any) -> Reply:
+            return await asyncio.to_thread(request, self._run(job).merge, **arguments)
+
+        return handle
+
+    def _run(self, job: str) -> JobRun:
+        if not (run := self._runs.get(job)) or not run.merge:
+            raise ValueError(f"job {job} does not run")
+        return run

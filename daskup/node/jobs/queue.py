@@ -1,0 +1,119 @@
+"""Hands jobs their clusters, in order and while memory allows, and keeps a spare one warm."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import replace
+
+from dask.system import CPU_COUNT
+
+from .admission import Gpu, Load, has_room_for_spare, obstacle
+from .cluster import JobCluster, JobSite
+
+# Dask sets up only its own loggers.
+log = logging.getLogger("distributed.daskup")
+
+_POLL_SECONDS = 0.05
+# The nodes need this long to report what the last job's processes took.
+_SETTLE_SECONDS = 3
+# So many jobs start without that pause.
+_HASTY_JOBS = 2
+# A notebook may keep its data for ever. After this long, a job makes do with the memory that is left.
+_PATIENCE_SECONDS = 600
+
+
+class JobQueue:
+    def __init__(
+        self, site: JobSite, standing: Callable[[], tuple[list[Gpu], bool]], keeps_spare: bool
+    ) -> None:
+        """`standing` gives the standing workers' GPUs, and whether those workers hold data."""
+        self._site = site
+        self._standing = standing
+        # The jobs that have their turn, the oldest first.
+        self.clusters: dict[str, JobCluster] = {}
+        # The others, in order, with what each waits for once that is known.
+        self.waiting: dict[str, str | None] = {}
+        self._spare: JobCluster | None = None
+        self._wants_spare = keeps_spare
+        self._starting: str | None = None
+        self._started_at = 0.0
+        self._closing: set[asyncio.Future[None]] = set()
+
+    @property
+    def is_warming(self) -> bool:
+        if self._spare:
+            return not self._spare.starting.done()
+        return bool(self._site.engine and self._wants_spare and not self.clusters)
+
+    async def wait_for_turn(self, job: str) -> JobCluster:
+        """Call `has_started` once its script runs, and `leave` in any case."""
+        self.waiting[job], queued_at = None, time.monotonic()
+        while reason := self._obstacle_of(job, time.monotonic() - queued_at):
+            self.waiting[job] = reason
+            await asyncio.sleep(_POLL_SECONDS)
+        del self.waiting[job]
+        self._drop_spare_if_useless()
+        self.clusters[job], self._spare = self._spare or JobCluster(self._site), None
+        self._starting = job
+        log.info("Job %s starts", job)
+        return self.clusters[job]
+
+    def has_started(self, job: str) -> None:
+        if self._starting == job:
+            self._starting, self._started_at = None, time.monotonic()
+
+    def leave(self, job: str) -> None:
+        self.waiting.pop(job, None)
+        self.has_started(job)
+        self.clusters.pop(job, None)
+
+    def tick(self) -> None:
+        self._site.nodes.tick()
+        self._site.nodes.has_queue = bool(self.waiting)
+        self._drop_spare_if_useless()
+        self._wants_spare = self._wants_spare or bool(self.clusters)
+        is_wanted = self._site.engine and self._wants_spare and not (self._spare or self._starting)
+        if is_wanted and not self.waiting and has_room_for_spare(self._load(), CPU_COUNT):
+            self._spare = JobCluster(self._site)
+
+    def deadlocked_job(self) -> str | None:
+        """The newest that waits for GPU memory, if several do and no other job has any to give back."""
+        reports = self._site.nodes.reports.values()
+        stuck = [job for job in self.clusters if any(job in node.stuck_jobs for node in reports)]
+        holding = {job for node in reports for job in node.jobs_with_gpu_memory}
+        return stuck[-1] if len(stuck) > 1 and holding <= set(stuck) else None
+
+    def kill_all(self) -> None:
+        self._wants_spare = False
+        for cluster in (*self.clusters.values(), *filter(None, [self._spare])):
+            cluster.kill()
+
+    def _obstacle_of(self, job: str, waited: float) -> str | None:
+        if (place := list(self.waiting).index(job)) > 0:
+            return f"the {f'{place} jobs' if place > 1 else 'job'} ahead of it in the queue"
+        load = self._load()
+        if reason := obstacle(
+            replace(load, standing_workers_hold_data=False) if waited > _PATIENCE_SECONDS else load
+        ):
+            return reason
+        is_fresh = len(self.clusters) >= _HASTY_JOBS and time.monotonic() - self._started_at < _SETTLE_SECONDS
+        return "the job ahead of it to start" if self._starting or is_fresh else None
+
+    def _load(self) -> Load:
+        gpus, hold_data = self._standing()
+        return Load(len(self.clusters), self._site.nodes.reports, gpus, self._site.plan.gpu_claim, hold_data)
+
+    def _drop_spare_if_useless(self) -> None:
+        if not (spare := self._spare):
+            return
+        if spare.is_broken:
+            # It is not replaced before the next job, so one that cannot start costs nothing more.
+            self._wants_spare = False
+            log.warning("The spare cluster broke: %s", spare.failure or spare.scheduler_ending)
+        elif spare.revisions == self._site.nodes.revisions:
+            return
+        self._spare = None
+        closing = asyncio.ensure_future(spare.close())
+        self._closing.add(closing)
+        closing.add_done_callback(self._closing.discard)

@@ -1,0 +1,107 @@
+"""The process that becomes a job's script. It may start, and warm up, before its job is known.
+
+Its argument is a socket to the head, which it closes once the script's output and input may flow.
+"""
+
+import json
+import os
+import socket
+import sys
+import traceback
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from types import TracebackType
+from typing import NoReturn
+
+from ..pandas_compat.preload import follow_pandas
+from .context import JobContext, redirect_output
+
+PROGRAM = ("-u", "-P", "-c", f"__import__({__name__!r}, fromlist=['']).main()")
+LAUNCH_FILE = "launch.json"
+
+
+@dataclass(frozen=True)
+class Launch:
+    context: JobContext
+    # The copy that was uploaded, which later edits do not change.
+    source: str
+    # The folder that the script's children may import from too.
+    python_path: str | None
+    # Whether it has workers of its own.
+    is_isolated: bool
+    # Whether the standing workers need its modules, which they cannot import.
+    sends_modules: bool
+    # Input was piped to a caller who left before any came. Reading it must fail, and not find it empty.
+    has_lost_input: bool
+
+
+def main() -> None:
+    how, argument = sys.argv[1:]
+    follow_pandas()
+    if how == "again":
+        launch = _read_launch(argument)
+        _prepare(launch)
+        return _run(launch)
+    env, head = dict(os.environ), socket.socket(fileno=int(argument))
+    head.set_inheritable(False)
+    if engine := how.removeprefix("warm=") if how.startswith("warm=") else None:
+        from ..gpu.warm_up import warm_up
+
+        warm_up(engine)
+    head.sendall(b"ready\n")
+    with head.makefile("rb") as lines:
+        if not (line := lines.readline()):  # The head has gone.
+            return None
+    path = json.loads(line)
+    launch = _read_launch(path)
+    redirect_output(Path(launch.context.folder))
+    if launch.has_lost_input:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 0)
+    watch = _watcher(head, path, env) if engine else head.close
+    _prepare(launch)
+    return _run(launch, watch)
+
+
+def _read_launch(path: str) -> Launch:
+    fields = json.loads(Path(path).read_bytes())
+    return Launch(**fields | {"context": JobContext(**fields["context"])})
+
+
+def _watcher(head: socket.socket, path: str, env: dict[str, str]) -> Callable[[], object]:
+    from .warm_start import WarmStart
+
+    def start_again() -> NoReturn:
+        os.execve(sys.executable, [sys.executable, *PROGRAM, "again", path], env)
+
+    return WarmStart(start_again, head.close).watch
+
+
+def _prepare(launch: Launch) -> None:
+    from ..gpu.memory import share_once_cudf_is_used
+    from .by_value import send_modules_by_value
+
+    share_once_cudf_is_used(launch.context.job if launch.is_isolated else None)
+    if launch.python_path:
+        inherited = os.environ.get("PYTHONPATH")
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [launch.python_path, inherited]))
+    if launch.sends_modules:
+        send_modules_by_value(launch.context.roots)
+    launch.context.enter()
+
+
+def _run(launch: Launch, just_before: Callable[[], object] = lambda: None) -> None:
+    sys.excepthook = _print_without_own_frames
+    variables = vars(sys.modules["__main__"])
+    variables |= {"__file__": sys.argv[0], "__cached__": None}
+    code = compile(Path(launch.source).read_bytes(), sys.argv[0], "exec", dont_inherit=True)
+    just_before()
+    exec(code, variables)
+
+
+def _print_without_own_frames(
+    kind: type[BaseException], error: BaseException, frames: TracebackType | None
+) -> None:
+    while frames and frames.tb_frame.f_code.co_filename in ("<string>", _run.__code__.co_filename):
+        frames = frames.tb_next
+    traceback.print_exception(kind, error, frames)

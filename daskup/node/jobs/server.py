@@ -1,0 +1,288 @@
+"""The head's handlers that start, follow and end jobs."""
+
+import asyncio
+import logging
+import os
+import shutil
+import signal
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+from weakref import WeakValueDictionary
+
+from ..disk import is_full
+from ..files.entries import inside
+from ..files.job_folder import (
+    CHUNK_BYTES,
+    INTERNAL,
+    NOTEBOOK,
+    SCRIPT,
+    STREAMS,
+    JobFolder,
+    JobRecord,
+    job_folders,
+)
+from ..folder import write_private
+from ..state import RunningJob
+from . import disk_limits
+from .cluster import JobSite
+from .context import JobContext
+from .piped_input import LOST_INPUT, NO_INPUT, PIPED_INPUT
+from .queue import JobQueue
+from .run import JobRun
+from .script import Launch
+
+log = logging.getLogger(__name__)
+
+_MOST_NAMED = 20
+_MOST_UNSTORED = 1000
+_PRUNE_AFTER_BYTES = 10**8
+Reply = dict[str, Any]
+
+
+class Jobs:
+    """Callers choose the ids, so every request can be repeated after a lost reply."""
+
+    def __init__(self, site: JobSite, queue: JobQueue) -> None:
+        # Counts what began or ended, for the idle clock.
+        self.activity = 0
+        # The jobs that have not ended, queued ones included.
+        self.runs: dict[str, JobRun] = {}
+        # On Slurm it is a link, and a script's `os.getcwd()` gives the real path.
+        self._root = site.folder.jobs.resolve()
+        self._site = site
+        self._queue = queue
+        self._locks: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+        self._tasks: set[asyncio.Future[None]] = set()
+        # The ended jobs that have no record on disk.
+        self._unstored: dict[str, JobRecord] = {}
+        self._bytes_since_pruning = _PRUNE_AFTER_BYTES
+        self._is_closing = False
+        self.handlers: list[Callable[..., Any]] = [self.start, self.read, self.signal, self.list_jobs]
+        self.handlers += [self.send_cell, self.send_input]
+
+    @property
+    def busy_runs(self) -> list[JobRun]:
+        """A notebook that waits for its next cell must not keep the cluster up."""
+        return [
+            each for each in self.runs.values() if each.record.kind != NOTEBOOK or each.folder.cell.exists()
+        ]
+
+    def running_jobs(self) -> list[RunningJob]:
+        """Users' own. Those on the standing workers come first, since more kinds of change end them."""
+        jobs = [
+            RunningJob(
+                run.record.id,
+                "a notebook's cell" if run.record.kind == NOTEBOOK else run.record.script[-100:],
+                is_shared=not run.is_isolated,
+            )
+            for run in self.busy_runs
+            if run.record.kind != INTERNAL
+        ]
+        return sorted(jobs, key=lambda job: not job.is_shared)[:_MOST_NAMED]
+
+    def note_activity(self) -> None:
+        self.activity += 1
+
+    async def start(
+        self,
+        job: str,
+        script: str | bytes,
+        arguments: Sequence[bytes],
+        cwd: bytes | None,
+        kind: str = SCRIPT,
+        shared: bool = False,
+        origin: bytes | None = None,
+        stdin: str = NO_INPUT,
+    ) -> Reply:
+        """Returns once the job is queued. `cwd` and the script's `origin` count if the head sees them."""
+        folder = self._folder(job)
+        async with self._lock(job):
+            if job in self.runs or job in self._unstored or folder.read_record():
+                return {}
+            source = inside(folder.files, os.fsdecode(script))
+            try:
+                has_folder = await asyncio.to_thread(folder.unpack)
+                if not source.is_file():
+                    raise ValueError(f"{_shown(script)} was not uploaded")
+                # A login node has folders that the compute nodes lack.
+                callers = os.fsdecode(cwd) if cwd and os.access(cwd, os.X_OK) else None
+                path = (
+                    Path(os.fsdecode(origin)) if callers and origin and os.access(origin, os.R_OK) else source
+                )
+                roots = [str(source.parent if path == source else path.resolve().parent)]
+                roots += [str(folder.files)] if has_folder else []
+                argv = [str(path), *map(os.fsdecode, arguments)]
+                launch = Launch(
+                    JobContext(job, str(folder.path), argv, callers or str(folder.files), roots),
+                    source=str(source),
+                    python_path=str(folder.files) if has_folder else None,
+                    is_isolated=kind == SCRIPT and not shared,
+                    sends_modules=kind == SCRIPT and shared,
+                    has_lost_input=stdin == LOST_INPUT,
+                )
+                shown = list(map(_shown, arguments))
+                record = JobRecord(job, kind, _shown(script), shown, callers, time.time(), has_begun=False)
+                if kind != INTERNAL:
+                    folder.write_record(record)
+            except BaseException:
+                shutil.rmtree(folder.path, ignore_errors=True)
+                raise
+            self.runs[job] = run = JobRun(folder, record, launch, stdin == PIPED_INPUT)
+            self._tasks.add(task := asyncio.ensure_future(self._see_through(run)))
+            task.add_done_callback(self._tasks.discard)
+            while not (run.is_isolated or run.script or task.done()):  # A notebook sends a cell next.
+                await asyncio.sleep(0)
+        return {}
+
+    def send_cell(self, job: str, number: int, source: str) -> Reply:
+        run = self.runs.get(job)
+        if run is None or run.script is None or run.script.stdin.closed:
+            return {"alive": False}
+        if number > run.cells:
+            write_private(run.folder.cell, source)
+            with suppress(BrokenPipeError):  # The next `read` says how it ended.
+                run.script.stdin.write(b"%d\n" % number)
+            run.cells = number
+            self.activity += 1
+        return {"alive": True}
+
+    async def send_input(
+        self, job: str, offset: int, data: bytes, is_last: bool, wait: float | None
+    ) -> Reply:
+        run = self.runs.get(job)
+        if run is None or run.input is None:
+            return {"is_wanted": False, "is_taken": False}
+        return {"is_wanted": True, "is_taken": await run.input.add(offset, data, is_last, wait)}
+
+    async def read(self, job: str, offsets: Mapping[str, int], wait: float) -> Reply:
+        """Output from the offsets on, waiting for some. `ended` comes once all of it has been read."""
+        folder = self._folder(job)
+        deadline = time.monotonic() + wait
+        while True:
+            record, run = self.record_of(job), self.runs.get(job)
+            has_cell = folder.cell.exists()
+            chunks = dict.fromkeys(STREAMS, b"")
+            if not run or run.has_output:
+                with suppress(FileNotFoundError):
+                    chunks = {stream: _chunk(folder.path / stream, offsets[stream]) for stream in STREAMS}
+            if any(chunks.values()) or (run and time.monotonic() > deadline):
+                going = {"has_cell": has_cell, "waits_for": self._queue.waiting.get(job)}
+                return {**chunks, "ended": False, "returncode": None, **going}
+            if not run:
+                self._collect(record)
+                ending = {"returncode": record.returncode, "note": record.note}
+                return {**chunks, "ended": True, "has_cell": False, **ending}
+            await asyncio.sleep(0.01)
+
+    async def signal(self, job: str, name: str) -> Reply:
+        """By name, since the numbers differ between systems."""
+        async with self._lock(job):  # Or a job that is still starting would get away.
+            self.record_of(job)
+        if run := self.runs.get(job):
+            if run.record.kind != NOTEBOOK or name == "SIGKILL":
+                run.record = replace(run.record, cancelled=True)
+            run.signal(signal.Signals[name])
+        return {}
+
+    async def list_jobs(self, containing: str, limit: int) -> Reply:
+        """The newest, and all that have not ended. Those of an earlier scheduler are included."""
+        running = list(self.runs)
+        queued = {job: reason for job, reason in self._queue.waiting.items() if reason}
+
+        def read() -> list[Reply]:
+            found: list[Reply] = []
+            for folder in reversed(job_folders(self._root)):
+                is_wanted = containing in (job := folder.path.name) and (len(found) < limit or job in running)
+                if is_wanted and (record := self._unstored.get(job) or folder.read_record()):
+                    found += [_as_plain_data(record)] if record.kind != INTERNAL else []
+            return found
+
+        return {"jobs": await asyncio.to_thread(read), "running": running, "queued": queued}
+
+    async def bound_output(self) -> None:
+        for run in list(self.runs.values()):
+            # The folder may be on a slow shared disk.
+            if await asyncio.to_thread(run.folder.output_bytes) > disk_limits.MOST_OUTPUT_BYTES:
+                run.kill(disk_limits.FLOOD_NOTE)
+        if self._bytes_since_pruning >= _PRUNE_AFTER_BYTES:
+            self._bytes_since_pruning = 0
+            pruning = asyncio.to_thread(disk_limits.prune, self._root, self._is_at_work)
+            self._pruning = asyncio.ensure_future(pruning)
+
+    def disk_trouble(self) -> str | None:
+        full = next(filter(is_full, (self._root, self._root.parent)), None)
+        return f"The head's disk is full, at {full}." if full else None
+
+    def kill_all(self) -> None:
+        """They get no status: whoever follows one is to hear why the cluster stopped."""
+        self._is_closing = True
+        self._queue.kill_all()
+        for run in self.runs.values():
+            run.signal(signal.SIGKILL)
+
+    def record_of(self, job: str) -> JobRecord:
+        run = self.runs.get(job)
+        record = run.record if run else self._unstored.get(job) or self._folder(job).read_record()
+        if record is None:
+            raise ValueError(f"this scheduler has not run job {job}; the cluster may have restarted")
+        return record
+
+    async def _see_through(self, run: JobRun) -> None:
+        job = run.record.id
+        try:
+            record = await run.run(self._site, self._queue, self._store)
+        except Exception as error:
+            log.exception("Job %s broke", job)
+            self._queue.leave(job)
+            record = replace(run.record, ended_at=time.time(), returncode=1, note=f"daskup broke: {error!r}")
+        if self._is_closing:
+            return
+        if record.returncode and (trouble := self.disk_trouble()):
+            record = replace(record, note="\n".join(filter(None, [record.note, trouble])))
+        self._store(record)
+        del self.runs[job]
+        self.activity += 1
+        self._bytes_since_pruning += disk_limits.disposable_bytes(run.folder)
+
+    def _store(self, record: JobRecord) -> None:
+        self._unstored[record.id] = record
+        if record.kind != INTERNAL:
+            with suppress(OSError):  # On a full disk, whoever follows the job still gets its status.
+                self._folder(record.id).write_record(record)
+                del self._unstored[record.id]
+        if len(self._unstored) > _MOST_UNSTORED:
+            del self._unstored[next(iter(self._unstored))]
+
+    def _collect(self, record: JobRecord) -> None:
+        if record.kind == INTERNAL:
+            shutil.rmtree(self._folder(record.id).path, ignore_errors=True)
+        elif not record.collected:
+            self._store(replace(record, collected=True))
+
+    def _lock(self, job: str) -> asyncio.Lock:
+        return self._locks.setdefault(job, asyncio.Lock())
+
+    def _is_at_work(self, job: str) -> bool:
+        return job in self.runs or job in self._locks
+
+    def _folder(self, job: str) -> JobFolder:
+        return JobFolder(self._root, job)
+
+
+def _as_plain_data(record: JobRecord) -> Reply:
+    """A folder's name that is not UTF-8 can only travel as bytes."""
+    cwd = record.cwd
+    return asdict(record) | {"cwd": cwd if not cwd or _shown(cwd) == cwd else os.fsencode(cwd)}
+
+
+def _shown(text: str | bytes) -> str:
+    return os.fsencode(text).decode(errors="replace")
+
+
+def _chunk(path: Path, offset: int) -> bytes:
+    with path.open("rb") as file:
+        return os.pread(file.fileno(), CHUNK_BYTES, offset)

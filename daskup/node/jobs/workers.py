@@ -1,0 +1,182 @@
+"""One job's workers on one node, from their start until their files are on the head."""
+
+import errno
+import json
+import logging
+import os
+import secrets
+import shutil
+import signal
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ..files.folder_copy import PART_BYTES, FolderCopy
+from ..files.job_folder import STREAMS
+from ..files.listing import read_part
+from ..placeholders import fill_in
+from ..processes import (
+    JOB_VARIABLE,
+    Child,
+    describe_exit,
+    kill_job_processes,
+    prefer_for_oom_kill,
+    signal_group,
+)
+from ..spec import JOB_ADDRESS, JOB_SCRATCH
+from ..wire import HeadAccess, RefusedError
+
+log = logging.getLogger(__name__)
+
+_PLACE_VARIABLE = "DASKUP_WORKER_PLACE"
+_POLL_SECONDS = 0.1
+# Long enough to hear that the job has shut its scheduler down.
+_RESTART_SECONDS = 2
+_MOST_RESTARTS = 5
+
+
+@dataclass(frozen=True)
+class WorkerPlace:
+    """What a job's workers know about their node."""
+
+    node: str
+    is_head: bool
+    folder: str
+    head: HeadAccess
+
+    @classmethod
+    def of_this_process(cls) -> "WorkerPlace":
+        fields = json.loads(os.environ[_PLACE_VARIABLE])
+        return cls(**fields | {"head": HeadAccess(**fields["head"])})
+
+    def copy_of(self, job: str) -> FolderCopy:
+        return FolderCopy(Path(self.folder), job, self.node, self.head)
+
+
+@dataclass(frozen=True)
+class WorkersLaunch:
+    arguments: Sequence[str]
+    env: Mapping[str, str]
+    scratch: Path
+    log: Path | None
+
+
+class JobWorkers:
+    def __init__(self, cluster: str, address: str, place: WorkerPlace, launch: WorkersLaunch) -> None:
+        self._cluster, self._address, self._place, self._launch = cluster, address, place, launch
+        self._mark = f"{cluster}-{place.node}"
+        self._job: str | None = None
+        self._has_scheduler = True
+        self._is_ending = threading.Event()
+        self._is_forgotten = False
+        self._child: Child | None = None
+        # A node that comes back under the same name begins its output anew.
+        self._source = secrets.token_hex(8)
+        self._forwarded = dict.fromkeys(STREAMS, 0)
+        threading.Thread(target=self._run, daemon=True).start()
+
+    def obey(self, wanted: Mapping[str, Any] | None) -> None:
+        """None means that the head knows this cluster no more."""
+        if wanted:
+            self._job, self._has_scheduler = wanted["job"], wanted["has_scheduler"]
+        self._is_forgotten = wanted is None
+        if wanted is None or wanted["is_ending"]:
+            self._is_ending.set()
+
+    def _run(self) -> None:
+        node = self._place.node
+        try:
+            failure = self._supervise()
+        except Exception as error:
+            failure = f"its workers could not run on node {node}: {error}"
+        try:
+            self._kill()
+            self._patiently(self._hand_in)
+        except Exception as error:  # Whatever it is, the head waits to hear from this node.
+            failure = failure or f"the files of node {node} did not reach the head: {error}"
+        with suppress(RefusedError):
+            self._patiently(
+                lambda: self._call("leave_job", node=node, cluster=self._cluster, failure=failure)
+            )
+        if self._child:
+            self._child.stop()
+        shutil.rmtree(self._launch.scratch, ignore_errors=True)
+        shutil.rmtree(self._place.folder, ignore_errors=True)
+
+    def _supervise(self) -> str | None:
+        """Returns why the workers cannot go on, or None once the job ends."""
+        for folder in (Path(self._place.folder), self._launch.scratch):
+            folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        for stream in STREAMS:  # An agent that was killed may have left them.
+            Path(self._place.folder, stream).unlink(missing_ok=True)
+        child, restarts = self._start(), 0
+        while not self._is_ending.wait(_POLL_SECONDS):
+            with suppress(OSError):  # The head may be out of reach for now.
+                self._forward_output(whole_lines=True)
+            if (status := child.exit_status()) is None or not self._has_scheduler:
+                continue
+            if not self._job or restarts == _MOST_RESTARTS:
+                what = f"its workers' process on node {self._place.node} {describe_exit(status)}"
+                return f"{what}\n{child.excerpt()}".strip()
+            if not self._is_ending.wait(_RESTART_SECONDS) and self._has_scheduler:
+                log.info("Starting the workers of job %s again", self._job)
+                kill_job_processes(self._mark)
+                child, restarts = self._start(), restarts + 1
+        return None
+
+    def _start(self) -> Child:
+        launch = self._launch
+        values = {JOB_ADDRESS: self._address, JOB_SCRATCH: str(launch.scratch)}
+        env = {
+            **launch.env,
+            JOB_VARIABLE: self._mark,
+            _PLACE_VARIABLE: json.dumps(asdict(self._place)),
+            "DASK_SCHEDULER_ADDRESS": self._address,
+        }
+        self._child = Child(fill_in(list(launch.arguments), values), env, launch.log, launch.scratch)
+        prefer_for_oom_kill(self._child.pid)
+        return self._child
+
+    def _kill(self) -> None:
+        kill_job_processes(self._mark)
+        if self._child:
+            signal_group(self._child.pid, signal.SIGKILL)
+
+    def _hand_in(self) -> None:
+        if self._job and not self._place.is_head and Path(self._place.folder, "files").exists():
+            self._forward_output(whole_lines=False)
+            copy = self._place.copy_of(self._job)
+            copy.remove_stand_in()
+            copy.push()
+
+    def _forward_output(self, whole_lines: bool) -> None:
+        for stream in STREAMS if self._job and not self._place.is_head else ():
+            while data := read_part(Path(self._place.folder, stream), self._forwarded[stream], PART_BYTES):
+                if whole_lines and len(data) < PART_BYTES:
+                    data = data[: data.rfind(b"\n") + 1]
+                if not data or (whole_lines and self._is_ending.is_set()):
+                    break
+                part = {"stream": stream, "offset": self._forwarded[stream], "data": data}
+                if self._call("add_output", source=self._source, job=self._job, **part)["is_full"]:
+                    return
+                self._forwarded[stream] += len(data)
+
+    def _call(self, handler: str, **arguments: Any) -> dict[str, Any]:
+        with self._place.head.connect() as head:
+            return head.call(handler, **arguments)
+
+    def _patiently(self, request: Callable[[], object]) -> None:
+        """Tries for as long as the head still knows the job, unless this node's own disk is at fault."""
+        while not self._is_forgotten:
+            try:
+                request()
+                return
+            except OSError as error:
+                if error.filename or error.errno == errno.ENOSPC:
+                    raise RefusedError(str(error)) from None
+                log.info("Cannot reach the head: %s", error)
+                time.sleep(1)

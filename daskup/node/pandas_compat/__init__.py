@@ -1,0 +1,1 @@
+"""Makes dask.dataframe on cuDF give pandas' answers."""

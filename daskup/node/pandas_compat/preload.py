@@ -1,0 +1,45 @@
+"""Makes cuDF give pandas' answers in this process. It is also a preload for schedulers and workers."""
+
+from importlib import import_module
+
+from ..import_hooks import when_imported
+from ..spec import FOLLOWING_KEY, SIZING_KEY
+
+
+def follow_pandas() -> None:
+    """Imports neither cuDF nor Dask. Each part applies once its library is loaded, if Dask's config asks."""
+    when_imported("cudf", set_cudf_mode)
+    when_imported("dask.dataframe", _register_readers)
+    when_imported("dask_cudf.core", _register_collections)
+
+
+def dask_setup(_: object) -> None:
+    follow_pandas()
+
+
+def is_following() -> bool:
+    return _is_on(FOLLOWING_KEY)
+
+
+def set_cudf_mode() -> None:
+    if is_following():
+        import_module("cudf").set_option("mode.pandas_compatible", True)
+
+
+def _register_readers() -> None:
+    if _is_mentioned() or _is_on(SIZING_KEY):
+        import_module("..gpu.cudf_backend", __package__).register()
+
+
+def _register_collections() -> None:
+    if _is_mentioned():
+        import_module(".collections", __package__).register()
+
+
+def _is_mentioned() -> bool:
+    """Each step looks at the setting, which a script may have turned off for just the line that imports."""
+    return import_module("dask.config").get(FOLLOWING_KEY, None) is not None
+
+
+def _is_on(key: str) -> bool:
+    return bool(import_module("dask.config").get(key, False))

@@ -1,0 +1,237 @@
+"""Holds the settings against the account, before anything is created."""
+
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from daskup import release
+from daskup.ami.recipe import Recipe, base_ami_parameter
+from daskup.backends.aws import costs, images, route, subnets
+from daskup.backends.aws.account import Account, AwsError
+from daskup.backends.aws.identity import Identity
+from daskup.backends.aws.images import Ami
+from daskup.backends.aws.machines import InstanceType, describe_type
+from daskup.backends.aws.settings import REGIONAL_INITIALIZATION_CAP, aws_path
+from daskup.errors import Problem
+from daskup.settings.hardware import misfits, unused_on_cpu
+from daskup.settings.model import Settings
+from daskup.settings.parse import Findings
+from daskup.settings.section import option_path
+from daskup.settings.values import NEVER, UNKNOWN, BadValueError, format_size
+
+_TYPE = aws_path("instance_type")
+_SMALLEST_WITH_GPU = {"x86_64": "g4dn.xlarge", "arm64": "g5g.xlarge"}
+
+
+@dataclass
+class Site:
+    """What the preflight found."""
+
+    account: Account
+    region: str
+    kind: InstanceType
+    workers: int
+    # The zones that would do, the preferred first.
+    zones: tuple[str, ...] = ()
+    subnet: subnets.Subnet | None = None
+    # The AMI that was given or kept. With neither, the recipe is baked on the builder.
+    ami: Ami | None = None
+    recipe: Recipe | None = None
+    base: Ami | None = None
+    builder: InstanceType | None = None
+    # Of all nodes, on demand.
+    hourly_price: float | None = None
+    notes: list[str] = field(default_factory=list)
+
+    @property
+    def workers_per_node(self) -> int:
+        return self.kind.gpu_count or 1
+
+    @property
+    def nodes(self) -> int:
+        return -(-self.workers // self.workers_per_node)
+
+    @property
+    def engine(self) -> str:
+        return "cudf" if self.kind.gpu else "pandas"
+
+    @property
+    def partition(self) -> str:
+        return self.account.caller["Arn"].split(":")[1]
+
+
+def run_preflight(settings: Settings, identity: Identity | None, findings: Findings) -> Site | None:
+    if identity is None:
+        return None
+    try:
+        account = Account(identity)
+        if not account.region:
+            findings.add(
+                [Problem("aws:region", "is not set", "run: daskup pulumi -- config set aws:region us-east-1")]
+            )
+            return None
+        account = Account(identity.model_copy(update={"region": account.region}))
+        who = f"AWS account {account.caller['Account']}, {account.region}, as {account.caller['Arn']}."
+        site = None
+        with _blame(_TYPE, findings):
+            site = _size(settings, account, findings)
+        if site is None:
+            return None
+        site.notes.insert(0, who)
+        _choose_place(settings, site, findings)
+        _choose_image(settings, site, findings)
+    except AwsError as error:
+        fix = "sign in (aws sso login), check aws:profile and aws:region, and see the deployer's IAM policy"
+        findings.add([Problem("aws", str(error), fix)])
+        return None
+    if settings.preflight:
+        _preflight(settings, site, findings)
+    return site
+
+
+@contextmanager
+def _blame(path: str, findings: Findings) -> Iterator[None]:
+    try:
+        yield
+    except BadValueError as error:
+        findings.add([Problem(path, error.what, error.fix)])
+        findings.unreadable.add(path)
+
+
+def _size(settings: Settings, account: Account, findings: Findings) -> Site:
+    on_gpu = settings.gpu_mode != "none"
+    kind = describe_type(
+        account, settings.aws.instance_type or ("g4dn.xlarge" if on_gpu else "m6i.xlarge"), on_gpu
+    )
+    workers = (kind.gpu_count or 1) if settings.workers is None else settings.workers
+    site = Site(account, str(account.region), kind, workers)
+    options = settings.worker_options
+    if _TYPE not in findings.unreadable:
+        findings.add(misfits(options, kind.gpu) if kind.gpu else [])
+        if isinstance(options.memory_limit, int) and options.memory_limit > kind.memory:
+            what = f"is more than the {format_size(kind.memory)} of a {kind.name}"
+            findings.add([Problem(option_path("memory_limit"), what, "write the limit of one worker")])
+    if not kind.gpu:
+        findings.warnings += unused_on_cpu(options)
+    elif spare := site.nodes * kind.gpu_count - workers:
+        findings.warnings.append(f"{spare} GPUs would bill unused: each {kind.name} has {kind.gpu_count}.")
+    rate = settings.aws.volume_initialization_rate or 0
+    if rate * site.nodes > REGIONAL_INITIALIZATION_CAP:
+        what = f"{site.nodes} volumes at {rate} MiB/s pass the region's cap of {REGIONAL_INITIALIZATION_CAP}"
+        findings.add([Problem(aws_path("volume_initialization_rate"), what, "lower it, or remove it")])
+    site.notes.append(f"{workers} workers on {site.nodes} x {kind.name}, with {site.engine}.")
+    return site
+
+
+def _choose_place(settings: Settings, site: Site, findings: Findings) -> None:
+    aws = settings.aws
+    site.zones = site.kind.zones
+    path, zone, subject = aws_path("availability_zone"), aws.availability_zone, aws.availability_zone
+    if aws.subnet_id and aws.subnet_id != UNKNOWN:
+        with _blame(aws_path("subnet_id"), findings):
+            site.subnet = subnets.describe_subnet(
+                site.account, aws.subnet_id, None if aws.vpc_id == UNKNOWN else aws.vpc_id
+            )
+    if site.subnet:
+        if zone not in (None, site.subnet.zone):
+            findings.add(
+                [Problem(path, f"is {zone}, but {site.subnet.id} is in {site.subnet.zone}", "remove it")]
+            )
+        path, zone, subject = (
+            aws_path("subnet_id"),
+            site.subnet.zone,
+            f"{site.subnet.id} is in {site.subnet.zone}, which",
+        )
+    if zone:
+        if zone not in site.zones:
+            fix = f"name one in a zone that does: {', '.join(site.zones)}"
+            findings.add([Problem(path, f"{subject} does not offer {site.kind.name}", fix, (_TYPE,))])
+        site.zones = (zone,)
+
+
+def _choose_image(settings: Settings, site: Site, findings: Findings) -> None:
+    aws, architecture = settings.aws, site.kind.architecture
+    if aws.ami:
+        site.ami = Ami(aws.ami)
+        # Without preflight the AMI is taken on trust.
+        with _blame(aws_path("ami"), findings if settings.preflight else Findings()):
+            site.ami = (
+                site.ami if aws.ami == UNKNOWN else images.describe_ami(site.account, aws.ami, architecture)
+            )
+    else:
+        base = aws.base_ami or base_ami_parameter(architecture)
+        site.recipe = Recipe(
+            base, settings.image or release.default_image(), settings.packages or (), site.engine
+        )
+        site.ami = images.kept_ami(site.account, site.recipe.hash)
+        site.builder = _builder(site)
+        if site.ami:
+            site.notes.append(f"Using the AMI {site.ami.id}, baked earlier from the same inputs.")
+        elif not findings.unreadable & {aws_path("ami"), _TYPE}:
+            _prepare_bake(settings, site, findings)
+    known = site.ami or site.base
+    if aws.disk_size and known and aws.disk_size < known.size_gib:
+        what = f"is smaller than the AMI's {known.size_gib}GiB"
+        findings.add([Problem(aws_path("disk_size"), what, "raise it, or remove it")])
+
+
+def _builder(site: Site) -> InstanceType:
+    """The cheapest type that can test the image in the cluster's zone."""
+    if site.kind.gpu:
+        with _blame(_TYPE, Findings()):
+            small = describe_type(site.account, _SMALLEST_WITH_GPU[site.kind.architecture], needs_gpu=True)
+            if site.zones[0] in small.zones:
+                return small
+    return site.kind
+
+
+def _prepare_bake(settings: Settings, site: Site, findings: Findings) -> None:
+    assert site.recipe
+    assert site.builder
+    site.notes.append(f"An AMI is baked first, on a {site.builder.name}. That is slow, and happens once.")
+    if settings.aws.private and not settings.aws.subnet_id:
+        what = "leaves a bake with no route to the image's registry"
+        findings.add([Problem(aws_path("private"), what, subnets.NO_REGISTRY_FIX, (aws_path("subnet_id"),))])
+    with _blame(aws_path("base_ami"), findings):
+        base = settings.aws.base_ami or images.resolve_parameter(site.account, site.recipe.base)
+        site.base = (
+            Ami(base) if base == UNKNOWN else images.describe_ami(site.account, base, site.kind.architecture)
+        )
+
+
+def _preflight(settings: Settings, site: Site, findings: Findings) -> None:
+    aws, account, bakes = settings.aws, site.account, site.ami is None
+    with _only_warn("the vCPU quota", findings):
+        if _TYPE not in findings.unreadable:
+            findings.add(
+                costs.quota_problems(
+                    account, site.kind, site.nodes, aws.spot, site.builder if bakes else None
+                )
+            )
+    with _only_warn("the subnet's routes", findings):
+        findings.add(subnets.route_problems(account, site.subnet, aws, bakes) if site.subnet else [])
+    with _only_warn("the price", findings):
+        if site.nodes and (price := costs.hourly_price(account, site.kind)):
+            site.hourly_price = hourly = price * site.nodes
+            limit = settings.lifetime_seconds
+            most = (
+                "with no maxLifetime" if limit == NEVER else f"or ${hourly * limit / 3600:.2f} by maxLifetime"
+            )
+            site.notes.append(f"The instances cost {'at most ' * aws.spot}${hourly:.2f} an hour, {most}.")
+    if site.nodes and not aws.allowed_cidrs and not shutil.which(route.PLUGIN):
+        if settings.verify:
+            path = aws_path("allowed_cidrs")
+            findings.add(
+                [Problem(path, "is empty, and this machine cannot open a tunnel", route.PLUGIN_ADVICE)]
+            )
+        else:
+            findings.warnings.append(f"To reach the cluster from here, {route.PLUGIN_ADVICE}.")
+
+
+@contextmanager
+def _only_warn(subject: str, findings: Findings) -> Iterator[None]:
+    try:
+        yield
+    except AwsError as error:
+        findings.warnings.append(f"Could not check {subject}, and went on. {error}")

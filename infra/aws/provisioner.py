@@ -1,0 +1,240 @@
+"""Puts a cluster on AWS together."""
+
+import hashlib
+from dataclasses import replace
+from typing import Any
+
+import pulumi
+from pulumi_aws import ec2, s3, ssm
+
+from daskup import release
+from daskup.ami.recipe import BAKED_IMAGE
+from daskup.ami.user_data import NODE_FOLDER, render_user_data
+from daskup.backends.aws.layout import DASHBOARD_PORT, SCHEDULER_PORT, UCX_PORT, Names
+from daskup.infra import plan_properties, providers
+from daskup.infra.aws import groups, rights
+from daskup.infra.aws.bake import BAKED_DISK_GIB, provide_ami
+from daskup.infra.aws.cloudprovider import ec2_cluster_kwargs
+from daskup.infra.aws.dynamic import AwsFleet, AwsSweeper
+from daskup.infra.aws.network import Network, build_network
+from daskup.infra.aws.preflight import Site, run_preflight
+from daskup.infra.aws.provider_settings import identity_of
+from daskup.infra.aws.scope import Scope, after
+from daskup.infra.certificates import files_of_node
+from daskup.infra.provisioner import Deployment, Request, expectations
+from daskup.infra.resources import unique_name
+from daskup.plan import Endpoints, Placement, plan_node
+from daskup.settings.model import Settings
+from daskup.settings.parse import Findings
+from daskup.settings.values import NEVER
+
+
+class AwsProvisioner:
+    def __init__(self, settings: Settings, site: Site) -> None:
+        self._settings = settings
+        self._site = site
+        self._source_image = settings.image or release.default_image()
+        # On a given AMI, a named image is run as it is, and pulled if the AMI lacks it.
+        self._image = settings.image if settings.aws.ami and settings.image else BAKED_IMAGE
+
+    def describe(self) -> str:
+        return "\n".join(self._site.notes)
+
+    def declare(self, request: Request) -> Deployment:
+        settings, site, aws = self._settings, self._site, self._settings.aws
+        names = Names(unique_name(request.name, request.opts, label_length=28))
+        request = self._guarded(request, names)
+        scope = Scope(request.name, names, site, aws, request.opts)
+        network = build_network(scope)
+        # S3 blocks public access and encrypts by default.
+        bucket = scope.tagged(s3.Bucket, "bucket", bucket=scope.names.bucket, force_destroy=True)
+        address = groups.head_address(scope, network) if site.nodes else None
+        machines = self._machines(scope, network, bucket, address)
+
+        host: pulumi.Output[str] = pulumi.Output.from_input("")
+        run = None
+        if address:
+            host = (
+                address.public.public_ip
+                if address.public and aws.allowed_cidrs
+                else address.interface.private_ip
+            )
+            run = self._start(scope, request, network, machines, address)
+        dashboard = host if aws.allowed_cidrs else host.apply(lambda known: known and "127.0.0.1")
+        locator = {
+            "account": site.account.caller["Account"],
+            "cluster": scope.names.cluster,
+            "identity": site.account.identity.shareable(),
+            "directHost": host if aws.allowed_cidrs else None,
+            "standingCosts": self._standing_costs(),
+            "hourlyPrice": site.hourly_price,
+        }
+        versions = {} if settings.image or settings.packages or aws.ami else release.default_image_versions()
+        writable = (f"s3://{grant.name}" for grant in aws.buckets if grant.writable)
+        kwargs = ec2_cluster_kwargs(
+            scope, settings, network, machines, self._image, self._placement("", False)
+        )
+        outputs = {
+            "securityGroupId": network.security_group_id,
+            "subnetId": network.subnet_id,
+            "amiId": machines.ami,
+            "instanceProfile": machines.profile.name,
+            "bucket": bucket.bucket,
+            "ec2ClusterKwargs": kwargs,
+        }
+        return Deployment(
+            scheduler_address=host.apply(lambda known: known and f"tls://{known}:{SCHEDULER_PORT}"),
+            dashboard_url=dashboard.apply(lambda known: known and f"http://{known}:{DASHBOARD_PORT}/status"),
+            locator=pulumi.Output.from_input(locator),
+            expected=expectations(settings, site.workers, site.kind.gpu, versions, next(writable, None)),
+            run=run,
+            private_locator={
+                "identity": site.account.identity.model_dump(by_alias=True, exclude_defaults=True)
+            },
+            outputs={name: pulumi.Output.from_input(value) for name, value in outputs.items()},
+        )
+
+    def _guarded(self, request: Request, names: Names) -> Request:
+        site, aws = self._site, self._settings.aws
+        # The AMI and the head's interface have no ids yet, so what decides them stands in.
+        machines = self._hardware() | {
+            "ami": site.recipe.hash if site.recipe else aws.ami,
+            "diskGiB": aws.disk_size,
+            "interface": [aws.subnet_id, aws.availability_zone],
+        }
+        properties = self._cluster_properties(request, machines, pulumi.Output.from_input("head"))
+        identity = site.account.identity.model_dump(by_alias=True, exclude_defaults=True)
+        locator = {"cluster": names.cluster, "identity": identity}
+        return request.guarded(providers.AwsFleetProvider, properties, locator, site.region)
+
+    def _hardware(self) -> dict[str, Any]:
+        """A running instance cannot take up a change in these."""
+        aws = self._settings.aws
+        return {
+            "image": self._image,
+            "instanceType": self._site.kind.name,
+            "spot": aws.spot,
+            "placementGroup": aws.placement_group,
+            "private": aws.private,
+        }
+
+    def _cluster_properties(
+        self, request: Request, machines: dict[str, Any], head_ip: pulumi.Output[str]
+    ) -> dict[str, Any]:
+        def plan(role: str) -> dict[str, pulumi.Output[str]]:
+            planned = head_ip.apply(lambda ip: plan_node(self._settings, self._placement(ip, role == "head")))
+            return plan_properties.from_plan(planned, request.late_env, request.has_secrets, f"{role}-")
+
+        return {
+            "nodes": self._site.nodes,
+            "machines": machines,
+            "tls": request.tls_files["ca.crt"].apply(lambda text: hashlib.sha256(text.encode()).hexdigest()),
+            **plan("head"),
+            **plan("node"),
+        }
+
+    def _machines(
+        self, scope: Scope, network: Network, bucket: Any, address: groups.HeadAddress | None
+    ) -> groups.Machines:
+        site, aws = self._site, self._settings.aws
+        statements = rights.node_statements(scope, self._source_image if aws.ami else None)
+        profile = rights.instance_profile(scope, "node", f"{scope.names.cluster}-node", statements)
+        placement = aws.placement_group and scope.tagged(
+            ec2.PlacementGroup, "placement", name=scope.names.cluster, strategy="cluster"
+        )
+        held = [
+            *network.parts,
+            *(address.parts if address else []),
+            profile,
+            bucket,
+            *([placement] if placement else []),
+        ]
+        sweeper = scope.make(
+            AwsSweeper, "sweeper", after(*held), vpc=network.vpc_id, **scope.dynamic_properties()
+        )
+        known = site.ami or site.base
+        assert known
+        disk = aws.disk_size or max(BAKED_DISK_GIB, known.size_gib)
+        ami = provide_ami(scope, network, bucket, sweeper)
+        return groups.Machines(ami, known.root_device, disk, profile, placement or None, [*held, sweeper])
+
+    def _start(
+        self,
+        scope: Scope,
+        request: Request,
+        network: Network,
+        machines: groups.Machines,
+        address: groups.HeadAddress,
+    ) -> pulumi.Output[str]:
+        keys = [
+            scope.tagged(
+                ssm.Parameter,
+                file,
+                name=f"{scope.names.parameters}/{file}",
+                type="SecureString",
+                value=request.tls_files[file],
+            )
+            for file in files_of_node(is_head=True)
+        ]
+        head = groups.head_group(scope, network, machines, address, self._user_data(scope, "head"))
+        others = groups.node_group(scope, network, machines, self._user_data(scope, "node"))
+        ids = {"ami": machines.ami, "diskGiB": machines.disk_gib, "interface": address.interface.id}
+        cluster = scope.make(
+            AwsFleet,
+            "fleet",
+            after(*keys, head, others),
+            # For policies. The plans say the same, but are unknown in a first preview.
+            hasLifetime=self._settings.lifetime_seconds != NEVER,
+            **self._cluster_properties(request, self._hardware() | ids, address.interface.private_ip),
+            **scope.dynamic_properties(),
+            **request.job_policy,
+        )
+        run: pulumi.Output[str] = cluster.run
+        return run
+
+    def _user_data(self, scope: Scope, role: str) -> str:
+        return render_user_data(
+            role=role,
+            names=scope.names,
+            region=self._site.region,
+            image=self._image,
+            source_image=self._source_image,
+            on_gpu=self._site.kind.gpu is not None,
+            tls_files=files_of_node(role == "head"),
+        )
+
+    def _placement(self, head_ip: str, is_head: bool) -> Placement:
+        site = self._site
+        full = Placement(
+            folder=NODE_FOLDER,
+            is_head=is_head,
+            head=Endpoints(head_ip, SCHEDULER_PORT, DASHBOARD_PORT, UCX_PORT),
+            workers=site.workers_per_node,
+            cluster_workers=site.workers,
+            cores=site.kind.vcpus,
+            host_memory=site.kind.memory,
+            gpu=site.kind.gpu,
+            dashboard_host="0.0.0.0" if self._settings.aws.allowed_cidrs else "127.0.0.1",
+        )
+        # The other nodes share one plan, so the head takes the remainder.
+        remainder = site.workers % site.workers_per_node
+        if not (is_head and remainder):
+            return full
+        return replace(full, workers=remainder, worker_devices=",".join(map(str, range(remainder))))
+
+    def _standing_costs(self) -> str:
+        aws = self._settings.aws
+        costs = {
+            "the head's public IPv4 address": not aws.private,
+            "three VPC endpoints": aws.private and not aws.subnet_id,
+            "the bucket's few megabytes": True,
+            "the AMI's snapshots (which destroy keeps unless keepAmi is false)": not aws.ami,
+        }
+        return ", ".join(filter(costs.get, costs))
+
+
+def preflight(
+    settings: Settings, findings: Findings, opts: pulumi.ResourceOptions | None
+) -> AwsProvisioner | None:
+    site = run_preflight(settings, identity_of(opts, findings), findings)
+    return AwsProvisioner(settings, site) if site else None

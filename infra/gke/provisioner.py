@@ -1,0 +1,105 @@
+"""Puts a cluster on GKE together."""
+
+import json
+from dataclasses import replace
+from typing import Any
+
+import pulumi
+import pulumi_kubernetes
+
+from daskup.backends.kubernetes.access import Access, gke_kubeconfig
+from daskup.backends.kubernetes.layout import Names
+from daskup.infra.gke import machines, rights
+from daskup.infra.gke.network import build_network
+from daskup.infra.gke.preflight import Preflight, run_preflight
+from daskup.infra.gke.scope import Scope
+from daskup.infra.gke.sizing import POOL_LABEL, notebook_pools
+from daskup.infra.kubernetes.context import PROVIDER_OPTIONS, KubernetesContext
+from daskup.infra.kubernetes.workload import deploy_workload
+from daskup.infra.provisioner import Deployment, Request
+from daskup.infra.resources import unique_name
+from daskup.k8s.hub.gke_homes import home_objects
+from daskup.k8s.surroundings import driver
+from daskup.settings.model import Settings
+from daskup.settings.parse import Findings
+
+_STANDING_COSTS = (
+    "GKE's cluster fee",
+    f"one or two {machines.SYSTEM_MACHINE} nodes",
+    "Cloud NAT",
+    "the bucket's data",
+    "the workers' nodes for some minutes more, until the autoscaler removes them",
+)
+
+
+class GkeProvisioner:
+    def __init__(self, settings: Settings, preflight: Preflight) -> None:
+        self._settings = settings
+        self._preflight = preflight
+
+    def describe(self) -> str:
+        return "\n".join(self._preflight.notes)
+
+    def declare(self, request: Request) -> Deployment:
+        settings, preflight, gke = self._settings, self._preflight, self._settings.gke
+        name = unique_name(request.name, request.opts, label_length=22)  # GKE takes 40 characters.
+        names = Names(settings.kubernetes.namespace or "daskup", name)
+        scope = Scope(request.name, name, preflight, gke, request.opts)
+
+        apis = rights.enable_apis(scope)
+        nodes = rights.node_account(scope, apis, settings.images)
+        cluster = machines.build_cluster(scope, build_network(scope, apis), nodes)
+        system = machines.system_pool(scope, cluster, nodes)
+        wanted = [*preflight.pools, *notebook_pools(settings)]
+        pools = [machines.dask_pool(scope, cluster, nodes, pool, system) for pool in wanted]
+        data = rights.bucket_account(scope, apis, cluster, names)
+
+        def access_of(known: list[Any]) -> Access:
+            return Access(server=f"https://{known[0]}", context=name, authority=known[1])
+
+        access = pulumi.Output.all(cluster.endpoint, cluster.master_auth.cluster_ca_certificate).apply(
+            access_of
+        )
+        kubeconfig: pulumi.Output[Any] = pulumi.Output.secret(
+            access.apply(
+                lambda known: json.dumps(
+                    gke_kubeconfig(name, known.server, str(known.authority), names.namespace)
+                )
+            )
+        )
+        provider = scope.make(
+            pulumi_kubernetes.Provider,
+            "kubernetes",
+            [system, *pools],  # It tries the API only once, which can be away while pools are made.
+            kubeconfig=kubeconfig,
+            cluster_identifier=cluster.id,
+            **PROVIDER_OPTIONS,
+        )
+        has_installer = preflight.site.gpu and gke.driver == "daemonset"
+        context = KubernetesContext(
+            provider,
+            access,
+            owns_namespace=True,
+            foundations=[system, *pools, *data.grants],
+            account_annotations={"iam.gke.io/gcp-service-account": data.email},
+            addons={"driver": driver(names, POOL_LABEL, gke.driver_version)} if has_installer else {},
+            standing_costs=_STANDING_COSTS,
+            bucket_url=f"gs://{rights.bucket_name(scope)}",
+            home_zone=preflight.zone,
+            home_objects=home_objects(settings, names, preflight.project, preflight.zone),
+        )
+        deployment = deploy_workload(request, settings, preflight.site, names, context)
+        outputs = {
+            "kubeconfig": kubeconfig,
+            "bucket": pulumi.Output.from_input(rights.bucket_name(scope)),
+            "serviceAccountEmail": data.email,
+            "clusterName": cluster.name,
+        }
+        return replace(deployment, outputs={**deployment.outputs, **outputs})
+
+
+def preflight(
+    settings: Settings, findings: Findings, opts: pulumi.ResourceOptions | None
+) -> GkeProvisioner | None:
+    found = run_preflight(settings, opts, findings)
+    return GkeProvisioner(settings, found) if found else None

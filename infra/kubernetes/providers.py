@@ -1,0 +1,96 @@
+"""The Kubernetes targets' providers."""
+
+import json
+import secrets
+from typing import ClassVar
+
+from pulumi.dynamic import CreateResult, DiffResult, UpdateResult
+
+from daskup.backends.kubernetes.access import Access
+from daskup.backends.kubernetes.backend import KubernetesBackend
+from daskup.errors import ClusterError
+from daskup.infra.providers.base import (
+    Properties,
+    Provider,
+    changed_keys,
+    plain_errors,
+)
+from daskup.infra.providers.cluster import ClusterProvider
+from daskup.lifecycle import ClusterState
+
+
+class Reservation(Provider):
+    """Makes sure of a namespace that the user named, and keeps the stack on the Kubernetes where it is."""
+
+    @plain_errors
+    def create(self, props: Properties) -> CreateResult:
+        return CreateResult(secrets.token_hex(4), self.update("", props, props).outs)
+
+    @plain_errors
+    def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
+        from daskup.backends.kubernetes.reservation import refuse_accidental_move
+
+        if _news["followsCurrentContext"]:
+            refuse_accidental_move(_access(_olds), _access(_news))
+        return DiffResult(changes=bool(changed_keys(_olds, _news, _news)))
+
+    @plain_errors
+    def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
+        from daskup.backends.kubernetes.reservation import ensure_namespace
+
+        if _news["namespace"]:
+            ensure_namespace(_access(_news), _news["namespace"])
+        return UpdateResult(_news)
+
+
+class Cluster(ClusterProvider):
+    """Owns the running count, which the Deployments leave to it."""
+
+    PLACE = ("namespace", "cluster")
+    ACCESS = ("access",)
+    FIXED: ClassVar = {"pods": "its pods, their options or their certificates"}
+
+    @classmethod
+    def backend(cls, props: Properties) -> KubernetesBackend:
+        return KubernetesBackend(
+            {key: props[key] for key in cls.PLACE} | {"access": json.loads(props["access"])}
+        )
+
+    @classmethod
+    def node_count(cls, props: Properties) -> int:
+        return int(json.loads(props["limits"])["cluster_workers"])
+
+    def observe(self, props: Properties) -> ClusterState:
+        backend = self.backend(props)
+        backend.deployments.require(props["objects"])
+        return backend.state()
+
+    def delete(self, _id: str, _props: Properties) -> None:
+        try:
+            self.backend(_props).stop()
+        except ClusterError as error:  # The Deployments' own delete ends the pods too.
+            print(f"Could not stop the pods. {error}", flush=True)
+
+
+class KeptBucket(Provider):
+    """Pulumi lets go of a retained resource without a word."""
+
+    def create(self, props: Properties) -> CreateResult:
+        return CreateResult(props["bucket"], props)
+
+    def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
+        return DiffResult(changes=bool(changed_keys(_olds, _news, ["kept"])))
+
+    def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
+        return UpdateResult(_news)
+
+    def delete(self, _id: str, _props: Properties) -> None:
+        if _props["kept"]:
+            use = f"To use it again, set daskup:gke.bucket to {_id}."
+            print(
+                f"Kept gs://{_id}. {use} To remove it: gcloud storage rm --recursive gs://{_id}", flush=True
+            )
+
+
+def _access(props: Properties) -> Access:
+    return Access.model_validate_json(props["access"])
