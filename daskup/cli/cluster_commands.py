@@ -17,12 +17,14 @@ from daskup.client.dashboard import dashboard_secret, dashboard_tunnel, open_pri
 from daskup.client.gateway_clusters import running_cluster
 from daskup.client.job_index import find_job
 from daskup.client.locate import Place, find_connection
+from daskup.client.running_jobs import ask_for_running_jobs
 from daskup.client.session import Session, UnreachableError
 from daskup.client.status import read_status
 from daskup.client.stopping import stop_cluster
 from daskup.errors import ClusterError, UsageError
 from daskup.node.dashboard.links import with_token
 from daskup.node.spec import node_of
+from daskup.node.state import RunningJob, name_jobs
 from daskup.record import Connection
 
 _LOOPBACK = "http://127.0.0.1"
@@ -37,8 +39,22 @@ def status(connection: Connection, as_json: bool) -> int:
 
 
 def stop(place: Place) -> int:
-    click.echo(stop_cluster(find_connection(*place)))
+    connection = find_connection(*place)
+    if sys.stdin.isatty() and sys.stdout.isatty() and (jobs := _running_jobs(connection)):
+        click.confirm(f"That interrupts {name_jobs(jobs)}. Stop the cluster?", abort=True)
+    click.echo(stop_cluster(connection))
     return 0
+
+
+def _running_jobs(connection: Connection) -> list[RunningJob]:
+    """A scheduler that does not answer must not hold up a stop."""
+    with Session(connection, timeout=5) as session:
+        state = session.backend.head_state()
+        if state and (state.ending or state.jobs is not None):
+            return [] if state.ending else state.jobs or []
+        with suppress(ClusterError):
+            return ask_for_running_jobs(session)
+    return []
 
 
 def logs(place: Place, node: str, backlog: int, follow: bool) -> int:

@@ -12,13 +12,12 @@ from pulumi.dynamic import CreateResult, DiffResult, UpdateResult
 
 from daskup.backends.base import Backend
 from daskup.backends.registry import backend_of
-from daskup.client.job_index import jobs_on_head
+from daskup.client.running_jobs import ask_for_running_jobs
 from daskup.client.session import Session
 from daskup.errors import ClusterError, DaskupError
 from daskup.infra.progress import stop_if_cancelled
 from daskup.infra.providers.base import Properties, Provider, changed_keys, plain_errors, say
 from daskup.lifecycle import Action, ClusterSpec, Decision, decide
-from daskup.node.files.job_folder import SCRIPT
 from daskup.node.spec import Limits
 from daskup.node.state import RunningJob, name_jobs
 from daskup.node.stored import from_stored
@@ -66,18 +65,12 @@ def _running_jobs(backend: Backend, record: Connection | None) -> Sequence[Runni
     # The agent of release 0.1.0 does not record its jobs.
     try:
         with Session(record) as session:
-            is_busy = session.call("status")["busy"]
-            active = [each for each in jobs_on_head(session, limit=0) if each.is_active]
+            return ask_for_running_jobs(session)
     except ClusterError as error:
         raise DaskupError(
             f"The upgrade restarts the nodes, and cannot see whether jobs run on them. {error}\n"
             "If `daskup jobs` shows none, use `daskup up --force`."
         ) from None
-    return [
-        RunningJob(each.record.id, each.title, True)
-        for each in active
-        if is_busy or each.record.kind == SCRIPT
-    ]
 
 
 def spec_as_text(spec: ClusterSpec) -> str:

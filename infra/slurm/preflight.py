@@ -6,10 +6,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 
-from daskup.backends.slurm import queue
-from daskup.backends.slurm.batch import refusal
+from daskup.backends.batch_system import Partition
 from daskup.backends.slurm.login import Login, LoginError
-from daskup.backends.slurm.queue import Partition
+from daskup.backends.slurm.queue import Slurm
 from daskup.backends.slurm.request import JobRequest, chosen, fitting_nodes, job_request
 from daskup.backends.slurm.settings import slurm_path
 from daskup.backends.slurm.tunnel import forwarding_refusal
@@ -85,11 +84,11 @@ class _Checks:
         return None
 
     def _ask(self, login: Login) -> Site | None:
-        everything, name = queue.partitions(login), self._section.partition
+        everything, name = Slurm(login).partitions(), self._section.partition
         self._partitions = chosen(everything, name)
         site = None if self._needs_gpu_count and not self._partitions else self._size()
         # sinfo hides cloud nodes that are off, and some sites pick the partition themselves.
-        if not self._partitions and (not site or refusal(login, site.request.options)):
+        if not self._partitions and (not site or Slurm(login).check(site.request.options)):
             what = f"sinfo shows no partition {name}" if name else "is not set, and the site has no default"
             known = ", ".join(sorted(each.name for each in everything))
             hidden = "; if sinfo does not show yours, set gpusPerNode" * self._needs_gpu_count
@@ -135,7 +134,7 @@ class _Checks:
     def _check_job(self, login: Login, site: Site) -> None:
         section, request = self._section, site.request
         fitting = fitting_nodes(self._partitions, section.constraint, section.gpu_type, request.gpus)
-        if not (said := refusal(login, request.options)):
+        if not (said := Slurm(login).check(request.options)):
             if not (fitting or section.cpus or section.exclusive):
                 self._warn(
                     "The job gets the site's default CPUs and memory. Set daskup:slurm.cpus and memory."

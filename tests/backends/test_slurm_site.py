@@ -34,7 +34,7 @@ def test_a_partition_of_whole_nodes_is_recognized(sharing, shown, is_exclusive):
         "sinfo": f"dgx*|{sharing}|infinite|d1|256|2000000|gpu:8|idle|(null)\n",
         "scontrol": f"PartitionName=dgx {shown} GraceTime=0\nPartitionName=b a=b Exclusive=NODE\n",
     }
-    (partition,) = queue.partitions(SimpleNamespace(call=lambda _, name, *__: answers[name].encode()))
+    (partition,) = queue.Slurm(SimpleNamespace(call=lambda _, name, *__: answers[name].encode())).partitions()
     assert partition.is_exclusive is is_exclusive
 
 

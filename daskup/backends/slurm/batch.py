@@ -16,9 +16,10 @@ from pathlib import Path
 
 import yaml
 
-from daskup.backends.slurm import layout, queue
+from daskup.backends.batch_system import BatchSystem, ControllerError, QueuedJob
+from daskup.backends.slurm import layout
 from daskup.backends.slurm.login import CommandError, Login
-from daskup.backends.slurm.queue import ControllerError, QueuedJob
+from daskup.backends.slurm.queue import SBATCH, Slurm
 from daskup.backends.slurm.request import JobRequest
 from daskup.backends.slurm.stop_reasons import HEAD_STATE, find_ending
 from daskup.backends.waiting import wait_until
@@ -51,6 +52,7 @@ class JobStatus:
 class Batch:
     def __init__(self, login: Login, folder: str) -> None:
         self.login = login
+        self._system: BatchSystem = Slurm(login)
         is_in_home = folder.startswith("~/")
         self.folder = folder = login.call("variable", "HOME").decode() + folder[1:] if is_in_home else folder
         self.current = f"{folder}/{layout.CURRENT}"
@@ -74,20 +76,17 @@ class Batch:
         options += [f"--chdir={place}", f"--output={place}/{layout.OUTPUT}"]
         python_folder = "" if self.login.host else str(Path(sys.executable).parent)
         arguments = [place, request.gres, request.interface or "", python_folder]
-        command = ["sbatch", "--parsable", *options, f"{place}/job.sh", *arguments]
+        command = [*options, f"{place}/job.sh", *arguments]
         self.login.call("make_folder", self.folder)
         notes = {
             layout.DIGEST: digest,
             layout.SITE: self.site_name(),
-            layout.COMMAND: shlex.join(command) + "\n",
+            layout.COMMAND: shlex.join([*SBATCH, *command]) + "\n",
         }
         self._write(place, _run_files(place, request, plans, tls) | notes)
         self.login.call("make_current", self.folder, run)
         self._asked = None
-        try:
-            job = self.login.call("slurm", *command).decode().split()[-1].partition(";")[0]
-        except CommandError as error:
-            raise ClusterError(f"Slurm refused the job: {error}") from None
+        job = self._system.submit(command)
         self._write(place, {layout.JOB_ID: job})
         return job
 
@@ -112,7 +111,7 @@ class Batch:
             with suppress(CommandError):  # A full disk must not keep the job running.
                 self._write(self.current, {layout.VERDICT: json.dumps(asdict(verdict))})
         try:
-            self.login.call("slurm", "scancel", *jobs)
+            self._system.cancel(jobs)
         except CommandError as error:
             if self._placed_jobs():
                 raise ClusterError(f"Slurm did not cancel job {', '.join(jobs)}: {error}") from None
@@ -133,8 +132,8 @@ class Batch:
     def submitted_options(self) -> list[str]:
         """The `options` of the current run's request, out of its sbatch command. Empty with no run."""
         words = shlex.split(self.files(layout.COMMAND).get(layout.COMMAND, ""))
-        options = takewhile(lambda word: word != f"--job-name={self._name}", words[2:])
-        # Such as these come first only as the fair share. A request has its own further on.
+        options = takewhile(lambda word: word != f"--job-name={self._name}", words[len(SBATCH) :])
+        # Leading options for CPUs and memory are the fair share. A request's own come later.
         return list(dropwhile(lambda word: word.startswith(("--cpus-per-task=", "--mem=")), options))
 
     def has_lost_a_node(self, job: QueuedJob | None) -> bool:
@@ -157,9 +156,9 @@ class Batch:
             doubt = error
         names = (layout.JOB_ID, layout.VERDICT, layout.OUTPUT)
         files = self.files(*names, HEAD_STATE)
-        if job and not job.holds_a_place and files.get(layout.JOB_ID, "").strip() != job.id:
+        if job and job.has_ended and files.get(layout.JOB_ID, "").strip() != job.id:
             job = None  # An earlier run's.
-        has_left = not doubt and not (job and job.holds_a_place)
+        has_left = not doubt and (not job or job.has_ended)
         if find_ending(files, job, has_left):
             files = self.files(*names, f"nodes/*/{layout.STATE}")
         state = (
@@ -194,19 +193,19 @@ class Batch:
         least, most = _QUEUE_CACHE_SECONDS
         keep = min(most, least + (time.monotonic() - self._made_at) / 20)
         if not self._asked or time.monotonic() - self._asked[0] > keep:
-            jobs = queue.jobs_named(self.login, self._name)
+            jobs = self._system.jobs(self._name)
             self._asked = time.monotonic(), jobs
         return self._asked[1]
 
     def _placed_jobs(self) -> list[str]:
         self._asked = None
-        return [job.id for job in self._jobs() if job.holds_a_place]
+        return [job.id for job in self._jobs() if not job.has_ended]
 
     def _fair_share(self, request: JobRequest) -> list[str]:
         """A site with rules of its own about CPUs and memory gets its own defaults."""
-        options = request.fair_share(queue.partitions(self.login))
-        is_refused = options and refusal(self.login, [*options, *request.options])
-        if is_refused and not refusal(self.login, request.options):
+        options = request.fair_share(self._system.partitions())
+        is_refused = options and self._system.check([*options, *request.options])
+        if is_refused and not self._system.check(request.options):
             log.warning("Slurm refused %s, so its defaults apply. Set daskup:slurm.cpus and memory.", options)
             return []
         return options
@@ -217,15 +216,6 @@ class Batch:
             data = content.encode() if isinstance(content, str) else content
             arguments += [f"{folder}/{name}", base64.b64encode(data).decode()]
         self.login.call("write", *arguments)
-
-
-def refusal(login: Login, options: list[str]) -> str | None:
-    """What Slurm has against such a job. Nothing is submitted."""
-    try:
-        login.call("slurm", "sbatch", "--test-only", *options, "--wrap=true")
-    except CommandError as error:
-        return " ".join(str(error).replace("sbatch: error: ", "").split())
-    return None
 
 
 def _run_files(

@@ -1,11 +1,13 @@
-"""What Slurm's controller says about jobs and nodes. Nothing here needs accounting."""
+"""Slurm as a `BatchSystem`. Nothing here needs its accounting."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Sequence
 
+from daskup.backends.batch_system import ControllerError, Node, Partition, QueuedJob
 from daskup.backends.slurm.login import CommandError, Login
 from daskup.errors import ClusterError
 
+SBATCH = ("sbatch", "--parsable")
 _ENDED = (
     "BOOT_FAIL",
     "CANCELLED",
@@ -20,97 +22,68 @@ _ENDED = (
 _USABLE = ("idle", "mixed", "allocated", "completing", "planned")
 
 
-class ControllerError(ClusterError):
-    """Slurm gave no answer, which says nothing about the job."""
+class Slurm:
+    def __init__(self, login: Login) -> None:
+        self._login = login
 
+    def submit(self, arguments: Sequence[str]) -> str:
+        try:
+            said = self._login.call("slurm", *SBATCH, *arguments)
+        except CommandError as error:
+            raise ClusterError(f"Slurm refused the job: {error}") from None
+        return said.decode().split()[-1].partition(";")[0]
 
-@dataclass(frozen=True)
-class QueuedJob:
-    id: str
-    state: str
-    # Of a pending job, Slurm's estimate.
-    starts_at: float | None
-    ends_at: float | None
-    reason: str
-    nodes: int
+    def check(self, options: Sequence[str]) -> str | None:
+        try:
+            self._login.call("slurm", "sbatch", "--test-only", *options, "--wrap=true")
+        except CommandError as error:
+            return " ".join(str(error).replace("sbatch: error: ", "").split())
+        return None
 
-    @property
-    def holds_a_place(self) -> bool:
-        return self.state not in _ENDED
+    def jobs(self, name: str) -> list[QueuedJob]:
+        jobs = []
+        for line in self._ask("our_jobs", name):
+            job, state, start, end, nodes, reason = line.split("|", 5)
+            has_ended, is_waiting = state in _ENDED, state not in (*_ENDED, "RUNNING", "COMPLETING")
+            times = _moment(start), _moment(end)
+            jobs.append(QueuedJob(job, state, *times, reason, int(nodes), has_ended, is_waiting))
+        return jobs
 
-    @property
-    def is_waiting(self) -> bool:
-        return self.holds_a_place and self.state not in ("RUNNING", "COMPLETING")
+    def cancel(self, ids: Sequence[str]) -> None:
+        self._login.call("slurm", "scancel", *ids)
 
+    def partitions(self) -> list[Partition]:
+        found: dict[str, Partition] = {}
+        preferred = self._login.call("variable", "SBATCH_PARTITION").decode()
+        exclusive = self._exclusive_partitions()
+        for line in self._ask(
+            "slurm", "sinfo", "--noheader", "--all", "--Node", "--format=%P|%h|%l|%N|%c|%m|%G|%T|%f"
+        ):
+            name, sharing, limit, node, cpus, memory, gres, state, features = line.split("|", 8)
+            is_default = name.rstrip("*") in preferred.split(",") if preferred else name.endswith("*")
+            is_exclusive = sharing == "EXCLUSIVE" or name.rstrip("*") in exclusive
+            partition = found.setdefault(
+                name, Partition(name.rstrip("*"), is_default, is_exclusive, _seconds(limit), [])
+            )
+            is_usable = state.rstrip("~#+-") in _USABLE
+            partition.nodes.append(
+                Node(node, int(cpus), int(memory), _gpus(gres), frozenset(features.split(",")), is_usable)
+            )
+        return list(found.values())
 
-@dataclass(frozen=True)
-class Node:
-    name: str
-    cpus: int
-    memory_mib: int
-    # By type, which may be empty.
-    gpus: dict[str, int]
-    features: frozenset[str]
-    is_usable: bool
+    def _exclusive_partitions(self) -> list[str]:
+        """From Slurm 26.05 on, sinfo's %h no longer shows them. Exclusive=USER does not give whole nodes."""
+        shown = self._answer("slurm", "scontrol", "--all", "--oneliner", "show", "partition")
+        return re.findall(r"(?m)^PartitionName=(\S+) .*\bExclusive=(?:NODE|TOPO)\b", shown)
 
-    def gpu_count(self, kind: str | None) -> int:
-        return self.gpus.get(kind, 0) if kind else sum(self.gpus.values())
+    def _ask(self, *call: str) -> list[str]:
+        return [line for line in self._answer(*call).splitlines() if "|" in line]
 
-
-@dataclass(frozen=True)
-class Partition:
-    name: str
-    is_default: bool
-    # Whether every job gets whole nodes.
-    is_exclusive: bool
-    most_seconds: int | None
-    nodes: list[Node]
-
-
-def jobs_named(login: Login, name: str) -> list[QueuedJob]:
-    """The user's own, with those that ended in the last few minutes."""
-    jobs = []
-    for line in _ask(login, "our_jobs", name):
-        job, state, start, end, nodes, reason = line.split("|", 5)
-        jobs.append(QueuedJob(job, state, _moment(start), _moment(end), reason, int(nodes)))
-    return jobs
-
-
-def partitions(login: Login) -> list[Partition]:
-    found: dict[str, Partition] = {}
-    preferred = login.call("variable", "SBATCH_PARTITION").decode()
-    exclusive = _exclusive_partitions(login)
-    for line in _ask(
-        login, "slurm", "sinfo", "--noheader", "--all", "--Node", "--format=%P|%h|%l|%N|%c|%m|%G|%T|%f"
-    ):
-        name, sharing, limit, node, cpus, memory, gres, state, features = line.split("|", 8)
-        is_default = name.rstrip("*") in preferred.split(",") if preferred else name.endswith("*")
-        is_exclusive = sharing == "EXCLUSIVE" or name.rstrip("*") in exclusive
-        partition = found.setdefault(
-            name, Partition(name.rstrip("*"), is_default, is_exclusive, _seconds(limit), [])
-        )
-        is_usable = state.rstrip("~#+-") in _USABLE
-        partition.nodes.append(
-            Node(node, int(cpus), int(memory), _gpus(gres), frozenset(features.split(",")), is_usable)
-        )
-    return list(found.values())
-
-
-def _exclusive_partitions(login: Login) -> list[str]:
-    """From Slurm 26.05 on, sinfo's %h no longer shows them. Exclusive=USER does not give whole nodes."""
-    shown = _answer(login, "slurm", "scontrol", "--all", "--oneliner", "show", "partition")
-    return re.findall(r"(?m)^PartitionName=(\S+) .*\bExclusive=(?:NODE|TOPO)\b", shown)
-
-
-def _ask(login: Login, *call: str) -> list[str]:
-    return [line for line in _answer(login, *call).splitlines() if "|" in line]
-
-
-def _answer(login: Login, *call: str) -> str:
-    try:
-        return login.call(*call).decode(errors="replace")
-    except CommandError as error:
-        raise ControllerError(f"Slurm's controller does not answer: {error}") from None
+    def _answer(self, *call: str) -> str:
+        try:
+            return self._login.call(*call).decode(errors="replace")
+        except CommandError as error:
+            raise ControllerError(f"Slurm's controller does not answer: {error}") from None
 
 
 def _gpus(gres: str) -> dict[str, int]:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel, ConfigDict
 
-from daskup.backends.slurm.queue import Node, Partition
+from daskup.backends.batch_system import Node, Partition
 from daskup.backends.slurm.settings import SlurmSettings
 
 _CPUS_A_GPU = 8

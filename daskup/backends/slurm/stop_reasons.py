@@ -4,8 +4,8 @@ import json
 import re
 from collections.abc import Mapping
 
+from daskup.backends.batch_system import QueuedJob
 from daskup.backends.slurm import layout
-from daskup.backends.slurm.queue import QueuedJob
 from daskup.node.state import NodeState, StopReason
 
 _BY_STATE = {
