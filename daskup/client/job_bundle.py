@@ -12,11 +12,13 @@ from daskup.client.job import PATIENCE_SECONDS, HeadJob, Sink
 from daskup.client.session import Session
 from daskup.client.transfer import send_folder
 from daskup.errors import ClusterError, UsageError
+from daskup.node.clocks import format_duration
 from daskup.node.files.entries import encode
 from daskup.node.files.job_folder import SCRIPT
 
 log = logging.getLogger(__name__)
 
+_LITTLE_LIFETIME_SECONDS = 30 * 60
 StrPath = str | os.PathLike[str]
 # Linux starts no program with an argument of 128 KiB.
 _MOST_ARGUMENT_BYTES = 100_000
@@ -75,10 +77,16 @@ class JobBundle:
     def send(self, session: Session, sink: Sink) -> HeadJob:
         """Returns the job, not yet started."""
         # A cluster that never answered is not waited for.
-        if not session.call("status").get("isolates_jobs"):
+        status = session.call("status")
+        if not status.get("isolates_jobs"):
             raise ClusterError(
                 "An older daskup started this cluster. Upgrade it with "
                 f"`daskup up --stack {session.connection.stack}`, which restarts it."
+            )
+        if (left := status.get("lifetime_seconds_left")) is not None and left < _LITTLE_LIFETIME_SECONDS:
+            log.warning(
+                "daskup: The cluster stops in %s (maxLifetime), and interrupts the script if it still runs.",
+                format_duration(max(0, left)),
             )
         head_job = HeadJob(session, sink, patience=PATIENCE_SECONDS)
         if self._folder:

@@ -60,7 +60,7 @@ class Head(SchedulerPlugin):
         self._jobs = Jobs(site, self._queue)
         self._nodes = nodes
         self._gpus: dict[str, Gpu] = {}
-        self._idle_seconds_left: float | None = None
+        self._clocks: Reply = {}
         self._woken_at = 0.0
         self.handlers: list[Callable[..., Any]] = [
             *(self.status, self.usage, self.versions, self.stop, self.report_failure),
@@ -73,7 +73,7 @@ class Head(SchedulerPlugin):
     def status(self, clocks: Reply | None = None) -> Reply:
         """The head's agent keeps the idle clock, and leaves its reading here."""
         if clocks:
-            self._idle_seconds_left = clocks["idle_seconds_left"]
+            self._clocks = clocks
         workers = self._scheduler.workers.values()
         return {
             "workers": sorted(str(worker.name) for worker in workers),
@@ -85,6 +85,7 @@ class Head(SchedulerPlugin):
             "warming": self._queue.is_warming or self.tuning.is_warming,
             "warming_workers": self.tuning.warming_workers.names,
             "isolates_jobs": True,
+            "lifetime_seconds_left": self._clocks.get("lifetime_seconds_left"),
             "ending": self._ending,
             "failure": self._failure,
         }
@@ -95,7 +96,7 @@ class Head(SchedulerPlugin):
             "workers": usage_of_workers(self._scheduler),
             "job_workers": {job: each["workers"] for job, each in reports.items()},
             "job_dashboards": {job: each["dashboard_port"] for job, each in reports.items()},
-            "idle_seconds_left": self._idle_seconds_left,
+            "idle_seconds_left": self._clocks.get("idle_seconds_left"),
             "departures": list(self.departures.latest),
             "disk_trouble": self._jobs.disk_trouble(),
         }

@@ -201,7 +201,10 @@ class Agent:
         if not self._is_head:
             return None
         now = time.monotonic()
-        self._watcher.clocks = {"idle_seconds_left": self._idle.seconds_left(self._plan.limits, now)}
+        self._watcher.clocks = {
+            "idle_seconds_left": self._idle.seconds_left(self._plan.limits, now),
+            "lifetime_seconds_left": self._state.expires_at and self._state.expires_at - time.time(),
+        }
         return self._idle.ending(self._plan.limits, now)
 
     def _own_workers(self, names: list[str]) -> tuple[int, int]:
