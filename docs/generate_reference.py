@@ -9,9 +9,9 @@ from pathlib import Path
 
 from pydantic.alias_generators import to_camel
 
-from daskup.settings.model import Settings
-from daskup.settings.section import Section, config_path
-from daskup.settings.suggestions import sections_of
+from daskup.backends.registry import TARGETS, all_targets
+from daskup.settings.model import Settings, keys_in_order
+from daskup.settings.section import Section, config_path, sections_of
 
 PAGE = Path(__file__).with_name("reference.md")
 _OPENING = """\
@@ -31,14 +31,14 @@ def render() -> str:
 def _tables(model: type[Section], *above: str) -> Iterator[str]:
     descriptions, sections = _descriptions(model), sections_of(model)
     yield "| Key | Default | Meaning |\n|---|---|---|"
-    for name, field in model.model_fields.items():
+    for name in keys_in_order(model):
         if name not in sections:
             meaning, _, default = descriptions[name].partition(" Default: ")
-            default = default.removesuffix(".") or _shown(field.default)
+            default = default.removesuffix(".") or _shown(model.model_fields[name].default)
             yield f"| `{to_camel(name)}` | {default} | {meaning} |".replace("|  |", "| |")
-    for name, section in sections.items():
+    for name in filter(sections.get, keys_in_order(model)):
         yield f"\n## {config_path(*above, name).removeprefix('daskup:')}\n\n{descriptions[name]}\n"
-        yield from _tables(section, *above, name)
+        yield from _tables(sections[name], *above, name)
     if not above:
         yield ""
 
@@ -50,6 +50,16 @@ def _shown(default: object) -> str:
 
 
 def _descriptions(model: type[Section]) -> dict[str, str]:
+    if model is not Settings:
+        return _docstrings(model)
+    *links, last = (f"[`{name}`]({name}.md)" for name in TARGETS)
+    descriptions = {"target": f"{', '.join(links)} or {last}."}
+    for target in all_targets().values():
+        descriptions |= _docstrings(target.settings)
+    return descriptions
+
+
+def _docstrings(model: type[Section]) -> dict[str, str]:
     (definition,) = ast.parse(inspect.getsource(model)).body
     assert isinstance(definition, ast.ClassDef)
     return {

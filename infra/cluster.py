@@ -125,7 +125,7 @@ def _validate(
         leave_marker(SETTINGS_MARKER)
         # Pulumi prints this without a traceback and fails. A program that ended well would delete everything.
         raise pulumi.RunError(str(SettingsError(findings.problems)))
-    if os.environ.get(PRIVATE_STATE) and settings.target not in ("local", "slurm"):
+    if os.environ.get(PRIVATE_STATE) and settings.traits.needs_durable_state:
         findings.warnings.append(_PRIVATE_STATE_WARNING)
     return settings, provisioner, findings.warnings
 
@@ -137,7 +137,7 @@ def _provisioner(
     try:
         module = import_module(f"daskup.infra.{settings.target}.provisioner")
     except ModuleNotFoundError as error:
-        fix = f"install daskup with its {settings.target} extra in the project's .venv"
+        fix = f"install daskup with its {settings.traits.extra} extra in the project's .venv"
         findings.add([Problem("daskup:target", f"needs {error.name}, which is not installed", fix)])
         return None
     provisioner: Provisioner | None = module.preflight(settings, findings, opts)

@@ -4,13 +4,14 @@ import math
 import time
 from collections.abc import Callable
 
-from daskup.backends.local.gpus import MIG_ADVICE, MIG_PARENT_ADVICE
+from daskup.backends.registry import target_named
 from daskup.client.session import Session
 from daskup.errors import ClusterError
 from daskup.infra.progress import Progress
 from daskup.node.clocks import format_duration
 from daskup.node.state import StopReason, describe_stop
 from daskup.record import Connection
+from daskup.settings.hardware import MIG_ADVICE, MIG_PARENT_ADVICE
 from daskup.smoke.remote import Outcome, run_steps
 
 # The agents keep the same deadline, and know more about what went wrong.
@@ -24,11 +25,6 @@ _HINTS = {
     f"{MIG_PARENT_ADVICE}.",
     "out_of_memory": "The GPU has too little free memory. See what uses it with `nvidia-smi`, or lower "
     "daskup:workerOptions.rmmPoolSize.",
-    "Insufficient nvidia.com/gpu": "Each worker needs a free GPU. Lower daskup:workers, or add GPU nodes.",
-    "untolerated taint": "If those are the nodes to use, set daskup:kubernetes.tolerations.",
-    "Insufficient memory": "A pod may be too large for the nodes: see daskup:kubernetes.resources.",
-    "OOMKilled": "Raise the memory under daskup:kubernetes.resources.",
-    "ImagePull": "Check daskup:image, and for a private one daskup:kubernetes.imagePullSecrets.",
     "Address already in use": "Another program took the port. The next `up` picks a new one.",
 }
 
@@ -50,7 +46,8 @@ def wait_until_proven(
             state = session.backend.head_state()
             if not (is_start or (state and state.ending)):
                 raise ClusterError(f"{cause}\nThe cluster goes on running, while {progress.state}.") from None
-            hints = [f"Hint: {hint}" for sign, hint in _HINTS.items() if sign in cause]
+            known = {**_HINTS, **target_named(connection.target).start_hints}
+            hints = [f"Hint: {hint}" for sign, hint in known.items() if sign in cause]
             summary = f"The start failed after {progress.elapsed:.0f} s, while {progress.state}."
             outcome = _stop(session, StopReason("failed", f"its start failed while {progress.state}", cause))
             raise ClusterError("\n".join([cause, summary, *hints, outcome])) from None

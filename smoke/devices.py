@@ -10,7 +10,7 @@ from daskup.smoke.results import Verdict, counted
 Observed = dict[str, Any]
 _AFFINITY_HINT = (
     "could not be pinned to the cores next to the GPU, which slows host transfers; "
-    "allow the process those cores (on Slurm: more CPUs per task, or an exclusive node)"
+    "allow the process those cores (in a batch job: more CPUs per task, or an exclusive node)"
 )
 
 

@@ -9,7 +9,7 @@ import traceback
 from dataclasses import asdict
 from pathlib import Path
 
-from daskup.backends.local.gpus import NoGpuError, find_gpus
+from daskup.backends.gpus import NoGpuError, find_gpus
 
 from .chart import draw
 from .engines import VARIANTS, caps_held

@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from daskup.backends.local.gpus import find_gpus
+from daskup.backends.gpus import find_gpus
 from daskup.cli.install_pulumi import ensure_pulumi
 from daskup.node.spec import FUSING_KEY, SIZING_KEY
 from tests.testbeds.commands import DASKUP, eventually, execute

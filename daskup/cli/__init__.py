@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from daskup.backends.registry import DEFAULT_TARGET
 from daskup.errors import DaskupError
 
 
@@ -51,7 +52,7 @@ def main() -> None:
 
 @main.command(cls=_Command)
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-@click.option("--target", default="local", show_default=True, help="Where the cluster runs.")
+@click.option("--target", default=DEFAULT_TARGET, show_default=True, help="Where the cluster runs.")
 def init(folder: Path, target: str) -> None:
     """Write a small Pulumi project that runs as it is."""
     from daskup.cli.init_command import write_project

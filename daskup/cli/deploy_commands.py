@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from daskup.backends.registry import all_targets
 from daskup.cli.engine import Engine
 from daskup.client import private_state
 from daskup.errors import UsageError
@@ -48,8 +49,9 @@ def down(name: str | None, yes: bool, refresh: bool) -> int:
         engine.explain_private_state()
     if status and not engine.explain_interruption():
         retry = "" if refresh else " If something was deleted by hand, add --refresh."
-        if "pulumi:providers:kubernetes" in str(engine.state):
-            retry += " If its whole Kubernetes is gone, also set PULUMI_K8S_DELETE_UNREACHABLE=true."
+        for target in all_targets().values():
+            if target.destroy_hint and f"pulumi:providers:{target.pulumi_package}" in str(engine.state):
+                retry += f" {target.destroy_hint}"
         click.echo(f"What is left may bill until `daskup down` succeeds.{retry}", err=True)
     return status
 

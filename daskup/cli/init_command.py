@@ -8,15 +8,16 @@ import site
 import subprocess
 import sys
 import sysconfig
+from importlib import resources
 from importlib.util import find_spec
 from pathlib import Path
 from string import Template
 
 import click
 
+from daskup.backends.registry import TARGETS, target_named
 from daskup.cli.requirement import requirement_for_this_daskup
 from daskup.errors import UsageError
-from daskup.settings.model import TARGETS
 from daskup.settings.values import BadValueError, one_of
 
 _TEMPLATES = Path(__file__).parent / "template"
@@ -27,11 +28,12 @@ def write_project(folder: Path, target: str) -> None:
         target = one_of(*TARGETS)(target)
     except BadValueError as error:
         raise UsageError(f"--target: {error.what}; {error.fix}.") from None
-    stack_file = _TEMPLATES / f"{target}.yaml"
+    stack_file = resources.files(f"daskup.backends.{target}") / "stack.yaml"
+    extra = target_named(target).extra
 
     folder = folder.expanduser()
     name = re.sub(r"[^A-Za-z0-9_.-]+", "-", folder.resolve().name).strip("-.")[:100] or "cluster"
-    requirement, vendored = requirement_for_this_daskup("" if target in ("local", "slurm") else f"[{target}]")
+    requirement, vendored = requirement_for_this_daskup(f"[{extra}]" if extra else "")
     files = {
         "Pulumi.yaml": _fill("project.yaml", name=json.dumps(name)),
         "Pulumi.dev.yaml": stack_file.read_bytes(),
@@ -64,7 +66,7 @@ def _fill(template: str, **values: str) -> bytes:
 
 
 def _share_this_environment(place: Path) -> None:
-    """So that the project runs at once and offline. Pulumi insists on an environment that holds pip."""
+    """Let the project use this environment, so that it runs at once and offline. Pulumi requires pip."""
     if place.exists() or place.is_symlink():
         click.echo(f"Kept {place}. Install requirements.txt there.", err=True)
     elif find_spec("pip") and Path(sys.prefix, "pyvenv.cfg").exists():

@@ -50,7 +50,7 @@ def tune_for_cudf(client: Client, connection: Connection) -> None:
 
 
 def _has_gpu() -> bool:
-    from daskup.backends.local.gpus import NoGpuError, find_gpus
+    from daskup.backends.gpus import NoGpuError, find_gpus
     from daskup.settings.values import BadValueError
 
     try:

@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from daskup.backends.registry import target_named
 from daskup.client.outputs import clusters_in, with_secrets_hidden
 from daskup.client.stack import find_stack
 from daskup.errors import ClusterError, UsageError
@@ -96,9 +97,8 @@ def _read(path: Path) -> Any:
 def connection_in(data: object, source: str) -> "Connection":
     from daskup.record import Connection  # Not above, so that `status` can ask Pulumi while it loads.
 
-    kubeconfig = None
-    if isinstance(data, dict):
-        data, kubeconfig = data.get("connection", data), data.get("kubeconfig")
+    outputs = data if isinstance(data, dict) else {}
+    data = outputs.get("connection", data)
     if data == "[secret]":
         raise UsageError(f"{source} was saved without its secrets. Save it again with {_SAVE_COMMAND}.")
     if not isinstance(data, dict) or "version" not in data:
@@ -106,8 +106,5 @@ def connection_in(data: object, source: str) -> "Connection":
     if re.search(r'"(@\{.*|System\.(Object\[]|Collections\..*))"', json.dumps(data, default=str)):
         raise UsageError(f"{source} was cut short by PowerShell's ConvertTo-Json. Give that `-Depth 100`.")
     connection = Connection.from_output(data, source)
-    if connection.target == "kubernetes" and isinstance(kubeconfig, str):
-        # The stack was given one as text, so this machine may have none of its own.
-        access = connection.locator["access"] | {"content": kubeconfig}
-        return connection.model_copy(update={"locator": connection.locator | {"access": access}})
-    return connection
+    locator = target_named(connection.target).client_locator(connection.locator, outputs)
+    return connection.model_copy(update={"locator": locator})

@@ -78,7 +78,7 @@ def _shared_env(settings: Settings, placement: Placement) -> dict[str, str]:
 
 def _kernel_cache_env(settings: Settings, placement: Placement) -> dict[str, str]:
     """The caches are in the home folder by default, which a container loses when it restarts."""
-    if not placement.gpu or settings.target in ("local", "slurm"):
+    if not (placement.gpu and settings.traits.has_containers):
         return {}
     folder = NodeFolder(Path(placement.folder)).kernels
     return {"CUDA_CACHE_PATH": str(folder / "cuda"), "CUPY_CACHE_DIR": str(folder / "cupy")}

@@ -1,15 +1,12 @@
-"""Settings that are each fine, and wrong together. Dask-CUDA ignores several of these in silence."""
+"""Finds settings that are valid alone but wrong together. Dask-CUDA would silently ignore several."""
 
 from collections.abc import Iterator
 
-from daskup.backends.aws.settings import aws_conflicts
-from daskup.backends.gke.settings import gke_conflicts
-from daskup.backends.kubernetes.hub_settings import hub_conflicts
-from daskup.backends.kubernetes.settings import kubernetes_conflicts
-from daskup.backends.slurm.settings import slurm_conflicts
+from daskup.backends.registry import all_targets
+from daskup.backends.target import Target
 from daskup.errors import Problem
 from daskup.settings.hardware import pool_above_maximum
-from daskup.settings.model import KUBERNETES_TARGETS, TARGETS_OF_SETTING, Settings
+from daskup.settings.model import Settings, keys_in_order
 from daskup.settings.passthrough import dask_problems, env_problems
 from daskup.settings.section import config_path, option_path
 from daskup.settings.values import NEVER
@@ -24,15 +21,7 @@ def conflicts(settings: Settings) -> Iterator[Problem]:
     yield from _target_conflicts(settings)
     yield from _allocator_conflicts(settings.worker_options)
     yield from _transport_conflicts(settings)
-    if settings.target == "aws":
-        yield from aws_conflicts(settings.aws, has_packages=bool(settings.packages))
-    if settings.target in KUBERNETES_TARGETS:
-        yield from _kubernetes_conflicts(settings)
-    if settings.target == "slurm":
-        yield from slurm_conflicts(settings.slurm, settings.workers, settings.gpu_mode != "none")
-        if "CUDA_VISIBLE_DEVICES" in settings.env:
-            fix = "remove it, and use daskup:slurm.gpusPerNode"
-            yield Problem("daskup:env.CUDA_VISIBLE_DEVICES", "is Slurm's to set", fix)
+    yield from settings.traits.conflicts(settings)
     yield from env_problems(settings.env)
     yield from dask_problems(settings.dask)
     if settings.start_seconds == NEVER:
@@ -48,30 +37,19 @@ def doubts(settings: Settings) -> Iterator[str]:
 
 
 def _target_conflicts(settings: Settings) -> Iterator[Problem]:
-    for name, targets in TARGETS_OF_SETTING.items():
-        if name in settings.model_fields_set and settings.target not in targets:
-            fix = f"remove it, or set {_TARGET} to {' or '.join(targets)}"
-            yield Problem(config_path(name), f"does not apply to target {settings.target}", fix, (_TARGET,))
-    if settings.gpu == "auto" and not settings.is_local:
-        yield Problem("daskup:gpu", "auto works on the local target only", "write required or none")
+    targets = all_targets()
+    for key in keys_in_order(Settings):
+        if key in settings.model_fields_set and not _applies(key, settings.traits):
+            others = " or ".join(name for name, target in targets.items() if _applies(key, target))
+            fix = f"remove it, or set {_TARGET} to {others}"
+            yield Problem(config_path(key), f"does not apply to target {settings.target}", fix, (_TARGET,))
+    if settings.gpu == "auto" and not settings.traits.is_this_machine:
+        others = " or ".join(name for name, target in targets.items() if target.is_this_machine)
+        yield Problem("daskup:gpu", f"auto works on the {others} target only", "write required or none")
 
 
-def _kubernetes_conflicts(settings: Settings) -> Iterator[Problem]:
-    on_gke, on_gpu = settings.target == "gke", settings.gpu_mode != "none"
-    yield from kubernetes_conflicts(settings.kubernetes, on_gke, on_gpu)
-    if on_gke:
-        yield from gke_conflicts(settings.gke, on_gpu, settings.images)
-    yield from hub_conflicts(settings)
-    if settings.max_gpus is None:
-        return
-    path = config_path("max_gpus")
-    if not on_gpu:
-        yield Problem(path, "has no effect, as daskup:gpu is none", "remove it")
-    elif settings.max_gpus < (1 if settings.workers is None else settings.workers):
-        yield Problem(path, "is below the number of workers", "raise it, or lower daskup:workers")
-    elif settings.kubernetes.namespace and not (on_gke or settings.has_hub_or_gateway):
-        what = "is a quota, which would hold for everyone in your namespace"
-        yield Problem(path, what, "remove it or daskup:kubernetes.namespace")
+def _applies(key: str, target: Target) -> bool:
+    return target.has_containers if key in ("image", "packages") else key in target.settings.model_fields
 
 
 def _allocator_conflicts(options: WorkerOptions) -> Iterator[Problem]:
@@ -107,7 +85,7 @@ def _transport_conflicts(settings: Settings) -> Iterator[Problem]:
         return
     if settings.gpu_mode == "none":
         yield Problem(_TRANSPORT, "ucx needs GPUs, and daskup:gpu is none", "write tls")
-    if settings.target in ("local", "slurm") and not settings.allow_unauthenticated_ucx:
+    if settings.traits.shares_machines and not settings.allow_unauthenticated_ucx:
         consent = config_path("allow_unauthenticated_ucx")
         what = "UCX has no authentication: whoever can reach this machine's ports could run code as you"
         yield Problem(_TRANSPORT, what, f"write tls, or set {consent} to true", (consent, _TARGET))

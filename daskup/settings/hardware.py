@@ -8,6 +8,10 @@ from daskup.settings.section import option_path
 from daskup.settings.values import format_size
 from daskup.settings.worker_options import CPU_OPTIONS, WorkerOptions
 
+MIG_ADVICE = "list the MIG instances' UUIDs, as `nvidia-smi -L` shows them, in CUDA_VISIBLE_DEVICES"
+MIG_PARENT_ADVICE = (
+    "get the right to monitor MIG, which NVIDIA_MIG_MONITOR_DEVICES=all gives a privileged container"
+)
 _DEVICE_SIZES = ("rmm_pool_size", "rmm_maximum_pool_size", "rmm_release_threshold", "device_memory_limit")
 
 
@@ -25,7 +29,7 @@ ANY_GPU = GpuModel("GPU", 0)
 
 
 def spills_cudf(options: WorkerOptions, gpu: GpuModel) -> bool:
-    """On by default, wherever it can work."""
+    """Spilling is on by default, on every GPU that has memory of its own."""
     return gpu.memory is not None and options.enable_cudf_spill is not False
 
 

@@ -9,8 +9,8 @@ from pydantic import ValidationError
 from daskup.errors import Problem
 from daskup.settings.conflicts import conflicts, doubts
 from daskup.settings.model import Settings
-from daskup.settings.section import Section, config_path, fold
-from daskup.settings.suggestions import fix_for_unknown, sections_of
+from daskup.settings.section import Section, config_path, fold, sections_of
+from daskup.settings.suggestions import fix_for_unknown
 from daskup.settings.values import BadValueError
 
 SectionT = TypeVar("SectionT", bound=Section)
@@ -23,7 +23,7 @@ class Findings:
     unreadable: set[str] = field(default_factory=set)
 
     def add(self, problems: Iterable[Problem]) -> None:
-        """An unreadable setting stands at its default, which must not cause further complaints."""
+        """Skip problems that involve an unreadable setting, since its default is not what the user wrote."""
         self.problems += [
             each for each in problems if self.unreadable.isdisjoint((each.path, *each.rests_on))
         ]
@@ -34,7 +34,7 @@ class Findings:
 
 
 def parse_settings(raw: Mapping[str, Any]) -> tuple[Settings, Findings]:
-    """The settings hold what was readable, so that a target can add findings of its own."""
+    """Return whatever was readable even if there are problems, so that a target can go on checking."""
     findings = Findings()
     settings = _parse_section(Settings, raw, (), findings)
     findings.add(conflicts(settings))

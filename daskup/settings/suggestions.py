@@ -5,11 +5,12 @@ from difflib import get_close_matches
 
 from pydantic.alias_generators import to_camel
 
-from daskup.settings.model import Settings
-from daskup.settings.section import Section, config_path, fold, option_path
+from daskup.backends.registry import all_targets
+from daskup.settings.model import Settings, keys_in_order
+from daskup.settings.section import Section, config_path, fold, option_path, sections_of
 
 _NETWORK = f"remove it; daskup chooses addresses and ports, and {option_path('interface')} picks the network"
-# Names from other tools' docs, whose job is done differently here.
+# People copy these keys from other tools' docs. daskup does the same job in another way.
 _BORROWED_NAMES = {
     "n_workers": "use daskup:workers",
     "protocol": "use daskup:transport",
@@ -17,11 +18,6 @@ _BORROWED_NAMES = {
     "rmm_allocator_external_lib_list": f"use {option_path('set_rmm_allocator_for_libs')}",
     "CUDA_VISIBLE_DEVICES": "use daskup:env.CUDA_VISIBLE_DEVICES",
     "death_timeout": "use daskup:startTimeout",
-    "region": "use aws:region, the provider's own setting",
-    "profile": "use aws:profile, the provider's own setting",
-    "project": "use gcp:project, the provider's own setting",
-    "zone": "use gcp:zone, the provider's own setting, or on AWS daskup:aws.availabilityZone",
-    "load_balancer_source_ranges": "use daskup:kubernetes.allowedCidrs",
     "lifetime": "use daskup:maxLifetime",
     "preload": "set distributed.worker.preload under daskup:dask",
     **dict.fromkeys(
@@ -30,26 +26,20 @@ _BORROWED_NAMES = {
     ),
     **dict.fromkeys(("host", "listen_address", "contact_address", "worker_port"), _NETWORK),
     **dict.fromkeys(("security", "tls_ca_file", "tls_cert", "tls_key"), "remove it; TLS is always on"),
+    **{key: fix for target in all_targets().values() for key, fix in target.key_hints.items()},
 }
 
 
-def sections_of(model: type[Section]) -> dict[str, type[Section]]:
-    return {
-        name: field.annotation
-        for name, field in model.model_fields.items()
-        if isinstance(field.annotation, type) and issubclass(field.annotation, Section)
-    }
-
-
 def all_settings(model: type[Section] = Settings, *above: str) -> Iterator[tuple[str, ...]]:
-    """The fields that lead to each setting, outer ones first."""
-    yield from ((*above, name) for name in model.model_fields)
-    for name, section in sections_of(model).items():
-        yield from all_settings(section, *above, name)
+    """Yield each setting as the path of fields that leads to it, outer settings first."""
+    names, sections = keys_in_order(model), sections_of(model)
+    yield from ((*above, name) for name in names)
+    for name in filter(sections.get, names):
+        yield from all_settings(sections[name], *above, name)
 
 
 def nearest_setting(key: str, cutoff: float = 0.7, above: tuple[str, ...] = ()) -> tuple[str, ...] | None:
-    """Sections share some names, and of those the one in `above` wins."""
+    """Find the most similar setting. Where sections share a name, the section `above` wins."""
     ranked = sorted(all_settings(), key=lambda fields: fields[:-1] != above)
     by_name = {fold(fields[-1]): fields for fields in reversed(ranked)}
     matches = get_close_matches(fold(key.rpartition(".")[2]), by_name, n=1, cutoff=cutoff)
@@ -63,7 +53,7 @@ def fix_for_unknown(key: str, model: type[Section], above: tuple[str, ...]) -> s
         return fix
     near = nearest_setting(key, above=above)
     if near is None:
-        return f"remove it; the settings here are {', '.join(map(to_camel, model.model_fields))}"
+        return f"remove it; the settings here are {', '.join(map(to_camel, keys_in_order(model)))}"
     if near[:-1] == above:
         return f"did you mean {config_path(*near)}?"
     if len(near) > 1:

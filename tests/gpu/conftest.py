@@ -2,7 +2,7 @@ from importlib.util import find_spec
 
 import pytest
 
-from daskup.backends.local.gpus import NoGpuError, find_gpus
+from daskup.backends.gpus import NoGpuError, find_gpus
 
 
 @pytest.fixture(autouse=True)

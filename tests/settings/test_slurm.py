@@ -3,7 +3,8 @@ from dataclasses import asdict
 
 import pytest
 
-from daskup.backends.batch_system import Node, Partition, _gpus
+from daskup.backends.batch_system import Node, Partition
+from daskup.backends.slurm.queue import _gpus
 from daskup.backends.slurm.request import job_request
 from daskup.backends.slurm.stop_reasons import find_ending
 from daskup.node.state import NodeState, StopReason

@@ -1,13 +1,18 @@
 """What Gateway's clusters, the hub's notebooks and the standing cluster share: GPUs and people."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from daskup.backends.gke.settings import gke_path
 from daskup.backends.kubernetes.gateway_settings import gateway_path
 from daskup.backends.kubernetes.jupyterhub_settings import hub_path, jupyterhub_conflicts
 from daskup.errors import Problem
-from daskup.settings.model import Settings
 from daskup.settings.section import config_path
+
+if TYPE_CHECKING:
+    from daskup.settings.model import Settings
 
 _GPUS_TO_SHARE = 4
 _MAX_GPUS = config_path("max_gpus")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import psutil
 
-from daskup.backends.local.gpus import Gpu, NoGpuError, find_gpus
+from daskup.backends.gpus import Gpu, NoGpuError, find_gpus
 from daskup.errors import Problem
 from daskup.plan import Endpoints, Placement
 from daskup.settings.hardware import ANY_GPU, GpuModel, misfits, unused_on_cpu

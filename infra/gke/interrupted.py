@@ -3,6 +3,8 @@
 from collections.abc import Collection
 from typing import Any
 
+from daskup.infra.interrupted import Recovery
+
 _IDS = {
     "Account": "projects/{project}/serviceAccounts/{accountId}@{project}.iam.gserviceaccount.com",
     "Bucket": "{name}",
@@ -15,8 +17,11 @@ _IDS = {
 }
 
 
-def id_of(
+def _id_of(
     kind: str, inputs: dict[str, Any], _provider: dict[str, Any], _taken: Collection[str]
 ) -> str | None:
     template = _IDS.get(kind.rpartition(":")[2])
     return template and template.format_map(inputs)
+
+
+RECOVERY = Recovery(_id_of, without_token=("projects/service:Service",))

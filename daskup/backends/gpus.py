@@ -6,13 +6,8 @@ from typing import Any
 
 import pynvml
 
-from daskup.settings.hardware import GpuModel
+from daskup.settings.hardware import MIG_ADVICE, MIG_PARENT_ADVICE, GpuModel
 from daskup.settings.values import BadValueError
-
-MIG_ADVICE = "list the MIG instances' UUIDs, as `nvidia-smi -L` shows them, in CUDA_VISIBLE_DEVICES"
-MIG_PARENT_ADVICE = (
-    "get the right to monitor MIG, which NVIDIA_MIG_MONITOR_DEVICES=all gives a privileged container"
-)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 from daskup.backends.aws.account import Account, filters, tag_filter
 from daskup.backends.aws.identity import Identity
 from daskup.backends.aws.layout import CLUSTER_TAG
+from daskup.infra.interrupted import Recovery
 
 _NAMED = {
     "Bucket": "{bucket}",
@@ -42,7 +43,7 @@ _TAGGED = {
 _INPUT_OF_FIELD = {"CidrIpv4": "cidrIpv4", "LaunchTemplateName": "name", "ServiceName": "serviceName"}
 
 
-def id_of(kind: str, inputs: dict[str, Any], provider: dict[str, Any], taken: Collection[str]) -> str | None:
+def _id_of(kind: str, inputs: dict[str, Any], provider: dict[str, Any], taken: Collection[str]) -> str | None:
     kind = kind.rpartition(":")[2]
     if kind in _NAMED:
         return _NAMED[kind].format_map(inputs)
@@ -69,3 +70,14 @@ def _candidates(account: Account, kind: str, inputs: dict[str, Any]) -> Iterator
             same &= ("CidrIpv4" in each) == ("cidrIpv4" in inputs)
             if same and each.get("IsEgress", False) == ("Egress" in kind):
                 yield each[id_field]
+
+
+RECOVERY = Recovery(
+    _id_of,
+    without_token=("route:Route", ":RouteTableAssociation"),
+    advice={
+        "aws:imagebuilder/image:Image": "A bake may still run in Image Builder. Let it end, and run `daskup "
+        "down`. An `up` after that uses its AMI. One before that bakes again, and the first AMI is left for "
+        "you to remove."
+    },
+)

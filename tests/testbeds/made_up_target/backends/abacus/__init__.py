@@ -1,0 +1,1 @@
+"""A target that exists only in the tests."""

@@ -1,0 +1,5 @@
+from daskup.backends.local.backend import LocalBackend
+
+
+class AbacusBackend(LocalBackend):
+    pass

@@ -1,0 +1,2 @@
+config:
+  daskup:target: abacus
