@@ -15,6 +15,8 @@ CANCEL_MARKER = "DASKUP_CANCEL_MARKER"
 RUNNING_JOBS, WAIT, INTERRUPT = "DASKUP_RUNNING_JOBS", "wait", "interrupt"
 # The file named here is touched at such a refusal.
 REFUSAL_MARKER = "DASKUP_REFUSAL_MARKER"
+# Set where `destroy` is to delete even the results that were never fetched.
+DISCARD_RESULTS = "DASKUP_DISCARD_RESULTS"
 
 
 def leave_marker(variable: str) -> None:

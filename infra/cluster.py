@@ -1,7 +1,7 @@
 """`DaskCluster`."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from importlib import import_module
 from typing import Any
 
@@ -11,7 +11,7 @@ from daskup.errors import Problem, SettingsError
 from daskup.infra.awaited import AwaitedValues
 from daskup.infra.config import StackConfig, unused_settings, with_stack_limits
 from daskup.infra.provisioner import Provisioner, Request, client_credentials
-from daskup.infra.resources import Certificates, Ready, TeamReady
+from daskup.infra.resources import Certificates, Ready, Results, TeamReady
 from daskup.plan import client_config
 from daskup.program_variables import PRIVATE_STATE, SETTINGS_MARKER, leave_marker
 from daskup.record import Connection
@@ -57,7 +57,10 @@ class DaskCluster(pulumi.ComponentResource):
         children = pulumi.ResourceOptions(parent=self, depends_on=awaited.sources)
         certificates = Certificates(f"{name}-certificates", children)
         has_secrets = awaited.has_secrets or bool(config.secret_keys - {"env"})
-        request = Request(name, certificates.files, late_env, has_secrets, children, settings)
+        resolve_results: Callable[[pulumi.Output[pulumi.Resource]], None]
+        results: pulumi.Output[pulumi.Resource]
+        results, resolve_results = pulumi.deferred_output()
+        request = Request(name, certificates.files, late_env, has_secrets, children, settings, results)
         deployment = provisioner.declare(request)
 
         def record(values: dict[str, Any]) -> dict[str, Any]:
@@ -75,16 +78,30 @@ class DaskCluster(pulumi.ComponentResource):
 
         self.scheduler_address = deployment.scheduler_address
         self.dashboard_url = deployment.dashboard_url
-        parts = pulumi.Output.all(
-            files=certificates.files,
-            address=deployment.scheduler_address,
-            locator=deployment.locator,
-            **deployment.hub_parts,
+        parts = {
+            "files": certificates.files,
+            "address": deployment.scheduler_address,
+            "locator": deployment.locator,
+        }
+
+        def with_private_locator(known: dict[str, Any]) -> dict[str, Any]:
+            return known | {"locator": {**known["locator"], **deployment.private_locator}}
+
+        # It leaves out the hub, whose failure must not keep the cluster from starting.
+        of_cluster = pulumi.Output.all(**parts).apply(record)
+        keeper = Results(
+            f"{name}-results",
+            children.merge(pulumi.ResourceOptions(depends_on=[*request.guards, *deployment.store_resources])),
+            record=of_cluster,
+            connection=of_cluster.apply(with_private_locator),
+            keep=settings.keep_results,
+            store=pulumi.Output.concat(settings.target, " ", deployment.store),
         )
-        self.connection = pulumi.Output.secret(parts.apply(record))
-        for_deployer = self.connection.apply(
-            lambda known: known | {"locator": {**known["locator"], **deployment.private_locator}}
+        resolve_results(pulumi.Output.from_input(keeper))
+        self.connection = pulumi.Output.secret(
+            pulumi.Output.all(**parts, **deployment.hub_parts).apply(record)
         )
+        for_deployer = self.connection.apply(with_private_locator)
         timeout = settings.start_seconds
         if settings.verify and deployment.run is not None:
             Ready(f"{name}-ready", children, connection=for_deployer, run=deployment.run, timeout=timeout)

@@ -4,7 +4,7 @@ Each target has a module `<target>/provisioner.py` with a function `preflight(se
 That looks up the site, adds every problem to `findings`, creates nothing, and returns a `Provisioner`.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
@@ -30,6 +30,18 @@ class Request:
     has_secrets: bool
     opts: pulumi.ResourceOptions
     settings: Settings
+    # The `Results` resource, which is registered once `declare` has returned.
+    results: pulumi.Output[pulumi.Resource]
+    # What `guarded` has registered. All copies of a request share the list.
+    guards: list[pulumi.Resource] = field(default_factory=list)
+
+    @property
+    def after_results(self) -> pulumi.ResourceOptions:
+        """For the cluster's own resource, so that it stops before its store is released.
+
+        The deployment's address, locator and `store_resources` must not depend on a resource that has them.
+        """
+        return self.opts.merge(pulumi.ResourceOptions(depends_on=[self.results]))
 
     @property
     def job_policy(self) -> dict[str, Any]:
@@ -69,6 +81,7 @@ class Request:
             ),
             **self.job_policy,
         )
+        self.guards.append(guard)
         return replace(self, opts=self.opts.merge(pulumi.ResourceOptions(depends_on=[guard])))
 
 
@@ -84,6 +97,10 @@ class Deployment:
     # What the deployer's own wait needs beyond the locator, and the record must not hold.
     private_locator: Mapping[str, Any] = field(default_factory=dict)
     outputs: Mapping[str, pulumi.Output[Any]] = field(default_factory=dict)
+    # What must still exist when `Results` reads the store and calls `Backend.release_files`.
+    store_resources: Sequence[pulumi.Resource] = ()
+    # Text that changes only when the store is another one. The cluster then stops, and the old is released.
+    store: pulumi.Input[str] = ""
     # The record's `gateway` and `hub`, and what changes whenever either is installed anew.
     hub_parts: Mapping[str, pulumi.Output[Any]] = field(default_factory=dict)
     hub_run: pulumi.Output[str] | None = None

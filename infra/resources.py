@@ -56,6 +56,11 @@ class JobGuard(OwnResource, module="daskup", name="JobGuard"):
     secrets = ("connection", "spec")
 
 
+class Results(OwnResource, module="daskup", name="Results"):
+    kept_by = providers.ResultsProvider
+    secrets = ("connection", "record")
+
+
 class Ready(OwnResource, module="daskup", name="Ready"):
     kept_by = providers.ReadyProvider
     secrets = ("connection",)

@@ -41,6 +41,8 @@ class Backend(ABC):
 
     # How often a caller that waits may ask.
     poll_seconds = 0.5
+    # False where the store is part of the cluster's folder, and so is released with that.
+    has_own_store = True
 
     def __init__(self, locator: Mapping[str, Any], address: str | None = None) -> None:
         """Both are as in the connection record."""
@@ -101,7 +103,15 @@ class Backend(ABC):
 
     @abstractmethod
     def files(self) -> FileStore:
-        """The jobs' records, output and results, which outlast the nodes. It starts no GPU."""
+        """The jobs' records, output and results, whether the cluster runs or not. It starts no GPU."""
+
+    def release_files(self, is_empty: bool) -> str:
+        """Give up the store when the stack is destroyed. It waits, and a store that is gone is no error.
+
+        With `is_empty` nothing in it is to be kept, so delete its bucket or volume with whatever it still
+        holds. Otherwise leave the jobs, and say where they are, whether they bill, and what removes them.
+        """
+        return ""
 
     @abstractmethod
     def describe_remains(self) -> str:

@@ -1,52 +1,75 @@
-"""Files that can be read with no scheduler: logs, and the output of jobs."""
+"""The stores that need no target's SDK. `FileStore` itself is defined with the nodes' code."""
 
 import os
-from collections.abc import Mapping
+import shutil
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Protocol
 
 from daskup.errors import ClusterError
+from daskup.node.files.store import FileStore as FileStore
+from daskup.node.files.store import Part as Part
+from daskup.node.folder import write_private
 
 
-class FileStore(Protocol):
-    def sizes(self) -> dict[str, int]:
-        """Of every file, by its name, which is like `group/file`."""
+class DiskStore(FileStore):
+    """A folder on this machine. A link to a file counts as that file."""
 
-    def read(self, name: str, offset: int, length: int) -> bytes: ...
-
-
-class DiskStore:
-    """The files that match the patterns. Their names may be given a group of their own."""
-
-    def __init__(self, folder: Path, *patterns: str, group: str = "") -> None:
+    def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._patterns = patterns
-        self._prefix = f"{group}/" if group else ""
 
-    def sizes(self) -> dict[str, int]:
+    def sizes(self, prefix: str = "") -> dict[str, int]:
+        def refuse(error: OSError) -> None:
+            if not isinstance(error, FileNotFoundError):
+                raise error
+
         sizes = {}
-        for path in (path for pattern in self._patterns for path in self._folder.glob(pattern)):
-            try:
-                sizes[self._prefix + path.relative_to(self._folder).as_posix()] = path.stat().st_size
-            except FileNotFoundError:
-                continue
+        with _explained("read", self._folder):
+            for parent, folders, names in os.walk(self._folder / prefix, onerror=refuse):
+                if not prefix and Path(parent).parent == self._folder:
+                    folders.clear()
+                for path in (Path(parent, name) for name in names):
+                    with suppress(FileNotFoundError):
+                        if path.is_file():
+                            sizes[path.relative_to(self._folder).as_posix()] = path.stat().st_size
         return sizes
 
     def read(self, name: str, offset: int, length: int) -> bytes:
-        path = self._folder / name.removeprefix(self._prefix)
-        try:
-            with path.open("rb") as file:
-                return os.pread(file.fileno(), length, offset)
-        except OSError as error:
-            raise ClusterError(f"Cannot read {path}: {error.strerror}.") from None
+        with _explained("read", self._folder / name), (self._folder / name).open("rb") as file:
+            return os.pread(file.fileno(), length, offset)
+
+    def write(self, name: str, data: bytes) -> None:
+        with _explained("write", path := self._folder / name):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_private(path, data)
+
+    def remove(self, prefix: str) -> None:
+        with _explained("remove", self._folder / prefix), suppress(FileNotFoundError):
+            shutil.rmtree(self._folder / prefix)
 
 
-class MemoryStore:
+class MemoryStore(FileStore):
     def __init__(self, files: Mapping[str, bytes]) -> None:
-        self._files = files
+        self._files = dict(files)
 
-    def sizes(self) -> dict[str, int]:
-        return {name: len(content) for name, content in self._files.items()}
+    def sizes(self, prefix: str = "") -> dict[str, int]:
+        return {name: len(content) for name, content in self._files.items() if name.startswith(prefix)}
 
     def read(self, name: str, offset: int, length: int) -> bytes:
+        if name not in self._files:
+            raise ClusterError(f"There is no file {name}.")
         return self._files[name][offset : offset + length]
+
+    def write(self, name: str, data: bytes) -> None:
+        self._files[name] = data
+
+    def remove(self, prefix: str) -> None:
+        self._files = {name: data for name, data in self._files.items() if not name.startswith(prefix)}
+
+
+@contextmanager
+def _explained(verb: str, path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise ClusterError(f"Cannot {verb} {error.filename or path}: {error.strerror}.") from None

@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterator
 from typing import Protocol
 
-from daskup.backends.file_store import FileStore
-
 _BYTES_A_LINE = 1000
 _MOST_AT_ONCE = 2**25
 _TIME = re.compile(r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d(,\d+)?")
@@ -18,10 +16,18 @@ class Logs(Protocol):
         """The first time, the last `backlog` lines. After that, those written since."""
 
 
+class LogFiles(Protocol):
+    """The two methods of `FileStore` that reading logs takes."""
+
+    def sizes(self) -> dict[str, int]: ...
+
+    def read(self, name: str, offset: int, length: int) -> bytes: ...
+
+
 class StoredLogs:
     """Files named like `head/scheduler.log`, merged by the times at the start of their lines."""
 
-    def __init__(self, store: FileStore) -> None:
+    def __init__(self, store: LogFiles) -> None:
         self._store = store
         self._offsets: dict[str, int] | None = None
 

@@ -56,7 +56,7 @@ class LocalProvisioner:
             **plan_properties.from_plan(plan, request.late_env, request.has_secrets),
         }
         request = request.guarded(providers.LocalHeadProvider, properties, {"folder": claim.folder}, "")
-        head = LocalHead(f"{request.name}-head", request.opts, **properties, **request.job_policy)
+        head = LocalHead(f"{request.name}-head", request.after_results, **properties, **request.job_policy)
         return Deployment(
             scheduler_address=endpoints.apply(lambda known: known.scheduler_address),
             dashboard_url=endpoints.apply(lambda known: f"http://{known.host}:{known.dashboard_port}/status"),
@@ -65,6 +65,7 @@ class LocalProvisioner:
                 self._settings, self._machine.workers, self._machine.smallest_gpu, versions
             ),
             run=head.run,
+            store_resources=[claim],
         )
 
 

@@ -8,7 +8,7 @@ from daskup.infra.aws import providers as aws
 from daskup.infra.kubernetes import hub_providers as hub
 from daskup.infra.kubernetes import providers as kubernetes
 from daskup.infra.local import providers as local
-from daskup.infra.providers import common, running_jobs
+from daskup.infra.providers import common, results, running_jobs
 from daskup.infra.slurm import providers as slurm
 
 
@@ -19,6 +19,9 @@ class CertificatesProvider(common.Certificates): ...
 
 
 class JobGuardProvider(running_jobs.JobGuard): ...
+
+
+class ResultsProvider(results.Results): ...
 
 
 class ReadyProvider(common.Ready): ...

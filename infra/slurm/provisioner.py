@@ -72,7 +72,7 @@ class SlurmProvisioner:
         job = None
         if self._site.workers:
             properties |= {"host": section.host or "", "folder": claim.folder, **request.job_policy}
-            job = SlurmJob(f"{request.name}-job", request.opts, **properties)
+            job = SlurmJob(f"{request.name}-job", request.after_results, **properties)
         current = claim.folder.apply(lambda folder: f"{folder}/{layout.CURRENT}")
         scheduler_file = pulumi.Output.concat(current, "/", layout.SCHEDULER_FILE)
         nothing: pulumi.Output[str] = pulumi.Output.from_input("")
@@ -83,6 +83,7 @@ class SlurmProvisioner:
             locator=pulumi.Output.from_input(locator),
             expected=expectations(self._settings, self._site.workers, self._gpu, {}),
             run=job.run if job else None,
+            store_resources=[claim],
             outputs={
                 "jobId": job.job if job else nothing,
                 "schedulerFile": scheduler_file,

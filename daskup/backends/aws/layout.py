@@ -7,6 +7,7 @@ RECIPE_TAG = "daskup:recipe"
 SCHEDULER_PORT, DASHBOARD_PORT, UCX_PORT = 8786, 8787, 8788
 
 # In the bucket. ami/node/run-node.sh reads and writes the same keys.
+BOOT_PREFIX = "boot/"
 AGENT_KEY = "boot/agent.zip"
 RUN_KEY = "boot/run"
 NODES_PREFIX = "nodes/"

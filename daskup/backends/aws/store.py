@@ -2,15 +2,24 @@
 
 import json
 import re
+from collections.abc import Collection, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import asdict, replace
+from typing import Any
 
 from daskup.backends.aws import layout
-from daskup.backends.aws.account import Account, AwsError
+from daskup.backends.aws.account import Account, AwsError, aws_errors
+from daskup.backends.file_store import FileStore, Part
+from daskup.backends.logs import LogFiles
 from daskup.node.spec import NodePlan
 from daskup.node.state import NodeState, StopReason
 from daskup.node.stored import from_stored
 
 _VERDICT = "verdict.json"
+# The most that S3 lists or deletes in one request.
+_PAGE_KEYS = 1000
+# The size of botocore's pool.
+_CONNECTIONS = 10
 
 
 class Store:
@@ -54,12 +63,31 @@ class Store:
             return state
         return replace(state or NodeState(0, run, ""), ready=False, ending=found[0], ended_at=found[1])
 
-    def logs(self) -> "BucketStore":
+    def logs(self) -> LogFiles:
         """Those of the latest start."""
-        return BucketStore(self._account, self._bucket, _prefix(self.started_at() or 0), r"([^/]+/)logs/(.+)")
+        return _LogFiles(self._under(_prefix(self.started_at() or 0)))
 
     def jobs(self) -> "BucketStore":
-        return BucketStore(self._account, self._bucket, layout.JOBS_PREFIX, r"(.+)")
+        return self._under(layout.JOBS_PREFIX)
+
+    def remove_all_but_jobs(self) -> None:
+        """The plans go first, since they hold the stack's secrets."""
+        self._under(layout.BOOT_PREFIX).remove("")
+        everything = self._under("")
+        names = [name for name in everything.sizes() if not name.startswith(layout.JOBS_PREFIX)]
+        for start in range(0, len(names), _PAGE_KEYS):
+            everything.delete(names[start : start + _PAGE_KEYS])
+
+    def delete_bucket(self) -> None:
+        self._under("").remove("")
+        try:
+            self._account.call("s3", "delete_bucket", Bucket=self._bucket)
+        except AwsError as error:
+            if error.code != "NoSuchBucket":
+                raise
+
+    def _under(self, prefix: str) -> "BucketStore":
+        return BucketStore(self._account, self._bucket, prefix)
 
     def _ending_elsewhere(self, run: int) -> tuple[StopReason, float] | None:
         listed = self._account.items(
@@ -84,26 +112,90 @@ class Store:
         return None
 
 
-class BucketStore:
-    """The keys under a prefix whose rest matches a pattern. Its groups make up a file's name."""
+class BucketStore(FileStore):
+    """The keys under a prefix."""
 
-    def __init__(self, account: Account, bucket: str, prefix: str, pattern: str) -> None:
-        self._account, self._bucket, self._prefix, self._pattern = account, bucket, prefix, pattern
-        self._keys: dict[str, str] = {}
+    def __init__(self, account: Account, bucket: str, prefix: str) -> None:
+        self._account, self._bucket, self._prefix = account, bucket, prefix
 
-    def sizes(self) -> dict[str, int]:
-        sizes = {}
-        where = {"Bucket": self._bucket, "Prefix": self._prefix}
-        for entry in self._account.items("s3", "list_objects_v2", "Contents", **where):
-            if match := re.fullmatch(self._pattern, entry["Key"].removeprefix(self._prefix)):
-                name = "".join(match.groups())
-                sizes[name], self._keys[name] = entry["Size"], entry["Key"]
-        return sizes
+    def sizes(self, prefix: str = "") -> dict[str, int]:
+        sizes, after = dict[str, int](), ""
+        while True:
+            page = self._page(prefix, after)
+            sizes |= page
+            if len(page) < _PAGE_KEYS:
+                return sizes
+            after = max(page, key=str.encode)
+            if not prefix and (match := re.match(r"[^/]+/files(?=/)", after)):
+                after = f"{match[0]}0"  # This skips the rest of the job's files, since "0" follows "/".
 
     def read(self, name: str, offset: int, length: int) -> bytes:
         part = f"bytes={offset}-{offset + length - 1}"
-        reply = self._account.call("s3", "get_object", Bucket=self._bucket, Key=self._keys[name], Range=part)
-        return bytes(reply["Body"].read())
+        try:
+            reply = length and self._call("get_object", Key=self._prefix + name, Range=part)
+        except AwsError as error:
+            if error.code == "InvalidRange":
+                return b""
+            raise
+        with aws_errors():
+            return bytes(reply["Body"].read()) if reply else b""
+
+    def read_many(self, parts: Sequence[Part]) -> list[bytes]:
+        # The first is read alone, since making a client is not safe in threads.
+        first = [self.read(*part) for part in parts[:1]]
+        with ThreadPoolExecutor(_CONNECTIONS) as pool:
+            return [*first, *pool.map(lambda part: self.read(*part), parts[1:])]
+
+    def write(self, name: str, data: bytes) -> None:
+        self._call("put_object", Key=self._prefix + name, Body=data)
+
+    def remove(self, prefix: str) -> None:
+        while page := self._page(prefix, ""):
+            self.delete(page)
+
+    def delete(self, names: Collection[str]) -> None:
+        """At most a thousand at once."""
+        keys = [{"Key": self._prefix + name} for name in names]
+        for error in self._call("delete_objects", Delete={"Objects": keys, "Quiet": True}).get("Errors", []):
+            raise AwsError(error["Code"], f"Cannot delete {error['Key']}: {error['Message']}")
+
+    def _page(self, prefix: str, after: str) -> dict[str, int]:
+        """S3 may send fewer keys than it was asked for, so a full page can take several calls."""
+        page: dict[str, int] = {}
+        start = {"StartAfter": self._prefix + after} if after else {}
+        while len(page) < _PAGE_KEYS:
+            try:
+                reply = self._call(
+                    "list_objects_v2", Prefix=self._prefix + prefix, MaxKeys=_PAGE_KEYS - len(page), **start
+                )
+            except AwsError as error:
+                if error.code == "NoSuchBucket":
+                    break
+                raise
+            page |= {
+                each["Key"].removeprefix(self._prefix): each["Size"] for each in reply.get("Contents", [])
+            }
+            if not reply.get("IsTruncated"):
+                break
+            start = {"ContinuationToken": reply["NextContinuationToken"]}
+        return page
+
+    def _call(self, operation: str, **arguments: Any) -> Any:
+        return self._account.call("s3", operation, Bucket=self._bucket, **arguments)
+
+
+class _LogFiles:
+    """Gives the key `NODE/logs/FILE` the name `NODE/FILE`."""
+
+    def __init__(self, run: BucketStore) -> None:
+        self._run = run
+
+    def sizes(self) -> dict[str, int]:
+        sizes = self._run.sizes()
+        return {name.replace("/logs/", "/", 1): size for name, size in sizes.items() if "/logs/" in name}
+
+    def read(self, name: str, offset: int, length: int) -> bytes:
+        return self._run.read(name.replace("/", "/logs/", 1), offset, length)
 
 
 def _prefix(run: int) -> str:

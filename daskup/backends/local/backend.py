@@ -2,6 +2,8 @@
 
 import json
 import os
+import shlex
+import shutil
 import time
 from collections.abc import Mapping
 from contextlib import AbstractContextManager, nullcontext, suppress
@@ -15,7 +17,7 @@ from daskup.backends.local.head import change_head, head_state, is_running, star
 from daskup.backends.logs import Logs, StoredLogs
 from daskup.errors import ClusterError
 from daskup.lifecycle import ClusterState
-from daskup.node.files.job_folder import RECORD_FILE, STREAMS
+from daskup.node.files.content_store import CONTENTS_FOLDER
 from daskup.node.folder import NodeFolder, write_private
 from daskup.node.spec import PlanError
 from daskup.node.state import NodeState, StopReason
@@ -26,6 +28,7 @@ class LocalBackend(Backend):
     """The folder may be out of reach: another user's, or on the far side of a forwarded port."""
 
     poll_seconds = 0.1
+    has_own_store = False
 
     def __init__(self, locator: Mapping[str, Any], address: str | None = None) -> None:
         super().__init__(locator, address)
@@ -57,11 +60,25 @@ class LocalBackend(Backend):
 
     def logs(self) -> Logs:
         self._require_folder()
-        return StoredLogs(DiskStore(self._folder.logs, "*.log", group="head"))
+        return StoredLogs(_LogFiles(self._folder.logs))
 
     def files(self) -> FileStore:
-        self._require_folder()
-        return DiskStore(self._folder.jobs, *(f"*/{name}" for name in (RECORD_FILE, *STREAMS)))
+        if not self._had_folder:
+            self._require_folder()
+        return DiskStore(self._folder.jobs)
+
+    def release_files(self, is_empty: bool) -> str:
+        path = self._folder.path
+        with suppress(FileNotFoundError):
+            for each in [path] if is_empty else set(path.iterdir()) - {self._folder.jobs}:
+                shutil.rmtree(each) if each.is_dir() and not each.is_symlink() else each.unlink()
+        if is_empty:
+            return ""
+        DiskStore(self._folder.jobs).remove(f"{CONTENTS_FOLDER}/")
+        return (
+            f"They are in {self._folder.jobs}, where nothing bills. "
+            f"To remove them: rm -r {shlex.quote(str(path))}"
+        )
 
     def state(self) -> ClusterState:
         if self._had_folder and not os.access(self._folder.path, os.F_OK):
@@ -95,3 +112,14 @@ class LocalBackend(Backend):
                 f"Cannot read the cluster's folder {self._folder.path}. It was destroyed, or it belongs to "
                 "another user or machine."
             )
+
+
+class _LogFiles:
+    def __init__(self, folder: Path) -> None:
+        self._store = DiskStore(folder)
+
+    def sizes(self) -> dict[str, int]:
+        return {f"head/{name}": size for name, size in self._store.sizes().items() if name.endswith(".log")}
+
+    def read(self, name: str, offset: int, length: int) -> bytes:
+        return self._store.read(name.removeprefix("head/"), offset, length)

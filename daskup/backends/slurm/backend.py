@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 import shutil
 import time
 from collections.abc import Iterator, Mapping
@@ -18,10 +19,10 @@ from daskup.backends.ports import accepts
 from daskup.backends.slurm import layout
 from daskup.backends.slurm.login import Login
 from daskup.backends.slurm.request import JobRequest
+from daskup.backends.slurm.store import SiteLogs, SiteStore
 from daskup.backends.slurm.tunnel import tunnel
 from daskup.errors import ClusterError
 from daskup.lifecycle import ClusterState
-from daskup.node.files.job_folder import RECORD_FILE, STREAMS
 from daskup.node.state import NodeState, StopReason
 
 if TYPE_CHECKING:
@@ -36,6 +37,7 @@ _NO_ESTIMATE_SECONDS = 300 * 86400
 
 class SlurmBackend(Backend):
     poll_seconds = 0.25
+    has_own_store = False
 
     @cached_property
     def batch(self) -> "Batch":
@@ -80,14 +82,20 @@ class SlurmBackend(Backend):
             yield f"tls://{name if accepts(name, port, timeout=5) else head['host']}:{port}"
 
     def logs(self) -> Logs:
-        names = {rf"{layout.OUTPUT}": "head/slurm.log", r"nodes/([^/]+)/logs/(.+)": r"\1/\2"}
-        return StoredLogs(
-            _SiteStore(self.batch, self.batch.current, [layout.OUTPUT, "nodes/*/logs/*.log"], names)
-        )
+        return StoredLogs(SiteLogs(self.batch))
 
     def files(self) -> FileStore:
-        patterns = [f"*/{name}" for name in (RECORD_FILE, *STREAMS)]
-        return _SiteStore(self.batch, f"{self.batch.folder}/{layout.JOBS}", patterns, {})
+        return SiteStore(self.batch.login, f"{self.batch.folder}/{layout.JOBS}")
+
+    def release_files(self, is_empty: bool) -> str:
+        login, folder = self.batch.login, self.batch.folder
+        login.call("remove_folder" if is_empty else "remove_all_but_jobs", folder)
+        if is_empty:
+            return ""
+        place, removal = f"{folder}/{layout.JOBS}", shlex.join(["rm", "-r", folder])
+        if login.host:
+            place, removal = f"{login.host}:{place}", shlex.join(["ssh", login.host, removal])
+        return f"They are in {place}, and count only against your disk quota. To remove them: {removal}"
 
     def state(self) -> ClusterState:
         seen = self.batch.look_for_certain()
@@ -129,22 +137,3 @@ class SlurmBackend(Backend):
     def describe_remains(self) -> str:
         host = self.batch.login.host
         return f"Its job holds no nodes. Logs: {f'{host}:' if host else ''}{self.batch.current}"
-
-
-class _SiteStore:
-    """`renames` turns a file's path into its name, by a regular expression and its replacement."""
-
-    def __init__(self, batch: "Batch", folder: str, patterns: list[str], renames: dict[str, str]) -> None:
-        self._batch, self._folder, self._patterns, self._renames = batch, folder, patterns, renames
-        self._paths: dict[str, str] = {}
-
-    def sizes(self) -> dict[str, int]:
-        sizes = {}
-        for path, size in self._batch.files(*self._patterns, folder=self._folder, what="sizes").items():
-            matches = ((re.fullmatch(pattern, path), new) for pattern, new in self._renames.items())
-            name = next((match.expand(new) for match, new in matches if match), path)
-            sizes[name], self._paths[name] = int(size or 0), path
-        return sizes
-
-    def read(self, name: str, offset: int, length: int) -> bytes:
-        return self._batch.login.call("read", f"{self._folder}/{self._paths[name]}", str(offset), str(length))

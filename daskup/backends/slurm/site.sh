@@ -55,6 +55,13 @@ daskup_has_folder() { test -d "$1"; }
 # A node that is still closing its files can make the first try fail on NFS.
 daskup_remove_folder() { rm -rf "$1" || { sleep 5 && rm -rf "$1"; }; }
 
+daskup_remove_all_but_jobs() {
+    local each
+    for each in "$1"/* "$1"/jobs/.contents; do
+        [[ $each == "$1/jobs" ]] || daskup_remove_folder "$each"
+    done
+}
+
 # usage: write FILE BASE64 [FILE BASE64]...
 daskup_write() {
     while (($#)); do
@@ -92,4 +99,22 @@ daskup_each_file() {
     done
 }
 
-daskup_read() { test -r "$1" && tail -c "+$(($2 + 1))" "$1" | head -c "$3"; }
+# usage: sizes FOLDER [OPTION OF FIND]...; prints each file's name and size, each before a NUL.
+daskup_sizes() {
+    [[ -e $1 ]] || return 0
+    cd -P "$1"
+    find . "${@:2}" -ignore_readdir_race -type f -printf '%P\0%s\0' -o \
+        -xtype f -printf '%P\0' -exec stat -L --printf '%s\0' {} \;
+}
+
+# usage: read_parts FOLDER SEPARATOR [NAME OFFSET LENGTH]...; prints the parts with the separator after each.
+daskup_read_parts() {
+    local separator=$2
+    cd -P "$1"
+    shift 2
+    while (($#)); do
+        dd if="./$1" iflag=skip_bytes,count_bytes skip="$2" count="$3" bs=1M status=none
+        printf %s "$separator"
+        shift 3
+    done
+}

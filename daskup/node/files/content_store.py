@@ -9,6 +9,7 @@ import re
 from collections.abc import Container
 from pathlib import Path
 
+CONTENTS_FOLDER = ".contents"
 MOST_STORED_BYTES = 2 * 10**9
 # What even the smallest file takes on disk.
 _BLOCK_BYTES = 4096
@@ -16,7 +17,7 @@ _BLOCK_BYTES = 4096
 
 class ContentStore:
     def __init__(self, spool: Path) -> None:
-        self._folder = spool / ".contents"
+        self._folder = spool / CONTENTS_FOLDER
 
     def path(self, digest: str) -> Path:
         if not re.fullmatch(r"[0-9a-f]{64}", digest):

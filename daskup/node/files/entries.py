@@ -120,3 +120,29 @@ def portable_target(folder: Path, link: Entry) -> str | None:
     if as_written.is_absolute() or ".." in as_written.parts:
         return os.path.relpath(target, os.path.realpath(path.parent))
     return link.content
+
+
+def matching(folder: Path, fetch_path: str) -> Iterator[Entry]:
+    """The entries that a fetch of the path stands for."""
+    named = inside(folder, fetch_path)
+    for match in [named] if os.path.lexists(named) else folder.glob(fetch_path):
+        name = "" if match == folder else match.relative_to(folder).as_posix()
+        if any(part == "__pycache__" or is_daskups_own(part) for part in name.split("/")):
+            continue
+        with suppress(FileNotFoundError):
+            # Whoever names a link wants what it leads to.
+            root = describe(name, match, match.stat() if match.exists() else match.lstat())
+            if root and name:
+                yield root
+            if root and root.kind == FOLDER:
+                yield from (_as_fetched(folder, match, entry) for entry in walk(folder, name))
+
+
+def _as_fetched(folder: Path, root: Path, entry: Entry) -> Entry:
+    """A link to a file that is not fetched with it would lead nowhere, so it gives way to the file."""
+    if entry.kind != LINK:
+        return entry
+    path = folder / entry.name
+    if target := portable_target(root, entry._replace(name=path.relative_to(root).as_posix())):
+        return entry._replace(content=target)
+    return (path.is_file() and describe(entry.name, path, path.stat())) or entry

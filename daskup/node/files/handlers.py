@@ -6,7 +6,7 @@ import shutil
 import threading
 import time
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,17 +17,12 @@ from .earlier_parts import with_earlier_parts
 from .entries import (
     EARLIER,
     FILE,
-    FOLDER,
-    LINK,
     Entry,
     decode,
-    describe,
     encode,
     inside,
-    is_daskups_own,
-    portable_target,
+    matching,
     root_of,
-    walk,
 )
 from .job_folder import JobFolder, JobRecord, job_folders
 from .shared_folder import with_origins_by_time
@@ -88,7 +83,7 @@ class JobFiles:
             raise ValueError(f"the script of job {job} has not begun, so there is nothing to fetch")
 
         def look() -> Reply:
-            found = {each.name: each for path in paths for each in _matching(self._where(record), path)}
+            found = {each.name: each for path in paths for each in matching(self._where(record), path)}
             names = sorted(name for name in found if name > after)
             page = [found[name] for name in names[:_PAGE_ENTRIES]]
             if record.cwd:
@@ -177,31 +172,6 @@ def _write_at(path: Path, offset: int, data: bytes | memoryview) -> None:
     with path.open("r+b" if offset else "wb") as file:
         file.seek(offset)
         file.write(data)
-
-
-def _matching(folder: Path, fetch_path: str) -> Iterator[Entry]:
-    named = inside(folder, fetch_path)
-    for match in [named] if os.path.lexists(named) else folder.glob(fetch_path):
-        name = "" if match == folder else match.relative_to(folder).as_posix()
-        if any(part == "__pycache__" or is_daskups_own(part) for part in name.split("/")):
-            continue
-        with suppress(FileNotFoundError):
-            # Whoever names a link wants what it leads to.
-            root = describe(name, match, match.stat() if match.exists() else match.lstat())
-            if root and name:
-                yield root
-            if root and root.kind == FOLDER:
-                yield from (_as_fetched(folder, match, entry) for entry in walk(folder, name))
-
-
-def _as_fetched(folder: Path, root: Path, entry: Entry) -> Entry:
-    """A link to a file that is not fetched with it would lead nowhere, so it gives way to the file."""
-    if entry.kind != LINK:
-        return entry
-    path = folder / entry.name
-    if target := portable_target(root, entry._replace(name=path.relative_to(root).as_posix())):
-        return entry._replace(content=target)
-    return (path.is_file() and describe(entry.name, path, path.stat())) or entry
 
 
 def _read(folder: Path, entry: Entry, offset: int, length: int, may_grow: bool) -> bytes | None:

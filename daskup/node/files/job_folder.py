@@ -25,12 +25,13 @@ from .entries import (
     Entry,
     decode,
     describe,
+    matching,
     parents_of,
     walk,
 )
 from .entries import inside as inside
 
-RECORD_FILE = "job.json"
+RECORD_FILE, SENT_FILE = "job.json", "sent.json"
 STREAMS = ("stdout", "stderr")
 # Of output, input and single files, in one request.
 CHUNK_BYTES = 2**20
@@ -88,11 +89,21 @@ class JobFolder:
         # The contents that have arrived only in part.
         self.incoming = self.path / "incoming"
         self._store = ContentStore(root)
-        self._sent = self.path / "sent.json"
+        self._sent = self.path / SENT_FILE
         self._earlier = self.path / "earlier.json"
         self._asked = self.path / "asked.json"
         self._pruned = self.path / "pruned.json"
         self._fetch_paths = self.path / "fetch-paths.json"
+        self._emptied = self.path / "emptied"
+
+    @property
+    def is_emptied(self) -> bool:
+        """Whether its output and files were removed after they had been fetched."""
+        return self._emptied.exists()
+
+    def entries(self) -> list[Entry]:
+        """All that a fetch of `.` would find in `files`, in order of name."""
+        return self.with_origins(sorted(matching(self.files, ".")))
 
     def read_record(self) -> JobRecord | None:
         try:

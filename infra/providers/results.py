@@ -1,0 +1,60 @@
+"""Keeps the results that nobody has fetched when a stack is destroyed."""
+
+import os
+
+from daskup.backends.base import Backend
+from daskup.backends.registry import backend_of
+from daskup.errors import ClusterError
+from daskup.infra.providers.base import Cleanup, Properties, plain_errors, say
+from daskup.node.files.kept import kept_jobs
+from daskup.program_variables import DISCARD_RESULTS
+from daskup.record import Connection
+
+_MOST_NAMED = 5
+
+
+class Results(Cleanup):
+    """Its delete comes after the cluster's, and decides whether the store stays."""
+
+    _IDENTIFIED_BY = ("store",)
+    # The new store may have the old one's name.
+    _OLD_ONE_GOES_FIRST = True
+
+    @plain_errors
+    def delete(self, _id: str, _props: Properties) -> None:
+        backend = backend_of(Connection.from_output(_props["connection"], "The stack"))
+        if not backend.has_own_store:
+            # The folder's reservation does the rest, also for a stack that has no such resource.
+            if not _props["keep"]:
+                backend.files().remove("")
+            return
+        # A replacement comes while the cluster still runs in its old place.
+        if (head := backend.head_state()) and not head.ending:
+            backend.stop()
+        release_results(backend, _props["keep"])
+
+
+def release_results(backend: Backend, keep: bool = True) -> None:
+    """Remove all but the unfetched jobs of a cluster that has stopped, and say what stays."""
+    kept = _remove_fetched(backend) if keep and not os.environ.get(DISCARD_RESULTS) else ""
+    where = backend.release_files(is_empty=not kept)
+    if kept:
+        say(f"{kept} {where}")
+
+
+def _remove_fetched(backend: Backend) -> str:
+    """Returns a sentence on what must stay. Where nothing must, the whole store is about to go."""
+    try:
+        store = backend.files()
+        jobs = kept_jobs(store)
+        unfetched = [job.id for job in jobs if job.is_unfetched()]
+        for job in jobs if unfetched else []:
+            if job.id not in unfetched:
+                store.remove(f"{job.id}/")
+    except ClusterError as error:
+        return f"The jobs' results were kept, since it is unknown which of them were fetched. {error}"
+    if not unfetched:
+        return ""
+    more = f" and {len(unfetched) - _MOST_NAMED} more" * (len(unfetched) > _MOST_NAMED)
+    names = f"job{'s' * (len(unfetched) > 1)} {', '.join(unfetched[-_MOST_NAMED:])}{more}"
+    return f"Kept the results of {names}, which nobody has fetched."
