@@ -1,18 +1,22 @@
 """A node's cloud-init user data. Anyone who may describe the instance can read it, so it holds no secret."""
 
 from pathlib import Path
+from string import Template
 from typing import Any
 
 import yaml
 
 from daskup.ami.shell import render_variables
 from daskup.backends.aws.layout import Names
+from daskup.node.deadlines import STOP_SECONDS
 
 NODE_FOLDER = "/var/lib/daskup"
 FAST_DISK = "/opt/dlami/nvme"  # Where the Deep Learning AMI mounts the instance store.
 _SOURCES = Path(__file__).parent
 _SCRIPTS = "/opt/daskup/node"
 _UNIT = "daskup-node.service"
+# For the uploads that follow the agent's exit.
+_LAST_REPORT_SECONDS = 60
 
 
 class _Dumper(yaml.SafeDumper):
@@ -45,12 +49,15 @@ def render_user_data(
         "CONTAINER_FOLDER": NODE_FOLDER,
         "FAST_DISK": FAST_DISK,
         "INSTANCE_ID_FILE": "/var/lib/cloud/data/instance-id",
+        "METADATA_URL": "http://169.254.169.254",
+        "STOP_SECONDS": str(STOP_SECONDS),
     }
+    unit = Template((_SOURCES / "node" / _UNIT).read_text())
     files = {
         f"{_SCRIPTS}/settings.env": render_variables(variables),
         f"{_SCRIPTS}/run-node.sh": (_SOURCES / "node/run-node.sh").read_text(),
         f"{_SCRIPTS}/pull-image.sh": (_SOURCES / "pull-image.sh").read_text(),
-        f"/etc/systemd/system/{_UNIT}": (_SOURCES / "node" / _UNIT).read_text(),
+        f"/etc/systemd/system/{_UNIT}": unit.substitute(stop_seconds=STOP_SECONDS + _LAST_REPORT_SECONDS),
     }
     config = {
         "write_files": [{"path": path, "content": content} for path, content in files.items()],

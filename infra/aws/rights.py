@@ -43,6 +43,8 @@ def node_statements(scope: Scope, pulled_image: str | None) -> list[Statement]:
         allow(["ssm:GetParameter"], scope.arn("ssm", f"parameter{names.parameters}/*")),
         # The groups' one policy sets them to zero, so a node can stop its cluster but never grow it.
         allow(["autoscaling:ExecutePolicy"], *groups),
+        # A node that fails gives back its own machine.
+        allow(["autoscaling:TerminateInstanceInAutoScalingGroup"], groups[1]),
         allow(_TUNNEL_ACTIONS, "*"),
     ]
     for grant in scope.aws.buckets:

@@ -7,19 +7,46 @@ import shlex
 import shutil
 import subprocess
 import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import yaml
 
+from daskup.node.deadlines import STOP_SECONDS
 from tests.testbeds.commands import environment, execute
 from tests.testbeds.docker import tools
 
 
-def unpack_user_data(user_data, root):
+class _Metadata(BaseHTTPRequestHandler):
+    """The part of IMDSv2 that gives spot notices. Each instance asks under its own id."""
+
+    def do_PUT(self):
+        is_valid = self.path.endswith("/latest/api/token")
+        self._reply(
+            200 if is_valid and self.headers["X-aws-ec2-metadata-token-ttl-seconds"] else 400, b"token"
+        )
+
+    def do_GET(self):
+        notices = [f"/{each}/latest/meta-data/spot/instance-action" for each in self.server.reclaimed]
+        status = 401 if self.headers["X-aws-ec2-metadata-token"] != "token" else 200
+        self._reply(status if self.path in notices else 404, b'{"action": "terminate"}')
+
+    def _reply(self, status, body):
+        self.send_response(status)
+        self.end_headers()
+        self.wfile.write(body)
+
+    def log_message(self, *_):
+        pass
+
+
+def unpack_user_data(user_data, root, metadata_url):
     """Writes its files under `root`, with the machine's paths moved there too. Returns the unit's command."""
     for file in yaml.safe_load(user_data)["write_files"]:
         content = file["content"]
         if file["path"].endswith("settings.env"):
             content = re.sub(r"(?m)^(FOLDER|FAST_DISK|INSTANCE_ID_FILE)=", rf"\1={root}", content)
+            content, count = re.subn(r"(?m)^METADATA_URL=.*", f"METADATA_URL={metadata_url}", content)
+            assert count == 1, "a node must ask only the testbed's own metadata server"
         if file["path"].endswith(".service"):
             command = shlex.split(
                 re.search(r"(?m)^ExecStart=(.*)", content)[1].replace(" /opt/", f" {root}/opt/")
@@ -39,6 +66,10 @@ class Machines:
         self._env = environment({**cloud.env, **engine.env, "PATH": path, "AWS_ACCESS_KEY_ID": "node-key"})
         self.booted = {}
         self._addresses = set()
+        self._metadata = ThreadingHTTPServer(("127.0.0.1", 0), _Metadata)
+        # The instances that have a spot notice.
+        self.reclaimed = self._metadata.reclaimed = []
+        threading.Thread(target=self._metadata.serve_forever, daemon=True).start()
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._follow_groups)
         self._thread.start()
@@ -52,7 +83,9 @@ class Machines:
         for process in self.running():
             process.terminate()
         for process in self.booted.values():
-            process.wait(90)
+            process.wait(STOP_SECONDS)
+        self._metadata.shutdown()
+        self._metadata.server_close()
         for address in self._addresses:
             execute("ip", "address", "delete", f"{address}/32", "dev", "lo")
 
@@ -80,7 +113,8 @@ class Machines:
             execute("ip", "address", "replace", f"{address}/32", "dev", "lo")
             self._addresses.add(address)
         root = self.folder / instance
-        command = unpack_user_data(base64.b64decode(template["UserData"]), root)
+        metadata_url = f"http://127.0.0.1:{self._metadata.server_port}/{instance}"
+        command = unpack_user_data(base64.b64decode(template["UserData"]), root, metadata_url)
         (root / "opt/dlami/nvme").mkdir(parents=True)
         (root / "var/lib/cloud/data").mkdir(parents=True)
         (root / "var/lib/cloud/data/instance-id").write_text(f"{instance}\n")
