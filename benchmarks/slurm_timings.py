@@ -55,7 +55,8 @@ def with_daskup(watch: Stopwatch) -> None:
         ):
             record(watch, "daskup", client, began)
     finally:
-        batch.release()
+        batch.stop()
+        batch.login.call("remove_folder", batch.folder)
 
 
 def with_jobqueue(watch: Stopwatch, folder: Path) -> None:

@@ -90,11 +90,15 @@ def up(
 @_stack
 @_yes
 @_refresh
-def down(stack: str | None, yes: bool, refresh: bool) -> int:
-    """Destroy the cluster, its keys and its logs."""
+@click.option("--discard-results", is_flag=True, help="Also delete the results that were never fetched.")
+def down(stack: str | None, yes: bool, refresh: bool, discard_results: bool) -> int:
+    """Destroy the cluster, its keys and its logs.
+
+    Results that were never fetched are kept, and it says where.
+    """
     from daskup.cli import deploy_commands
 
-    return deploy_commands.down(stack, yes, refresh)
+    return deploy_commands.down(stack, yes, refresh, discard_results)
 
 
 @main.command(cls=_Command)

@@ -10,7 +10,14 @@ from daskup.backends.registry import all_targets
 from daskup.cli.engine import Engine
 from daskup.client import private_state
 from daskup.errors import UsageError
-from daskup.program_variables import INTERRUPT, KEEP_STOPPED, REFUSAL_MARKER, RUNNING_JOBS, WAIT
+from daskup.program_variables import (
+    DISCARD_RESULTS,
+    INTERRUPT,
+    KEEP_STOPPED,
+    REFUSAL_MARKER,
+    RUNNING_JOBS,
+    WAIT,
+)
 
 
 def up(
@@ -36,7 +43,7 @@ def up(
     return status
 
 
-def down(name: str | None, yes: bool, refresh: bool) -> int:
+def down(name: str | None, yes: bool, refresh: bool, discard_results: bool) -> int:
     with tempfile.TemporaryDirectory() as scratch:
         engine = Engine(name, yes, Path(scratch))
         if engine.state is None:
@@ -44,7 +51,8 @@ def down(name: str | None, yes: bool, refresh: bool) -> int:
             click.echo(f"Nothing to destroy: {where} has no stack {engine.stack.name}.", err=True)
             return 0
         engine.require_settled()
-        status = engine.deploy("destroy", *["--refresh"] * refresh)
+        env = {DISCARD_RESULTS: "1" if discard_results else ""}
+        status = engine.deploy("destroy", *["--refresh"] * refresh, env=env)
     if status:
         engine.explain_private_state()
     if status and not engine.explain_interruption():

@@ -8,15 +8,12 @@ import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
-from typing import Any
 
 from daskup.client.fetch_destination import Destination
 from daskup.client.fetch_history import fetch_history
 from daskup.client.fetch_selection import Selection
+from daskup.client.fetch_sources import FetchSource, Found
 from daskup.client.file_names import listed, shown
-from daskup.client.job import HeadJob
-from daskup.client.session import RefusalError
-from daskup.client.transfer import download, write_piece
 from daskup.errors import ClusterError, UsageError
 from daskup.node.files.entries import (
     CONTESTED,
@@ -27,10 +24,7 @@ from daskup.node.files.entries import (
     LATER,
     STAGING_PREFIX,
     UNSURE,
-    WRITTEN,
     Entry,
-    decode,
-    encode,
     inside,
     root_of,
 )
@@ -61,7 +55,7 @@ def check_patterns(patterns: Sequence[str]) -> None:
             raise UsageError(f"Cannot fetch {shown(pattern)}: `**` stands for folders, as in `out/**/*.csv`.")
 
 
-def fetch_files(job: HeadJob, patterns: Sequence[str], into: Path, shared_cwd: str | None) -> Fetched:
+def fetch_files(job: FetchSource, patterns: Sequence[str], into: Path, shared_cwd: str | None) -> Fetched:
     """With no patterns, all that the job wrote. `shared_cwd` is where it works, if in its caller's folder."""
     try:
         fetch = _Fetch(job, patterns, into, shared_cwd)
@@ -71,38 +65,45 @@ def fetch_files(job: HeadJob, patterns: Sequence[str], into: Path, shared_cwd: s
             f"Cannot fetch into {shown(into)}: {error.strerror or error}"
             f"{f' ({shown(error.filename)})' if error.filename else ''}. Job {job.id} still has its files."
         ) from None
-    if gone := [name for name in selection.pruned if not os.path.lexists(into / name)]:
-        log.warning("daskup: The head no longer has %s, which the job was sent as input.", listed(gone))
+    found = fetch.found
+    if found.has_ended and selection.written and not shared_cwd:
+        try:
+            job.note_fetched(sorted(selection.written))
+        except ClusterError as error:
+            log.warning("daskup: Could not record the fetch, so `down` will keep these files. %s", error)
+    if gone := [name for name in found.pruned if patterns and not os.path.lexists(into / name)]:
+        log.warning("daskup: The cluster no longer has %s, which the job was sent as input.", listed(gone))
     if others := [name for name in selection.unexplained if name not in selection.foreign]:
         log.warning("daskup: Job %s did not write %s, which it found there.", job.id, listed(others))
     problems = [f"has no file {listed(selection.absent)}"] if selection.absent else []
     problems += (
         [f"did not write {listed(selection.foreign)}: an earlier job did"] if selection.foreign else []
     )
+    if found.missing:
+        problems.append(f"wrote {listed(found.missing)}, but the copy to the store did not finish")
     if problems:
         rest = " The rest was fetched." if fetch.fetched else ""
-        advice = "" if shared_cwd else f" `daskup fetch {job.id}` takes all."
+        advice = "" if shared_cwd or found.missing else f" `daskup fetch {job.id}` takes all."
         raise ClusterError(f"Job {job.id} {', and '.join(problems)}.{rest}{advice}")
     return fetch.fetched
 
 
 class _Fetch:
-    def __init__(self, job: HeadJob, paths: Sequence[str], into: Path, shared_cwd: str | None) -> None:
+    def __init__(self, job: FetchSource, paths: Sequence[str], into: Path, shared_cwd: str | None) -> None:
         self.fetched = Fetched()
+        self.found = Found([], has_ended=False)
         self._job = job
         self._paths = paths
         self._into = into
         self._folder = into.resolve()
         self._shared_cwd = Path(shared_cwd).resolve() if shared_cwd else None
-        self._is_release_0_1 = False
-        self._has_ended = False
 
     def run(self) -> Selection:
         selection = self._select()
         if not (selection.names or self._folder.exists()):
             return selection
         if self._folder == self._shared_cwd:
-            if self._has_ended:  # Nothing is moved from under a running job.
+            if self.found.has_ended:  # Nothing is moved from under a running job.
                 with self._destination() as destination:
                     destination.take_in_place(selection)
             self.fetched += [self._into / name for name in sorted(selection.written)]
@@ -115,7 +116,7 @@ class _Fetch:
                 for outdated in staged.difference(wanted):
                     (staging / outdated.name).unlink()
                 files = [each for each in wanted if each.kind == FILE]
-                changed = self._download([each for each in files if each not in staged], staging)
+                changed = self._job.download([each for each in files if each not in staged], staging)
                 if not changed:
                     self._place(selection, wanted, staging)
                     return selection
@@ -127,7 +128,8 @@ class _Fetch:
         )
 
     def _select(self) -> Selection:
-        listing, pruned = self._list()
+        self.found = self._job.find(list(self._paths or ["."]))
+        listing = self.found.entries
         for entry in listing:
             try:
                 inside(self._folder, entry.name)
@@ -138,24 +140,7 @@ class _Fetch:
         # A pattern may also match through a link, and the link then gives way to its folder.
         parents = {entry.name.rpartition("/")[0] for entry in listing}
         listing = [each._replace(kind=FOLDER) if each.name in parents else each for each in listing]
-        return Selection(self._paths, listing, pruned)
-
-    def _list(self) -> tuple[list[Entry], list[str]]:
-        paths, listing = list(self._paths or ["."]), list[Entry]()
-        page: dict[str, Any] = {"next_after": ""}
-        try:
-            while page["next_after"] is not None:
-                page = decode(
-                    self._job.call("list_entries", query=encode([paths, page["next_after"]]))["page"]
-                )
-                listing += [Entry(*each) for each in page["entries"]]
-        except RefusalError as error:
-            if "has no handler" not in str(error):
-                raise
-            self._is_release_0_1 = True
-            return self._list_on_release_0_1(paths), []
-        self._has_ended = page["has_ended"]
-        return listing, page["pruned"]
+        return Selection(self._paths, listing, [*self.found.pruned, *self.found.missing])
 
     def _settle_origins(self, listing: list[Entry], cwd: Path) -> list[Entry]:
         """Refuses what may not be the job's, in a folder that it shared with others."""
@@ -188,36 +173,6 @@ class _Fetch:
             return INPUT if entry.origin == UNSURE and not is_named(entry) else entry.origin
 
         return [each._replace(origin=origin(each)) for each in listing]
-
-    def _download(self, files: Sequence[Entry], staging: Path) -> set[str]:
-        if not self._is_release_0_1:
-            return download(self._job, files, staging)
-        for entry in files:
-            offset = 0
-            while True:
-                data = self._job.call("read_file", name=entry.name, offset=offset)["data"]
-                write_piece(staging / entry.name, entry, offset, data)
-                offset += len(data)
-                if not data:
-                    break
-        return set()
-
-    def _list_on_release_0_1(self, paths: list[str]) -> list[Entry]:
-        """Upgrading a cluster may lose its files, so they must be within reach before that."""
-        if self._shared_cwd:
-            raise ClusterError(
-                f"Job {self._job.id} wrote straight into {shown(self._shared_cwd)}, and a cluster of daskup "
-                "0.1.0 cannot tell which files there are its own. Upgrade the cluster with `daskup up`."
-            )
-        reply = self._job.call("list_files", patterns=paths)
-        unchanged = set(reply["unchanged"])
-        names = {name for matches in reply["matches"].values() for name in matches or ()}
-        roots = {root_of(path, name) or name for path in paths for name in names} - names
-        roots |= {Path(path).as_posix() for path, matches in reply["matches"].items() if matches == []} - {
-            "."
-        }
-        files = [Entry(name, FILE, origin=INPUT if name in unchanged else WRITTEN) for name in sorted(names)]
-        return [*(Entry(root, FOLDER) for root in roots), *files]
 
     def _place(self, selection: Selection, entries: Sequence[Entry], staging: Path) -> None:
         with self._destination() as destination:

@@ -8,7 +8,7 @@ from daskup.node.files.entries import EARLIER, FOLDER, INPUT, UNSURE, WRITTEN, E
 
 class Selection:
     def __init__(self, paths: Sequence[str], listing: Sequence[Entry], pruned: Sequence[str] = ()) -> None:
-        """With no paths, it is all that the job wrote. `pruned` names inputs that the head no longer has."""
+        """With no paths, it is all that the job wrote. `pruned` names files that the source lacks."""
         self._paths = paths or ["."]
         # Another job's results are never this one's, even if they lay in its folder.
         ours = [each for each in listing if (each.origin != EARLIER if paths else each.origin == WRITTEN)]

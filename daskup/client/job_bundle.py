@@ -7,6 +7,7 @@ from pathlib import Path
 
 from daskup.client.code_folder import CodeFolder, read_folder
 from daskup.client.fetch import Fetched, check_patterns, fetch_files
+from daskup.client.fetch_sources import HeadSource
 from daskup.client.file_names import shown
 from daskup.client.job import PATIENCE_SECONDS, HeadJob, Sink
 from daskup.client.session import Session
@@ -105,7 +106,7 @@ class JobBundle:
         head_job.start(self.script, self.arguments, self._cwd, SCRIPT, **options)
 
     def fetch(self, head_job: HeadJob, shared_cwd: str | None) -> None:
-        self.fetched = fetch_files(head_job, self.fetch_paths, Path(), shared_cwd)
+        self.fetched = fetch_files(HeadSource(head_job, shared_cwd), self.fetch_paths, Path(), shared_cwd)
 
 
 def as_strings(values: Sequence[StrPath], complaint: str) -> list[str]:

@@ -1,15 +1,21 @@
-"""Which jobs a cluster has run: by the scheduler's word, and by what the target kept of earlier starts."""
+"""Which jobs a cluster has run: those that its scheduler knows, and those in the target's store."""
 
+import logging
 import os
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 
+from daskup.backends.file_store import FileStore
+from daskup.client.fetch_sources import StoreSource
 from daskup.client.job import Sink, note_as_output, status_of
 from daskup.client.session import Session
 from daskup.errors import ClusterError, UsageError
 from daskup.node.files.job_folder import CHUNK_BYTES, NOTEBOOK, RECORD_FILE, SCRIPT, STREAMS, JobRecord
+from daskup.node.files.kept import RECEIPT_FILE, KeptJob, kept_jobs
 from daskup.node.stored import from_stored
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -17,7 +23,7 @@ class Listed:
     record: JobRecord
     # queued, running, done, failed, cancelled, interrupted (by a stop), or unknown (no scheduler answers)
     state: str
-    # Whether the scheduler has it. If not, only its output may be left.
+    # Whether the scheduler has it. If not, it is in the target's store.
     is_on_head: bool
     # Of a queued job. It completes "It waits for ...".
     waits_for: str | None = None
@@ -85,17 +91,48 @@ def find_job(session: Session, part: str | None) -> Listed:
 
 
 def replay_kept(session: Session, job: Listed, sink: Sink) -> int:
+    """Hands the output in the store to the sink, and returns the job's status."""
     store = session.backend.files()
-    sizes = store.sizes()
+    kept = _read_job(store, job)
     for stream in STREAMS:
-        name = f"{job.record.id}/{stream}"
-        for offset in range(0, sizes.get(name, 0), 8 * CHUNK_BYTES):
-            sink(stream, store.read(name, offset, 8 * CHUNK_BYTES))
+        for offset in range(0, kept.size_of(stream), 8 * CHUNK_BYTES):
+            sink(stream, store.read(f"{kept.id}/{stream}", offset, 8 * CHUNK_BYTES))
     if job.record.note:
         sink("stderr", note_as_output(job.record.note))
     if job.state == "unknown":
-        raise ClusterError(f"The scheduler does not answer, so job {job.record.id} may have written more.")
-    return status_of(job.record.id, job.record.returncode)
+        raise ClusterError(f"The scheduler does not answer, so job {kept.id} may have written more.")
+    if kept.listing and set(kept.listing.missing) & set(STREAMS):
+        sink("stderr", note_as_output("The copy to the store did not finish, so the output is not whole."))
+    if not (job.record.collected or kept.receipt.output):
+        with suppress(ClusterError):  # A client may have only the right to read.
+            store.write(f"{kept.id}/{RECEIPT_FILE}", kept.receipt.adding(output=True).to_json())
+    return status_of(kept.id, job.record.returncode)
+
+
+def kept_files(session: Session, job: Listed) -> StoreSource:
+    store = session.backend.files()
+    kept = _read_job(store, job)
+    if not job.record.has_begun:
+        raise ClusterError(f"The script of job {kept.id} never began, so there is nothing to fetch.")
+    if not (kept.listing or kept.is_in_heads_folder):
+        raise ClusterError(
+            f"The store has no files of job {kept.id}: daskup 0.1.0 left them on the head that ran the job. "
+            f"`daskup attach {kept.id}` shows its output."
+        )
+    if job.state == "unknown":
+        log.warning("daskup: The scheduler does not answer, so job %s may write more.", kept.id)
+    elif not (kept.is_in_heads_folder or (kept.listing and kept.listing.is_final)):
+        log.warning(
+            "daskup: The head was lost before its last copy of job %s, so files may be old or absent.",
+            kept.id,
+        )
+    return StoreSource(store, kept, has_ended=job.state != "unknown")
+
+
+def _read_job(store: FileStore, job: Listed) -> KeptJob:
+    for kept in kept_jobs(store, job.record.id):
+        return kept
+    raise ClusterError(f"Job {job.record.id} has just been removed from the store.")
 
 
 def _kept(
@@ -103,12 +140,13 @@ def _kept(
 ) -> Iterator[Listed]:
     store = session.backend.files()
     sizes = store.sizes()
-    ids = {name.partition("/")[0] for name in sizes if name.endswith(f"/{RECORD_FILE}")} - known
+    ids = {job for name in sizes if name == f"{(job := name.partition('/')[0])}/{RECORD_FILE}"} - known
+    newest = sorted((each for each in ids if containing in each), reverse=True)[:limit]
+    names = [f"{job}/{RECORD_FILE}" for job in newest]
     records = []
-    for job in sorted((each for each in ids if containing in each), reverse=True)[:limit]:
-        name = f"{job}/{RECORD_FILE}"
+    for text in store.read_many([(name, 0, sizes[name] + 4096) for name in names]):
         with suppress(KeyError, TypeError, ValueError):
-            records.append(JobRecord.from_json(store.read(name, 0, sizes[name] + 1000)))
+            records.append(JobRecord.from_json(text))
     for record in sorted(records, key=lambda each: -each.submitted_at):
         yield Listed(record, _outcome(record, unfinished), False)
 

@@ -6,10 +6,11 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from daskup.client.fetch import Fetched, check_patterns, fetch_files
+from daskup.client.fetch_sources import HeadSource
 from daskup.client.gateway_clusters import cluster_for_later, cluster_for_now, running_cluster
 from daskup.client.job import PATIENCE_SECONDS, HeadJob, Sink
 from daskup.client.job_bundle import JobBundle, StrPath, as_strings
-from daskup.client.job_index import Listed, find_job, list_jobs, replay_kept
+from daskup.client.job_index import Listed, find_job, kept_files, list_jobs, replay_kept
 from daskup.client.locate import Outputs, find_connection
 from daskup.client.piped_input import send_all_input, stream_input
 from daskup.client.session import Session
@@ -164,13 +165,16 @@ def cancel(session: Session, listed: Listed) -> None:
 def fetch(session: Session, listed: Listed, patterns: Sequence[str], into: StrPath | None) -> Fetched:
     check_patterns(patterns)
     record = listed.record
-    if not listed.is_on_head:
-        session.call("status")  # Says so if the cluster has stopped.
-        raise ClusterError(f"The files of job {record.id} went with the head that ran it.")
-    if record.cwd and not patterns:
-        raise UsageError(f"Job {record.id} wrote straight into {record.cwd}. To copy files, name them.")
+    if record.cwd and not (patterns and listed.is_on_head):
+        advice = "To copy files, name them." if listed.is_on_head else "Its files are there."
+        raise UsageError(f"Job {record.id} wrote straight into {record.cwd}. {advice}")
+    if record.is_pruned:
+        raise ClusterError(f"The files of job {record.id} were fetched, and later removed to make room.")
     folder = Path(into or ("." if patterns else record.id)).expanduser()
-    return fetch_files(HeadJob(session, _discard, record.id, PATIENCE_SECONDS), patterns, folder, record.cwd)
+    if not listed.is_on_head:
+        return fetch_files(kept_files(session, listed), patterns, folder, None)
+    source = HeadSource(HeadJob(session, _discard, record.id, PATIENCE_SECONDS), record.cwd)
+    return fetch_files(source, patterns, folder, record.cwd)
 
 
 def _collected(follow: Callable[[Sink], int], echo: bool) -> RunResult:

@@ -43,13 +43,14 @@ def send_folder(job: HeadJob, folder: CodeFolder) -> None:
             advance(len(data))
 
 
-def download(job: HeadJob, files: Sequence[Entry], staging: Path) -> set[str]:
-    """Returns the names of the files that changed on the head meanwhile, which are not kept."""
+def download(
+    read: Callable[[Sequence[Piece]], Sequence[bytes | None]], files: Sequence[Entry], staging: Path
+) -> set[str]:
+    """Returns the names of the files that changed meanwhile, for which `read` gave None."""
     changed: set[str] = set()
     with _progress("Fetching", files) as advance:
         for batch in _batches(files, changed):
-            contents = job.call("read_pieces", pieces=encode(batch))["data"]
-            for (entry, offset, length), data in zip(batch, contents, strict=True):
+            for (entry, offset, length), data in zip(batch, read(batch), strict=True):
                 path = staging / entry.name
                 if data is None:
                     changed.add(entry.name)

@@ -46,8 +46,10 @@ class AwsProvisioner:
         request = self._guarded(request, names)
         scope = Scope(request.name, names, site, aws, request.opts)
         network = build_network(scope)
-        # S3 blocks public access and encrypts by default.
-        bucket = scope.tagged(s3.Bucket, "bucket", bucket=scope.names.bucket, force_destroy=True)
+        # `Results` deletes the bucket, or keeps it. It comes first, so that no failed `up` leaves a bucket
+        # without it. S3 blocks public access and encrypts by default.
+        retained = request.after_results.merge(pulumi.ResourceOptions(retain_on_delete=True))
+        bucket = scope.tagged(s3.Bucket, "bucket", retained, bucket=scope.names.bucket, force_destroy=True)
         address = groups.head_address(scope, network) if site.nodes else None
         machines = self._machines(scope, network, bucket, address)
 
@@ -91,6 +93,7 @@ class AwsProvisioner:
             private_locator={
                 "identity": site.account.identity.model_dump(by_alias=True, exclude_defaults=True)
             },
+            store=f"{site.region} {names.bucket}",
             outputs={name: pulumi.Output.from_input(value) for name, value in outputs.items()},
         )
 
@@ -215,6 +218,8 @@ class AwsProvisioner:
             host_memory=site.kind.memory,
             gpu=site.kind.gpu,
             dashboard_host="0.0.0.0" if self._settings.aws.allowed_cidrs else "127.0.0.1",
+            # The container has no AWS SDK, so ami/node/run-node.sh uploads what it finds there.
+            results=f"outbox:{NODE_FOLDER}/outbox" if is_head else None,
         )
         # The other nodes share one plan, so the head takes the remainder.
         remainder = site.workers % site.workers_per_node
@@ -227,7 +232,7 @@ class AwsProvisioner:
         costs = {
             "the head's public IPv4 address": not aws.private,
             "three VPC endpoints": aws.private and not aws.subnet_id,
-            "the bucket's few megabytes": True,
+            "the bucket with its logs and results": True,
             "the AMI's snapshots (which destroy keeps unless keepAmi is false)": not aws.ami,
         }
         return ", ".join(filter(costs.get, costs))

@@ -15,6 +15,7 @@ from daskup.infra.providers.base import (
     plain_errors,
 )
 from daskup.infra.providers.cluster import ClusterProvider
+from daskup.infra.providers.results import release_results
 from daskup.node.folder import NodeFolder
 
 
@@ -42,7 +43,10 @@ class Reservation(Provider):
 
     @plain_errors
     def delete(self, _id: str, _props: Properties) -> None:
-        reservation.release(Path(_props["folder"]))
+        backend = Cluster.backend(_props)
+        backend.stop()
+        if Path(_props["folder"]).exists():
+            release_results(backend)
 
 
 class Cluster(ClusterProvider):

@@ -1,6 +1,7 @@
 """Keeps the results that nobody has fetched when a stack is destroyed."""
 
 import os
+from contextlib import suppress
 
 from daskup.backends.base import Backend
 from daskup.backends.registry import backend_of
@@ -24,9 +25,11 @@ class Results(Cleanup):
     def delete(self, _id: str, _props: Properties) -> None:
         backend = backend_of(Connection.from_output(_props["connection"], "The stack"))
         if not backend.has_own_store:
-            # The folder's reservation does the rest, also for a stack that has no such resource.
+            # The folder's reservation releases the store, since a stack of 0.1.0 has only that resource.
             if not _props["keep"]:
-                backend.files().remove("")
+                backend.stop()
+                with suppress(ClusterError):  # The reservation says so if anything is left.
+                    backend.files().remove("")
             return
         # A replacement comes while the cluster still runs in its old place.
         if (head := backend.head_state()) and not head.ending:

@@ -6,10 +6,10 @@ from pulumi.dynamic import CreateResult, DiffResult, UpdateResult
 
 from daskup.backends.base import Backend
 from daskup.backends.slurm.backend import SlurmBackend
-from daskup.backends.slurm.batch import Batch
 from daskup.backends.slurm.login import CommandError, Login
 from daskup.infra.providers.base import Properties, Provider, changed_keys, plain_errors
 from daskup.infra.providers.cluster import ClusterProvider
+from daskup.infra.providers.results import release_results
 
 
 class Reservation(Provider):
@@ -33,7 +33,9 @@ class Reservation(Provider):
 
     @plain_errors
     def delete(self, _id: str, _props: Properties) -> None:
-        _batch(_props).release()
+        backend = Cluster.backend(_props)
+        backend.stop()
+        release_results(backend)
 
 
 class Cluster(ClusterProvider):
@@ -53,10 +55,6 @@ class Cluster(ClusterProvider):
 
 def _login(props: Properties) -> Login:
     return Login(props["host"] or None)
-
-
-def _batch(props: Properties) -> Batch:
-    return Batch(_login(props), props["folder"])
 
 
 def _sees_folder(login: Login, folder: str) -> bool:

@@ -85,7 +85,7 @@ def test_a_day_with_a_stack(stack, cloud, machines):
     stack.configure(workers=1)
     stack.up()
     assert stack.daskup("attach", unread).stdout == "written\n"
-    assert "went with the head" in stack.daskup("fetch", unread, expect=1).stderr
+    assert stack.daskup("fetch", unread, "out", "--into=later").stdout == "later/out/total.txt\n"
 
 
 @pytest.mark.long

@@ -8,6 +8,7 @@ import pytest
 
 from daskup.ami.recipe import base_ami_parameter
 from daskup.infra.aws.rights import allow
+from daskup.node.files.job_folder import SCRIPT, JobRecord
 from tests.testbeds.aws import image_builder
 from tests.testbeds.aws.cloud import ACCOUNT
 from tests.testbeds.aws.policies import not_allowed_by
@@ -104,7 +105,8 @@ def test_from_up_to_destroy(stack, cloud):
 
     first = instance_ids(cloud)
     stack.configure(workers=18, maxLifetime="never", **settings)
-    assert stack.preview() == {"cluster-nodes": "update", "cluster-fleet": "update"}
+    updated = ("cluster-job-guard", "cluster-results", "cluster-nodes", "cluster-fleet")
+    assert stack.preview() == dict.fromkeys(updated, "update")
     assert "2 GPUs would bill unused" in stack.up().output
     assert first < instance_ids(cloud)
     assert cloud.capacities() == {"head": 1, "nodes": 4}
@@ -129,8 +131,17 @@ def test_from_up_to_destroy(stack, cloud):
     assert MY_ADDRESS in inbound(cloud, outputs["securityGroupId"])
     assert instance_ids(cloud) == running
 
-    stack.pulumi("destroy", "--yes", "--skip-preview")
-    assert cloud.leftovers() == {}
+    bucket = outputs["bucket"]
+    for job, collected in (("read", True), ("unread", False)):
+        record = JobRecord(job, SCRIPT, "job.py", [], None, 1, 2, 0, collected)
+        for name, text in (("job.json", json.dumps(vars(record))), ("stdout", "text")):
+            cloud.s3.put_object(Bucket=bucket, Key=f"nodes/jobs/{job}/{name}", Body=text)
+    said = stack.pulumi("destroy", "--yes", "--skip-preview").output
+    assert f"job unread, which nobody has fetched. They are in s3://{bucket}/nodes/jobs/, which bills" in said
+    assert f"aws s3 rb --force s3://{bucket}" in said
+    assert set(cloud.leftovers()) == {"buckets"}
+    left = [each["Key"] for each in cloud.s3.list_objects_v2(Bucket=bucket)["Contents"]]
+    assert left == ["nodes/jobs/unread/job.json", "nodes/jobs/unread/stdout"]
     assert not_allowed_by("deployer", cloud.calls()) == set()
 
 

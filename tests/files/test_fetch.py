@@ -11,7 +11,14 @@ import pytest
 from daskup.client.transfer import BATCH_BYTES
 from daskup.errors import ClusterError, UsageError
 from daskup.node.files.job_folder import SCRIPT, JobRecord
-from tests.testbeds.files import snapshot, texts, write
+from tests.testbeds.files import Head, snapshot, texts, write
+
+on_a_running_head = pytest.mark.parametrize("head", ["running"], indirect=True)
+
+
+@pytest.fixture(params=["running", "stopped"])
+def head(tmp_path, request):
+    return Head(tmp_path / "spool", is_stopped=request.param == "stopped")
 
 
 def parts(count, text, folder="out/"):
@@ -146,7 +153,7 @@ def test_parts_that_no_fetch_brought_do_not_mix_with_the_jobs(here, head, caplog
     job = head.run(new, ".", fetch)
     assert (job.folder.files / "out/settings.yaml").exists()
     if is_pruned:
-        job.folder.remove_output_and_copies()
+        job.folder.remove_copies()
     fetched = job.fetch("out", into=into)
     found = {f"out/{name}": text for name, text in texts(f"{into}/out").items()}
     assert found == new | ({} if is_pruned and into != "." else {"out/settings.yaml": "mine"})
@@ -160,7 +167,7 @@ def test_parts_that_daskupignore_asks_for_can_be_added_to(here, head, is_pruned)
     write(here, parts(2, "first") | {".daskupignore": "!/out"})
     job = head.run({"out/part.2": "second"}, ".", ["out"])
     if is_pruned:
-        job.folder.remove_output_and_copies()
+        job.folder.remove_copies()
     assert job.fetch("out").set_aside == {}
     assert texts("out") == parts(2, "first", "") | {"part.2": "second"}
 
@@ -181,7 +188,7 @@ def test_a_job_that_never_began_has_nothing_to_fetch(here, head, ended_at):
     write(here, {"out/a": "mine"})
     job = head.start(".")
     job.folder.write_record(replace(job.folder.read_record(), has_begun=False, ended_at=ended_at))
-    with pytest.raises(ValueError, match="has not begun"):
+    with pytest.raises((ValueError, ClusterError), match=r"has not begun|never began"):
         job.fetch("out")
 
 
@@ -201,6 +208,7 @@ def test_a_folder_that_is_a_link_at_home_is_filled_and_stays_a_link(here, head):
     assert texts("../scratch") == parts(2, "x", "")
 
 
+@on_a_running_head
 def test_fetches_at_once_do_not_disturb_each_other(head):
     big = {letter: letter * (BATCH_BYTES + 1) for letter in "ab"}
     jobs = {"a": head.run({"a": big["a"]} | parts(40, "a")), "b": head.run({"b": big["b"]} | parts(20, "b"))}
@@ -212,6 +220,7 @@ def test_fetches_at_once_do_not_disturb_each_other(head):
     assert texts(".") in [{"job.py": ""} | big | each for each in (parts(40, "a"), parts(20, "b"))]
 
 
+@on_a_running_head
 def test_a_fetch_that_breaks_off_changes_nothing_and_the_next_tidies_up(here, head):
     head.run(parts(4, "first")).fetch("out")
     before = snapshot(here)
@@ -230,6 +239,7 @@ def test_a_fetch_that_breaks_off_changes_nothing_and_the_next_tidies_up(here, he
         head.jobs[0].fetch("out", into="job.py")
 
 
+@on_a_running_head
 def test_a_running_jobs_files_come_whole_while_it_changes_them(head):
     size = BATCH_BYTES + 1
     job = head.start().write({"out/log": "1", "out/model": "a" * size, "out/temporary": "x"})
@@ -254,7 +264,7 @@ def test_a_running_jobs_files_come_whole_while_it_changes_them(head):
 def test_inputs_whose_copies_the_head_has_removed_stay_at_home(here, head, caplog):
     write(here, {"data/in": "sent"})
     job = head.run({"data/new": "job"}, ".")
-    job.folder.remove_output_and_copies()
+    job.folder.remove_copies()
     assert job.fetch("data").set_aside == {}
     assert texts("data") == {"in": "sent", "new": "job"}
     job.fetch("data", into="../elsewhere")

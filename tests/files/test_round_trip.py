@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from daskup.backends.file_store import DiskStore
 from tests.testbeds.files import snapshot
 
 NAMES = [
@@ -75,3 +76,17 @@ def test_a_folder_arrives_and_comes_back_as_a_plain_copy(here, head, tmp_path, m
             edit(folder / "tree", random.Random(f"{seed} {run}"))
         job.end().fetch("tree", into="../back")
         assert snapshot("../back/tree") == snapshot(copy / "tree")
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_what_a_job_writes_comes_back_from_the_store_as_a_plain_copy(head, tmp_path, seed):
+    job, rng = head.start(), random.Random(seed)
+    (tree := job.folder.files.resolve() / "tree").mkdir()
+    copier = head.copier(tmp_path / "store")
+    for _ in range(3):
+        edit(tree, rng)
+        copier._try_round(is_full=True, is_last=False)
+    job.end()
+    assert copier.finish(30) is None
+    job.fetch_from(DiskStore(tmp_path / "store"), "tree")
+    assert snapshot("tree") == snapshot(tree)

@@ -1,6 +1,7 @@
 """What an earlier release stored on the local target, and its running agent."""
 
 import json
+import shutil
 
 from daskup.node.software import installed_versions
 from tests.testbeds import daily
@@ -67,9 +68,17 @@ def test_todays_commands_work_on_its_running_agent(project, release):
     assert project.pids("") == []
     assert project.daskup("attach", SLOW_JOB, expect=1).stdout == "begun\n"
 
+    assert project.daskup("fetch", done).stdout == f"{done}/out/parts/0.txt\n"
+
+    unfetched = shutil.copytree(agent.folder / "jobs" / done, agent.folder / "jobs" / "unfetched")
+    (unfetched / "fetched.json").unlink()
     agent.start()
-    project.daskup("down", "--yes")
-    assert (project.node_folders(), pids_of(agent.folder, "")) == ([], [])
+    said = project.daskup("down", "--yes").output
+    assert said.count("Kept the results of job unfetched, which nobody has fetched") == 1
+    assert f"rm -r {agent.folder}" in said
+    assert pids_of(agent.folder, "") == []
+    assert [*agent.folder.iterdir(), *unfetched.parent.iterdir()] == [unfetched.parent, unfetched]
+    assert (unfetched / "files/out/parts/0.txt").read_text() == "KEPT\n"
 
 
 def test_a_renamed_stack_is_not_replaced(project):

@@ -98,4 +98,6 @@ def use_and_stop(stack, workers):
     eventually(lambda: stack.daskup("attach", unread, expect=None).stdout == "written\n")
     eventually(lambda: stack.daskup("attach", cut_off, expect=None).stdout == "begun\n")
     assert "the cluster stopped while it ran" in stack.daskup("attach", cut_off, expect=1).stderr
+    assert stack.daskup("fetch", unread, "out", "--into=stopped").stdout == "stopped/out/total.txt\n"
+    assert (stack.folder / "stopped/out/total.txt").read_text() == "10"
     return unread

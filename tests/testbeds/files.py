@@ -6,12 +6,18 @@ import os
 import time
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import msgpack
 
+from daskup.backends.file_store import DiskStore
+from daskup.client import scripts
 from daskup.client.code_folder import read_folder
 from daskup.client.fetch import fetch_files
+from daskup.client.fetch_sources import HeadSource
+from daskup.client.job_index import Listed
 from daskup.client.transfer import send_folder
+from daskup.node.agent.results import ResultCopier
 from daskup.node.files.handlers import JobFiles
 from daskup.node.files.job_folder import SCRIPT, JobFolder, JobRecord
 
@@ -50,10 +56,14 @@ def snapshot(folder):
 class Head:
     """The real handlers, behind msgpack as on the wire. A test writes the files that a script would."""
 
-    def __init__(self, spool):
-        self.spool = spool
+    def __init__(self, spool, is_stopped=False):
+        """If it is stopped, a fetch reads the spool as a store."""
+        self.spool, self.is_stopped = spool, is_stopped
         self.files = JobFiles(spool, lambda job: JobFolder(spool, job).read_record(), lambda: None)
         self.jobs = []
+
+    def copier(self, destination=None):
+        return ResultCopier(SimpleNamespace(jobs=self.spool), destination and str(destination))
 
     def job(self):
         self.jobs.append(Job(self, f"job-{len(self.jobs)}"))
@@ -80,7 +90,7 @@ class Head:
 
 class Job:
     def __init__(self, head, name):
-        self.id = name
+        self.id, self._head = name, head
         self.folder = JobFolder(head.spool, name)
         self.cwd = None
         self.calls = []
@@ -105,7 +115,14 @@ class Job:
         return self
 
     def fetch(self, *paths, into="."):
-        return fetch_files(self, paths, Path(into), self.cwd)
+        if self._head.is_stopped:
+            assert self._head.copier().finish(30) is None
+            return self.fetch_from(DiskStore(self._head.spool), *paths, into=into)
+        return fetch_files(HeadSource(self, self.cwd), paths, Path(into), self.cwd)
+
+    def fetch_from(self, store, *paths, into="."):
+        session = SimpleNamespace(backend=SimpleNamespace(files=lambda: store))
+        return scripts.fetch(session, Listed(self.folder.read_record(), "done", False), paths, into)
 
     def tick(self):
         """In a shared folder times tell jobs apart, and real steps are never within one tick of the clock."""

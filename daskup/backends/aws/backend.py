@@ -1,12 +1,12 @@
 """The backend of the aws target. A client in an allowed range needs no AWS access."""
 
 from collections.abc import Mapping
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from functools import cached_property
 from typing import TYPE_CHECKING
 
 from daskup.backends.aws.identity import Identity
-from daskup.backends.aws.layout import DASHBOARD_PORT, NODES_PREFIX, Names
+from daskup.backends.aws.layout import DASHBOARD_PORT, JOBS_PREFIX, NODES_PREFIX, Names
 from daskup.backends.aws.route import open_route
 from daskup.backends.base import Backend, Launch
 from daskup.backends.file_store import FileStore
@@ -14,6 +14,7 @@ from daskup.backends.logs import Logs, StoredLogs
 from daskup.backends.ports import accepts
 from daskup.errors import ClusterError
 from daskup.lifecycle import ClusterState
+from daskup.node.files.kept import prune_store
 from daskup.node.state import StopReason
 
 if TYPE_CHECKING:
@@ -39,6 +40,8 @@ class AwsBackend(Backend):
 
     def start(self, launch: Launch) -> Mapping[str, str]:
         self.groups.start(launch.plans["head"], launch.plans["node"], launch.nodes)
+        with suppress(ClusterError):  # Nodes may not delete, so the store is pruned here.
+            prune_store(self.files())
         return {}
 
     def update(self, launch: Launch) -> None:
@@ -61,6 +64,20 @@ class AwsBackend(Backend):
 
     def files(self) -> FileStore:
         return self.groups.store.jobs()
+
+    def release_files(self, is_empty: bool) -> str:
+        if is_empty:
+            self.groups.store.delete_bucket()
+            return ""
+        bucket = f"s3://{Names(self._locator['cluster']).bucket}"
+        said = f"They are in {bucket}/{JOBS_PREFIX}, which bills as S3 storage."
+        try:
+            self.groups.store.remove_all_but_jobs()
+        except ClusterError as error:
+            said += (
+                f" The bucket may also still hold the nodes' plans, with the values of daskup:env ({error})."
+            )
+        return f"{said} To remove them: aws s3 rb --force {bucket}"
 
     def state(self) -> ClusterState:
         return ClusterState(self.groups.state(), self.groups.desired_nodes())

@@ -5,12 +5,10 @@ import json
 import random
 import re
 import secrets
-import shutil
 import socket
 from contextlib import suppress
 from pathlib import Path
 
-from daskup.backends.local.head import stop_head
 from daskup.backends.local.machine import LOOPBACK
 from daskup.home import private_folder
 from daskup.node.folder import NodeFolder, write_private
@@ -44,12 +42,6 @@ def ports_were_lost(folder: Path, ports: list[int]) -> bool:
     """Whether another program took one of them while the cluster was stopped."""
     node = NodeFolder(folder)
     return not node.has_agent() and not all(map(_is_free, ports))
-
-
-def release(folder: Path) -> None:
-    stop_head(NodeFolder(folder))
-    with suppress(FileNotFoundError):
-        shutil.rmtree(folder)
 
 
 def _is_free(port: int) -> bool:

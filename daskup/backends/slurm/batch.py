@@ -144,10 +144,6 @@ class Batch:
     def site_name(self) -> str:
         return self.login.call("site_name").decode().strip()
 
-    def release(self) -> None:
-        self.stop()
-        self.login.call("remove_folder", self.folder)
-
     def look(self) -> JobStatus:
         doubt, job = None, None
         try:  # Asked first: a job that has left has written all that it will.

@@ -107,14 +107,15 @@ daskup_sizes() {
         -xtype f -printf '%P\0' -exec stat -L --printf '%s\0' {} \;
 }
 
-# usage: read_parts FOLDER SEPARATOR [NAME OFFSET LENGTH]...; prints the parts with the separator after each.
-daskup_read_parts() {
-    local separator=$2
-    cd -P "$1"
-    shift 2
-    while (($#)); do
-        dd if="./$1" iflag=skip_bytes,count_bytes skip="$2" count="$3" bs=1M status=none
-        printf %s "$separator"
-        shift 3
-    done
+daskup_read() { dd if="$1" iflag=skip_bytes,count_bytes skip="$2" count="$3" bs=1M status=none; }
+
+# usage: read_starts FOLDER SEPARATOR LENGTH NAME...; prints the start of each file, and the separator after it.
+# One process reads them all, since there may be thousands.
+daskup_read_starts() {
+    local name files=()
+    separator=$(mktemp)
+    trap 'rm -f "$separator"' EXIT
+    printf %s "$2" >"$separator"
+    for name in "${@:4}"; do files+=("$1/$name" "$separator"); done
+    head -q -c "$3" -- "${files[@]}"
 }

@@ -14,8 +14,8 @@ from daskup.backends.slurm.login import Login
 if TYPE_CHECKING:
     from daskup.backends.slurm.batch import Batch
 
-# Each part starts a process on the login node, and a call has a deadline.
-_PARTS_A_CALL = 500
+# Files up to this size are read many at a time. A command line has room for this many names.
+_SMALL_BYTES, _FILES_A_CALL = 2**18, 250
 
 
 class SiteStore(FileStore):
@@ -31,15 +31,21 @@ class SiteStore(FileStore):
         }
 
     def read(self, name: str, offset: int, length: int) -> bytes:
-        return self.read_many([(name, offset, length)])[0]
+        return self._login.call("read", f"{self._folder}/{name}", str(offset), str(length))
 
     def read_many(self, parts: Sequence[Part]) -> list[bytes]:
-        contents, separator = [], secrets.token_hex(16)
-        for start in range(0, len(parts), _PARTS_A_CALL):
-            words = [str(word) for part in parts[start : start + _PARTS_A_CALL] for word in part]
-            output = self._login.call("read_parts", self._folder, separator, *words)
-            contents += output.split(separator.encode())[:-1]
-        return contents
+        small = [name for name, offset, length in parts if not offset and length <= _SMALL_BYTES]
+        starts, separator = dict[str, bytes](), secrets.token_hex(16)
+        for index in range(0, len(small), _FILES_A_CALL):
+            names = small[index : index + _FILES_A_CALL]
+            output = self._login.call("read_starts", self._folder, separator, str(_SMALL_BYTES), *names)
+            starts |= dict(zip(names, output.split(separator.encode())[:-1], strict=True))
+        return [
+            starts[name][offset : offset + length]
+            if name in starts and offset + length <= _SMALL_BYTES
+            else self.read(name, offset, length)
+            for name, offset, length in parts
+        ]
 
     def write(self, name: str, data: bytes) -> None:
         self._login.call("write", f"{self._folder}/{name}", base64.b64encode(data).decode())

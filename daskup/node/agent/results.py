@@ -1,4 +1,4 @@
-"""Copies the head's jobs to the target's store, while they run and when they end.
+"""Copies the head's jobs to the target's store, while they run and when they end, and prunes old ones.
 
 It needs no scheduler: all that it knows is in the jobs' folders. `files/kept.py` describes the store.
 """
@@ -14,6 +14,7 @@ from pathlib import Path
 from ..files.entries import FILE, WRITTEN
 from ..files.job_folder import RECORD_FILE, SCRIPT, STREAMS, JobFolder, JobRecord, job_folders
 from ..files.kept import LISTING_FILE, RECEIPT_FILE, Listing, copy_name
+from ..files.pruning import budget_at, prune
 from ..folder import NodeFolder, write_private
 from .results_destinations import Destination, destination_at
 
@@ -116,6 +117,8 @@ class ResultCopier:
             is_full = began >= next_full_round
             self._try_round(is_full, is_last=False)
             if is_full:
+                if self._bytes_since_pruning >= _PRUNE_AFTER_BYTES and not self._is_finishing.is_set():
+                    self._prune()
                 pause = max(_LEAST_PAUSE_SECONDS, _PAUSE_FACTOR * (time.monotonic() - began))
                 next_full_round = time.monotonic() + min(pause, _MOST_PAUSE_SECONDS)
         self._try_round(is_full=True, is_last=True)
@@ -166,9 +169,11 @@ class ResultCopier:
             return None
         # The record that is copied must be no newer than the output.
         record = JobRecord.from_json(texts[RECORD_FILE])
-        has_ended = is_last or record.ended_at is not None or record.started_at < self._started_at
+        has_ended = is_last or self._has_ended(record)
         entries = [] if record.cwd else folder.entries()
-        listing = Listing(entries, has_ended, is_pruned=folder.is_emptied)
+        listing = Listing(entries, has_ended)
+        if has_ended:
+            self._bytes_since_pruning += folder.output_bytes() + sum(each.size for each in entries)
         if not self._destination:
             if job.published.get(LISTING_FILE) != (text := listing.to_json()):
                 write_private(folder.path / LISTING_FILE, text)
@@ -197,19 +202,26 @@ class ResultCopier:
             for file in batch:
                 if file.key not in failed:
                     file.job.copied[file.name] = file.version
-                    self._bytes_since_pruning += file.size
                 elif file.path.exists():  # A running job may have deleted it again.
                     errors.append(failed[file.key])
             errors += _publish(destination, snapshots)
             if self._is_finishing.is_set() and not is_last:
                 return errors
-        if self._bytes_since_pruning >= _PRUNE_AFTER_BYTES and not is_last:
-            self._bytes_since_pruning = 0
-            try:
-                destination.prune()
-            except Exception as error:  # The copy itself is whole.
-                log.warning("Could not prune the store: %s", _in_words(error))
         return errors
+
+    def _prune(self) -> None:
+        self._bytes_since_pruning = 0
+        try:
+            if self._root.exists():
+                prune(self._root, self._has_ended, budget_at(self._root))
+            if self._destination:
+                self._destination.prune()
+        except Exception as error:
+            log.warning("Could not prune old jobs: %s", _in_words(error))
+
+    def _has_ended(self, record: JobRecord) -> bool:
+        """A job of an earlier start has no end in its record if the stop cut it off."""
+        return record.ended_at is not None or record.started_at < self._started_at
 
 
 def _publish(destination: Destination, snapshots: list[_Snapshot]) -> list[Exception]:

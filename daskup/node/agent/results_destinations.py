@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, Protocol
 
 from ..files.kept import MOST_FETCHED_BYTES, prune_store
+from ..files.pruning import budget_at
 from ..files.store import FileStore
 
 OUTBOX_SCHEME = "outbox:"
@@ -76,8 +77,7 @@ class FileSystem(Destination, FileStore):
             self._fs.rm_file(f"{self._root}/{name}")
 
     def prune(self) -> None:
-        free = shutil.disk_usage(self._root).free if self._is_folder else MOST_FETCHED_BYTES
-        prune_store(self, min(free, MOST_FETCHED_BYTES))
+        prune_store(self, budget_at(Path(self._root)) if self._is_folder else MOST_FETCHED_BYTES)
 
     def sizes(self, prefix: str = "") -> dict[str, int]:
         found = self._fs.find(f"{self._root}/{prefix}", maxdepth=None if prefix else 2, detail=True)

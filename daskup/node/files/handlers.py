@@ -25,6 +25,7 @@ from .entries import (
     root_of,
 )
 from .job_folder import JobFolder, JobRecord, job_folders
+from .kept import RECEIPT_FILE, read_receipt
 from .shared_folder import with_origins_by_time
 
 Reply = dict[str, Any]
@@ -48,6 +49,7 @@ class JobFiles:
         self._started_at = time.time()
         self.handlers: list[Callable[..., Any]] = [self.upload, self.offer_folder, self.send_contents]
         self.handlers += [self.note_fetch_paths, self.list_entries, self.read_pieces, self.list_files]
+        self.handlers += [self.note_fetched]
 
     def upload(self, job: str, name: str, offset: int, data: bytes) -> Reply:
         """Writes a piece of a single file straight into the job's folder."""
@@ -112,6 +114,12 @@ class JobFiles:
             return {"data": [_read(folder, *piece, may_grow) for piece in wanted]}
 
         return await asyncio.to_thread(read)
+
+    def note_fetched(self, job: str, names: bytes) -> Reply:
+        """Records that a client has these written files of an ended job, so that they need not be kept."""
+        folder = self._folder(self._record_of(job).id)
+        write_private(folder.path / RECEIPT_FILE, read_receipt(folder).adding(decode(names)).to_json())
+        return {}
 
     def list_files(self, job: str, patterns: Sequence[str]) -> Reply:
         """A fetch of release 0.1.0 begins with this."""

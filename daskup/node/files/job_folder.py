@@ -61,6 +61,8 @@ class JobRecord:
     # Until its script begins, `started_at` is when it was queued.
     has_begun: bool = True
     queued_at: float | None = None
+    # Whether its output and files were removed, some time after they had been fetched.
+    is_pruned: bool = False
 
     @property
     def submitted_at(self) -> float:
@@ -94,16 +96,10 @@ class JobFolder:
         self._asked = self.path / "asked.json"
         self._pruned = self.path / "pruned.json"
         self._fetch_paths = self.path / "fetch-paths.json"
-        self._emptied = self.path / "emptied"
-
-    @property
-    def is_emptied(self) -> bool:
-        """Whether its output and files were removed after they had been fetched."""
-        return self._emptied.exists()
 
     def entries(self) -> list[Entry]:
-        """All that a fetch of `.` would find in `files`, in order of name."""
-        return self.with_origins(sorted(matching(self.files, ".")))
+        """All that a fetch of `.` would find in `files`, and the inputs that were pruned."""
+        return sorted([*self.with_origins(matching(self.files, ".")), *self.pruned_inputs()])
 
     def read_record(self) -> JobRecord | None:
         try:
@@ -187,11 +183,12 @@ class JobFolder:
             return sum((self.path / stream).stat().st_size for stream in STREAMS)
         return 0
 
-    def remove_output_and_copies(self) -> None:
+    def remove_copies(self) -> None:
+        """Remove the files that were sent, unless the job has changed them."""
         entries = self.with_origins(walk(self.files))
         copies = [entry for entry in entries if entry.kind == FILE and entry.origin != WRITTEN]
-        for path in (*(self.files / each.name for each in copies), *(self.path / each for each in STREAMS)):
-            path.unlink(missing_ok=True)
+        for entry in copies:
+            (self.files / entry.name).unlink(missing_ok=True)
         inputs = [entry.name for entry in copies if entry.origin != EARLIER]
         write_private(self._pruned, json.dumps([*_read(self._pruned), *inputs]))
 

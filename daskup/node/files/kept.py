@@ -21,7 +21,7 @@ from typing import Any
 
 from ..stored import from_stored
 from .entries import FILE, FOLDER, INPUT, STAGING_PREFIX, WRITTEN, Entry, is_daskups_own, parents_of
-from .job_folder import RECORD_FILE, SCRIPT, SENT_FILE, STREAMS, JobRecord, is_job_id
+from .job_folder import RECORD_FILE, SCRIPT, SENT_FILE, STREAMS, JobFolder, JobRecord, is_job_id
 from .store import FileStore
 
 LISTING_FILE, RECEIPT_FILE = "results.json", "fetched.json"
@@ -39,8 +39,6 @@ class Listing:
     is_final: bool = False
     # What is yet to be copied or could not be, as `stdout` or `files/NAME`.
     missing: list[str] = field(default_factory=list)
-    # Whether the files were removed after they had been fetched.
-    is_pruned: bool = False
 
     def to_json(self) -> bytes:
         return json.dumps(vars(self)).encode()
@@ -70,6 +68,12 @@ class Receipt:
     def from_json(cls, text: bytes) -> "Receipt":
         """One that is damaged counts as empty, which only keeps more."""
         return from_stored(cls, _parsed(text))
+
+
+def read_receipt(job: JobFolder) -> Receipt:
+    with suppress(FileNotFoundError):
+        return Receipt.from_json((job.path / RECEIPT_FILE).read_bytes())
+    return Receipt()
 
 
 def is_unfetched(record: JobRecord, written: Collection[str], has_output: bool, receipt: Receipt) -> bool:
@@ -171,7 +175,8 @@ def prune_store(store: FileStore, budget: int = MOST_FETCHED_BYTES) -> None:
     """Remove the oldest of the fetched jobs, until the rest of them fit in the budget."""
     ended = [job for job in kept_jobs(store) if job.listing and job.listing.is_final]
     for job in reversed([job for job in ended if not job.is_unfetched()]):
-        if (budget := budget - job.size) < 0:
+        # A head that may not delete has left the files of the jobs that it pruned.
+        if (budget := budget - job.size) < 0 or (job.record and job.record.is_pruned):
             store.remove(f"{job.id}/")
 
 

@@ -39,7 +39,6 @@ log = logging.getLogger(__name__)
 
 _MOST_NAMED = 20
 _MOST_UNSTORED = 1000
-_PRUNE_AFTER_BYTES = 10**8
 Reply = dict[str, Any]
 
 
@@ -59,7 +58,6 @@ class Jobs:
         self._tasks: set[asyncio.Future[None]] = set()
         # The ended jobs that have no record on disk.
         self._unstored: dict[str, JobRecord] = {}
-        self._bytes_since_pruning = _PRUNE_AFTER_BYTES
         self._is_closing = False
         self.handlers: list[Callable[..., Any]] = [self.start, self.read, self.signal, self.list_jobs]
         self.handlers += [self.send_cell, self.send_input]
@@ -208,10 +206,6 @@ class Jobs:
             # The folder may be on a slow shared disk.
             if await asyncio.to_thread(run.folder.output_bytes) > disk_limits.MOST_OUTPUT_BYTES:
                 run.kill(disk_limits.FLOOD_NOTE)
-        if self._bytes_since_pruning >= _PRUNE_AFTER_BYTES:
-            self._bytes_since_pruning = 0
-            pruning = asyncio.to_thread(disk_limits.prune, self._root, self._is_at_work)
-            self._pruning = asyncio.ensure_future(pruning)
 
     def disk_trouble(self) -> str | None:
         full = next(filter(is_full, (self._root, self._root.parent)), None)
@@ -246,7 +240,6 @@ class Jobs:
         self._store(record)
         del self.runs[job]
         self.activity += 1
-        self._bytes_since_pruning += disk_limits.disposable_bytes(run.folder)
 
     def _store(self, record: JobRecord) -> None:
         self._unstored[record.id] = record
@@ -265,9 +258,6 @@ class Jobs:
 
     def _lock(self, job: str) -> asyncio.Lock:
         return self._locks.setdefault(job, asyncio.Lock())
-
-    def _is_at_work(self, job: str) -> bool:
-        return job in self.runs or job in self._locks
 
     def _folder(self, job: str) -> JobFolder:
         return JobFolder(self._root, job)

@@ -3,6 +3,7 @@
 import json
 
 from daskup.infra.interrupted import id_of, is_ours
+from daskup.program_variables import DISCARD_RESULTS
 from tests.testbeds.commands import eventually
 from tests.testbeds.faults import means
 
@@ -55,5 +56,5 @@ def the_cluster_is_deleted_by_hand(rig):
     eventually(lambda: not rig.processes(), 90)
     assert "Traceback" not in rig.daskup("smoke", expect=1).output
     rig.stack.pulumi("refresh", "--yes", "--skip-preview")
-    rig.stack.pulumi("destroy", "--yes", "--skip-preview")
+    rig.stack.pulumi("destroy", "--yes", "--skip-preview", env={DISCARD_RESULTS: "1"})
     assert not rig.leftovers()

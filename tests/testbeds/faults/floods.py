@@ -130,5 +130,5 @@ def from_up_to_down(rig, margin, scripts=SCRIPTS_THROUGH_A_TUNNEL):
     a_crowd_leaks_nothing(rig, scripts)
     a_script_prints_without_end(rig)
     the_disk_fills_and_the_lifetime_still_ends_a_script(rig, margin)
-    rig.stack.daskup("down", "--yes")
+    rig.stack.daskup("down", "--yes", "--discard-results")
     assert not rig.leftovers()

@@ -1,0 +1,27 @@
+"""The stack's bucket as a store of jobs, on moto."""
+
+from daskup.backends.aws.backend import AwsBackend
+from tests.testbeds.aws.cloud import REGION
+
+
+def test_it_pages_past_the_jobs_files_and_an_empty_one_is_deleted(cloud, monkeypatch):
+    monkeypatch.setattr("daskup.backends.aws.store._PAGE_KEYS", 3)
+    backend = AwsBackend({"cluster": "daskup-a", "identity": {"region": REGION, "s3UsePathStyle": True}})
+    store = backend.files()
+    assert store.sizes() == {}
+    cloud.s3.create_bucket(Bucket="daskup-a")
+    files = {f"a/files/{number} +%.txt": b"%d" % number for number in range(9)}
+    for name, data in (files | {"a/job.json": b"{}", "a/stdout": b"", "ab/stdout": b"text"}).items():
+        store.write(name, data)
+
+    assert {"a/job.json": 2, "a/stdout": 0, "ab/stdout": 4}.items() <= store.sizes().items()
+    assert len(store.sizes()) == 6
+    assert store.sizes("a/files/") == dict.fromkeys(files, 1)
+    assert store.read_many([(name, 0, 9) for name in files]) == list(files.values())
+    assert [store.read("ab/stdout", *part) for part in ((1, 2), (4, 1), (0, 0))] == [b"ex", b"", b""]
+    store.remove("a/")
+    assert store.sizes() == {"ab/stdout": 4}
+
+    for _ in range(2):
+        assert backend.release_files(is_empty=True) == ""
+    assert cloud.leftovers() == {}
