@@ -9,7 +9,8 @@ from typing import Any
 
 from daskup import release
 from daskup.backends.kubernetes.layout import DASK_CONTAINER, Names
-from daskup.k8s import pod_parts
+from daskup.k8s import pod_parts, results
+from daskup.k8s.pod.shared import RESULTS_FOLDER
 from daskup.k8s.site import Site
 from daskup.k8s.templates import Manifest, render
 from daskup.node.spec import NodePlan
@@ -31,9 +32,18 @@ class Node:
         return self.role == "head"
 
     @property
+    def has_volume(self) -> bool:
+        return self.is_head and not self.site.results_url and bool(self.settings.kubernetes.results_size)
+
+    @property
     def plan(self) -> NodePlan:
         resources = self.site.resources(self.settings.kubernetes.resources)
-        return plan_node(self.settings, pod_parts.placement(self.site, self.names, resources, self.is_head))
+        placement = pod_parts.placement(self.site, self.names, resources, self.is_head)
+        if self.is_head:
+            placement = replace(
+                placement, results=RESULTS_FOLDER if self.has_volume else self.site.results_url
+            )
+        return plan_node(self.settings, placement)
 
     def files(self, tls: Mapping[str, str], late_env: Mapping[str, str]) -> dict[str, str]:
         plan = self.plan
@@ -55,7 +65,8 @@ class Node:
             **pod_parts.annotations(self.settings),
             "daskup/files": files_digest,
         }
-        return render(
+        node = "head" if self.is_head else "$(DASKUP_POD)"
+        deployment = render(
             "node",
             "deployment",
             names,
@@ -72,22 +83,16 @@ class Node:
             user=section.run_as_user,
             image=self.settings.image or release.default_image(),
             pull_policy=section.image_pull_policy,
-            dask_arguments=self._arguments("dask"),
+            dask_arguments=pod_parts.arguments("dask", node, names),
             dask_env=_env(pod_parts.open_env(site, bool(site.gpu))),
-            keeper_arguments=self._arguments("keeper"),
+            keeper_arguments=pod_parts.arguments("keeper", node, names),
             keeper_env=_env(pod_parts.NO_GPUS),
             resources=resources,
             shared_memory=resources["limits"]["memory"],
         )
-
-    def _arguments(self, container: str) -> list[str]:
-        return [
-            *pod_parts.PROGRAM,
-            container,
-            f"--node={'head' if self.is_head else '$(DASKUP_POD)'}",
-            f"--namespace={self.names.namespace}",
-            f"--cluster={self.names.cluster}",
-        ]
+        if self.has_volume:
+            results.mount_in_head(deployment["spec"]["template"]["spec"], self.settings, names)
+        return deployment
 
 
 def digest_of(files: Mapping[str, str]) -> str:

@@ -34,6 +34,10 @@ def placement(site: Site, names: Names, resources: Resources, is_head: bool) -> 
     )
 
 
+def arguments(job: str, node: str, names: Names) -> list[str]:
+    return [*PROGRAM, job, f"--node={node}", f"--namespace={names.namespace}", f"--cluster={names.cluster}"]
+
+
 def open_env(site: Site, on_gpu: bool) -> dict[str, str]:
     """The variables that stand in a pod's spec."""
     return {**site.env, **({"LD_LIBRARY_PATH": LIBRARY_PATH} if on_gpu else NO_GPUS)}

@@ -27,6 +27,8 @@ class Site:
     uses_metadata_server: bool = False
     # Requirements by module, installed only where the image lacks it.
     packages: Mapping[str, str] = field(default_factory=dict)
+    # The bucket's folder for jobs' results. Where there is none, they go to a volume.
+    results_url: str | None = None
 
     def resources(self, given: Resources | None) -> Resources:
         """Memory is always limited, and by default requested in full. CPU is limited only on request."""

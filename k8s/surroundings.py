@@ -36,7 +36,13 @@ def surroundings(
     agent, program = (base64.b64encode(each).decode() for each in (build_archive(), build_pod_archive()))
     parts = {
         "boot": render("files", "boot", names, agent=agent, program=program),
-        "role": render("rights", "role", names, deployments=[names.head, names.workers]),
+        "role": render(
+            "rights",
+            "role",
+            names,
+            deployments=[names.head, names.workers, names.files],
+            claims=[names.results],
+        ),
         "binding": render("rights", "binding", names, account=account(settings, names)),
         **_network(settings, names),
     }

@@ -2,7 +2,7 @@
 #   kubectl apply --namespace data-team --filename roles.yaml
 #   kubectl create rolebinding NAME --namespace data-team --role daskup-connector --group GROUP
 
-# For `connect`, `run`, `smoke`, `status`, `logs`, `dashboard` and `hub`, given the stack's outputs.
+# For `connect`, `run`, `jobs`, `fetch`, `smoke`, `status`, `logs`, `dashboard` and `hub`, given the stack's outputs.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:
@@ -22,6 +22,13 @@ rules:
   - apiGroups: [apps]
     resources: [deployments]
     verbs: [get]
+  # To read results while the cluster is stopped, which starts a small pod. This can scale any Deployment here.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [get]
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    verbs: [patch]
   # To say who holds the GPUs, with Gateway.
   - apiGroups: [gateway.dask.org]
     resources: [daskclusters]
@@ -37,10 +44,10 @@ metadata:
   name: daskup-deployer
 rules:
   - apiGroups: [""]
-    resources: [configmaps, secrets, serviceaccounts, services]
+    resources: [configmaps, persistentvolumeclaims, secrets, serviceaccounts, services]
     verbs: &manage [get, list, watch, create, update, patch, delete]
   - apiGroups: [apps]
-    resources: [deployments]
+    resources: [deployments, deployments/scale]
     verbs: *manage
   - apiGroups: [networking.k8s.io]
     resources: [networkpolicies]

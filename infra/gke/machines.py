@@ -1,5 +1,6 @@
 """The GKE cluster and its node pools."""
 
+import json
 from typing import Any
 
 from pulumi_gcp import container
@@ -95,6 +96,25 @@ def dask_pool(scope: Scope, cluster: Any, nodes: Account, pool: Pool, system: An
         # An upgrade must not need a spare GPU.
         upgrade_settings={"max_surge": 0, "max_unavailable": 1},
         node_config=config,
+    )
+
+
+def describe_nodes(scope: Scope) -> str:
+    """Text that changes when GKE would replace the nodes under Dask's pods. A pool's size is not in it."""
+    gke = scope.gke
+    pools = [
+        [
+            pool.role,
+            pool.machine.name,
+            pool.accelerator and pool.accelerator.name,
+            pool.pods_per_node,
+            pool.spot,
+        ]
+        for pool in scope.preflight.pools
+    ]
+    driver = gke.driver_version if gke.driver == "managed" else None
+    return json.dumps(
+        [scope.preflight.project, scope.preflight.zone, pools, gke.disk_size, gke.image_streaming, driver]
     )
 
 

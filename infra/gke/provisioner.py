@@ -15,7 +15,7 @@ from daskup.infra.gke.preflight import Preflight, run_preflight
 from daskup.infra.gke.scope import Scope
 from daskup.infra.gke.sizing import POOL_LABEL, notebook_pools
 from daskup.infra.kubernetes.context import PROVIDER_OPTIONS, KubernetesContext
-from daskup.infra.kubernetes.workload import deploy_workload
+from daskup.infra.kubernetes.workload import Workload
 from daskup.infra.provisioner import Deployment, Request
 from daskup.infra.resources import unique_name
 from daskup.k8s.hub.gke_homes import home_objects
@@ -45,6 +45,11 @@ class GkeProvisioner:
         name = unique_name(request.name, request.opts, label_length=22)  # GKE takes 40 characters.
         names = Names(settings.kubernetes.namespace or "daskup", name)
         scope = Scope(request.name, name, preflight, gke, request.opts)
+        site = replace(preflight.site, results_url=rights.results_url(scope))
+        workload = Workload(request, site, names, pools=machines.describe_nodes(scope))
+        path = f"projects/{preflight.project}/locations/{preflight.zone}/clusters/{name}"
+        request = workload.guarded({"gkeCluster": path}, path)
+        scope = replace(scope, opts=request.opts)
 
         apis = rights.enable_apis(scope)
         nodes = rights.node_account(scope, apis, settings.images)
@@ -88,7 +93,7 @@ class GkeProvisioner:
             home_zone=preflight.zone,
             home_objects=home_objects(settings, names, preflight.project, preflight.zone),
         )
-        deployment = deploy_workload(request, settings, preflight.site, names, context)
+        deployment = workload.deploy(request, context)
         outputs = {
             "kubeconfig": kubeconfig,
             "bucket": pulumi.Output.from_input(rights.bucket_name(scope)),

@@ -83,7 +83,7 @@ def bucket_account(
     scope: Scope, apis: list[pulumi.Resource], cluster: pulumi.Resource, names: Names
 ) -> Account:
     account = _account(scope, "data", apis)
-    bucket = scope.gke.bucket or _own_bucket(scope, apis).name
+    bucket, notes = (scope.gke.bucket, []) if scope.gke.bucket else _own_bucket(scope, apis)
     grants = [
         scope.make(
             storage.BucketIAMMember,
@@ -102,11 +102,16 @@ def bucket_account(
         role="roles/iam.workloadIdentityUser",
         member=f"serviceAccount:{scope.preflight.project}.svc.id.goog[{names.namespace}/{names.cluster}]",
     )
-    return Account(account.email, [*grants, pods])
+    return Account(account.email, [*notes, *grants, pods])
 
 
 def bucket_name(scope: Scope) -> str:
     return scope.gke.bucket or re.sub("g[o0]{2}g", "g", scope.cluster)  # Google refuses its own name in one.
+
+
+def results_url(scope: Scope) -> str:
+    """Several stacks may share a bucket, so each has a folder of its own."""
+    return f"gs://{bucket_name(scope)}/daskup-results/{scope.cluster}"
 
 
 def _account(scope: Scope, part: str, apis: list[pulumi.Resource]) -> Any:
@@ -121,21 +126,22 @@ def _account(scope: Scope, part: str, apis: list[pulumi.Resource]) -> Any:
     )
 
 
-def _own_bucket(scope: Scope, apis: list[pulumi.Resource]) -> Any:
-    is_kept = not scope.gke.delete_bucket
+def _own_bucket(scope: Scope, apis: list[pulumi.Resource]) -> tuple[Any, list[pulumi.Resource]]:
+    """Returns its name, and the resource that decides at the end whether it goes."""
     bucket = scope.make(
         storage.Bucket,
         "bucket",
         apis,
         # A move to another region or project must not replace the data.
-        {"retain_on_delete": is_kept, "ignore_changes": ["location", "project"]},
+        {"retain_on_delete": True, "ignore_changes": ["location", "project"]},
         name=bucket_name(scope),
         project=scope.preflight.project,
         location=scope.preflight.region.upper(),
         uniform_bucket_level_access=True,
         public_access_prevention="enforced",
-        force_destroy=not is_kept,
+        force_destroy=False,
         labels=scope.labels,
     )
-    scope.make(KeptBucket, "bucket-note", bucket=bucket.name, kept=is_kept)
-    return bucket
+    kept = not scope.gke.delete_bucket
+    note = scope.make(KeptBucket, "bucket-note", bucket=bucket.name, kept=kept, results=results_url(scope))
+    return bucket.name, [note]

@@ -19,8 +19,8 @@ class KubernetesContext:
     provider: pulumi.ProviderResource
     access: pulumi.Output[Access]
     owns_namespace: bool
-    # For the homes in it.
-    keeps_namespace: bool = False
+    # Whether one of the foundations deletes the namespace in Pulumi's place.
+    retains_namespace: bool = False
     # Made before the workload, and removed after it.
     foundations: Sequence[pulumi.Resource] = ()
     account_annotations: Mapping[str, object] = field(default_factory=dict)

@@ -18,6 +18,11 @@ class KubernetesFleet(OwnResource, module="daskup", name="KubernetesFleet"):
     run: pulumi.Output[str]
 
 
+class NamespaceCleanup(OwnResource, module="daskup", name="NamespaceCleanup"):
+    kept_by = providers.NamespaceCleanupProvider
+    secrets = ("access",)
+
+
 class Passwords(OwnResource, module="daskup", name="Passwords"):
     kept_by = providers.PasswordsProvider
     computed = ("passwords",)

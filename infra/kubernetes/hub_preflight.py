@@ -2,15 +2,15 @@
 
 import re
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 
-from daskup.backends.kubernetes.api import Api, ApiError
+from daskup.backends.kubernetes.api import Api
 from daskup.backends.kubernetes.gateway_settings import gateway_path
 from daskup.backends.kubernetes.hub_settings import gateway_misfits, pod_ceiling, worker_cap
 from daskup.backends.kubernetes.jupyterhub_settings import hub_path
 from daskup.backends.kubernetes.pod_values import amount_of
 from daskup.backends.kubernetes.settings import kubernetes_path
 from daskup.errors import Problem
+from daskup.infra.kubernetes.storage_classes import missing_class
 from daskup.k8s.hub.given_values import problems_in_values
 from daskup.k8s.site import Site
 from daskup.settings.model import Settings
@@ -23,7 +23,6 @@ _GATEWAY_RIGHTS = (
     "create clusterrolebindings.rbac.authorization.k8s.io",
     "create customresourcedefinitions.apiextensions.k8s.io",
 )
-_DEFAULT_CLASS = "storageclass.kubernetes.io/is-default-class"
 
 
 def describe_hub(settings: Settings, site: Site) -> Iterator[str]:
@@ -60,25 +59,11 @@ def preflight_hub(
     if settings.gateway.enabled and (lacking := [right for right in _GATEWAY_RIGHTS if not may(right, None)]):
         what = f"Gateway's chart is installed for the whole Kubernetes, and you may not: {', '.join(lacking)}"
         findings.add([Problem(gateway_path("enabled"), what, "ask its owner to run `up`")])
-    if settings.jupyterhub.enabled:
-        findings.add(_missing_class(settings, api))
+    hub = settings.jupyterhub
+    # With a database of their own, they may have arranged their own storage.
+    if hub.enabled and (hub.storage_class or "db" not in hub.values.get("hub", {})):
+        findings.add(missing_class(api, hub.storage_class, hub_path("storage_class"), "the homes"))
     if settings.has_hub_or_gateway and settings.kubernetes.namespace and settings.gpu_mode != "none":
         findings.warnings.append(
             f"The quota of daskup:maxGpus holds for every pod in {kubernetes_path('namespace')}."
         )
-
-
-def _missing_class(settings: Settings, api: Api) -> Iterator[Problem]:
-    named, path = settings.jupyterhub.storage_class, hub_path("storage_class")
-    if not named and "db" in settings.jupyterhub.values.get("hub", {}):  # They may have arranged their own.
-        return
-    with suppress(ApiError):
-        classes = [each["metadata"] for each in api.items("/apis/storage.k8s.io/v1/storageclasses")]
-        known = [each["name"] for each in classes]
-        fix = f"write one of: {', '.join(known)}" if known else "install a volume provisioner"
-        if named and named not in known:
-            yield Problem(path, f"{named} does not exist", fix)
-        elif not named and not any(
-            each.get("annotations", {}).get(_DEFAULT_CLASS) == "true" for each in classes
-        ):
-            yield Problem(path, "is needed for the homes, as this Kubernetes has no default class", fix)

@@ -1,24 +1,17 @@
 """The providers for Gateway and the hub."""
 
-import os
 import secrets
 from typing import TYPE_CHECKING
 
 from pulumi.dynamic import CreateResult, DiffResult, UpdateResult
 
-from daskup.backends.kubernetes.access import Access
-from daskup.backends.kubernetes.backend import deployments_of
-from daskup.backends.kubernetes.layout import Names
 from daskup.errors import UsageError
-from daskup.infra.providers.base import Cleanup, Properties, Provider, changed_keys, plain_errors, say
+from daskup.infra.kubernetes.cleanup_providers import KubernetesCleanup
+from daskup.infra.providers.base import Properties, Provider, changed_keys, plain_errors, say
 from daskup.record import Connection
 
 if TYPE_CHECKING:
-    from daskup.backends.kubernetes.api import Api
     from daskup.backends.kubernetes.hub import Notebooks
-
-# The variable with which Pulumi's own provider lets go of a Kubernetes that was deleted.
-_KUBERNETES_IS_GONE = "PULUMI_K8S_DELETE_UNREACHABLE"
 
 
 class Passwords(Provider):
@@ -52,29 +45,7 @@ class Ready(Provider):
         return UpdateResult(_news)
 
 
-class _PeoplesThings(Cleanup):
-    _IDENTIFIED_BY = ("namespace", "cluster")
-    _OLD_ONE_GOES_FIRST = True
-
-    @plain_errors
-    def delete(self, _id: str, _props: Properties) -> None:
-        from daskup.backends.kubernetes.api import ApiError
-
-        try:
-            self._clear_up(_props)
-        except ApiError as error:
-            if error.status or os.environ.get(_KUBERNETES_IS_GONE, "").lower() != "true":
-                raise
-
-    def _clear_up(self, props: Properties) -> None:
-        raise NotImplementedError
-
-    def _place(self, props: Properties) -> "tuple[Api, Names]":
-        names = Names(props["namespace"], props["cluster"])
-        return deployments_of(Access.model_validate_json(props["access"]), names).api, names
-
-
-class GatewayClusters(_PeoplesThings):
+class GatewayClusters(KubernetesCleanup):
     def _clear_up(self, props: Properties) -> None:
         from daskup.backends.kubernetes import hub
 
@@ -82,7 +53,7 @@ class GatewayClusters(_PeoplesThings):
             say(f"Ended Gateway's running clusters: {ended}.")
 
 
-class Homes(_PeoplesThings):
+class Homes(KubernetesCleanup):
     @plain_errors
     def create(self, props: Properties) -> CreateResult:
         """It comes before the hub, and must never come to sweep another's."""

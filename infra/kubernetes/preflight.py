@@ -15,6 +15,7 @@ from daskup.backends.kubernetes.settings import KubernetesSettings, kubernetes_p
 from daskup.errors import ClusterError, Problem
 from daskup.infra.explicit_providers import explicit_provider, provider_setting
 from daskup.infra.kubernetes.hub_preflight import check_hub, preflight_hub
+from daskup.infra.kubernetes.storage_classes import missing_class
 from daskup.k8s.site import Site
 from daskup.settings.hardware import ANY_GPU, unused_on_cpu
 from daskup.settings.model import Settings
@@ -29,6 +30,7 @@ _NEEDED = (
     "create secrets",
     "create services",
     "create configmaps",
+    "create persistentvolumeclaims",
     "create roles.rbac.authorization.k8s.io",
     "create rolebindings.rbac.authorization.k8s.io",
     "create networkpolicies.networking.k8s.io",
@@ -104,6 +106,10 @@ def _preflight(settings: Settings, site: Site, api: Api, findings: Findings) -> 
     if section.namespace != UNKNOWN and _NAMESPACE not in findings.unreadable:
         findings.add(_missing_rights(api, section, tunnels=settings.verify and not section.load_balancer))
         findings.add(_missing_account(api, section))
+    if site.workers and section.results_size:
+        without = f"; or set {kubernetes_path('results_size')} to none, and lose results at every stop"
+        path = kubernetes_path("results_storage_class")
+        findings.add(missing_class(api, section.results_storage_class, path, "jobs' results", without))
     preflight_hub(settings, api, version, functools.partial(_may, api), findings)
     if site.gpu and site.workers and not section.device_plugin:
         findings.warnings += _too_few_gpus(api, section, site.workers)

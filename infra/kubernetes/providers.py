@@ -9,14 +9,9 @@ from pulumi.dynamic import CreateResult, DiffResult, UpdateResult
 from daskup.backends.kubernetes.access import Access
 from daskup.backends.kubernetes.backend import KubernetesBackend
 from daskup.errors import ClusterError
-from daskup.infra.providers.base import (
-    Properties,
-    Provider,
-    changed_keys,
-    plain_errors,
-)
+from daskup.infra.providers.base import Properties, Provider, changed_keys, plain_errors, say
 from daskup.infra.providers.cluster import ClusterProvider
-from daskup.lifecycle import ClusterState
+from daskup.lifecycle import ClusterState, Decision
 
 
 class Reservation(Provider):
@@ -48,7 +43,7 @@ class Cluster(ClusterProvider):
 
     PLACE = ("namespace", "cluster")
     ACCESS = ("access",)
-    FIXED: ClassVar = {"pods": "its pods, their options or their certificates"}
+    FIXED: ClassVar = {"pods": "its pods, their options or their certificates", "pools": "its node pools"}
 
     @classmethod
     def backend(cls, props: Properties) -> KubernetesBackend:
@@ -60,36 +55,22 @@ class Cluster(ClusterProvider):
     def node_count(cls, props: Properties) -> int:
         return int(json.loads(props["limits"])["cluster_workers"])
 
-    def observe(self, props: Properties) -> ClusterState:
-        backend = self.backend(props)
-        backend.deployments.require(props["objects"])
-        return backend.state()
+    def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
+        claims = {_olds.get("claim", "null"), _news["claim"]}
+        if len(claims) > 1 and "null" not in claims:
+            say("A results volume that exists keeps its size and class. To grow it, edit its claim.")
+        return super().diff(_id, _olds, _news)
+
+    def _decide(self, olds: Properties, news: Properties) -> tuple[Decision, ClusterState]:
+        # In a preview, an object that is new to the stack does not exist yet.
+        self.backend(news).deployments.require([each for each in news["objects"] if each in olds["objects"]])
+        return super()._decide(olds, news)
 
     def delete(self, _id: str, _props: Properties) -> None:
         try:
             self.backend(_props).stop()
         except ClusterError as error:  # The Deployments' own delete ends the pods too.
-            print(f"Could not stop the pods. {error}", flush=True)
-
-
-class KeptBucket(Provider):
-    """Pulumi lets go of a retained resource without a word."""
-
-    def create(self, props: Properties) -> CreateResult:
-        return CreateResult(props["bucket"], props)
-
-    def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
-        return DiffResult(changes=bool(changed_keys(_olds, _news, ["kept"])))
-
-    def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
-        return UpdateResult(_news)
-
-    def delete(self, _id: str, _props: Properties) -> None:
-        if _props["kept"]:
-            use = f"To use it again, set daskup:gke.bucket to {_id}."
-            print(
-                f"Kept gs://{_id}. {use} To remove it: gcloud storage rm --recursive gs://{_id}", flush=True
-            )
+            say(f"Could not stop the pods. {error}")
 
 
 def _access(props: Properties) -> Access:

@@ -1,5 +1,6 @@
 """Puts a cluster on the user's Kubernetes together."""
 
+import json
 from dataclasses import replace
 from typing import Any
 
@@ -7,15 +8,13 @@ import pulumi
 import pulumi_kubernetes
 
 from daskup.backends.kubernetes.access import Access
-from daskup.backends.kubernetes.api import Api, ApiError
-from daskup.backends.kubernetes.hub import Notebooks
 from daskup.backends.kubernetes.layout import Names
 from daskup.infra.awaited import unknown
 from daskup.infra.kubernetes.context import PROVIDER_OPTIONS, KubernetesContext
-from daskup.infra.kubernetes.dynamic import KubernetesClaim
+from daskup.infra.kubernetes.dynamic import KubernetesClaim, NamespaceCleanup
 from daskup.infra.kubernetes.hub_preflight import describe_hub
 from daskup.infra.kubernetes.preflight import Preflight, run_preflight
-from daskup.infra.kubernetes.workload import deploy_workload
+from daskup.infra.kubernetes.workload import Workload
 from daskup.infra.provisioner import Deployment, Request
 from daskup.infra.resources import unique_name
 from daskup.settings.model import Settings
@@ -31,7 +30,10 @@ class KubernetesProvisioner:
         access, site = self._preflight.access, self._preflight.site
         where = f" at {access.server} (context {access.context or 'of this pod'})" if access else ""
         workers = f"{site.workers} workers with {'cudf' if site.gpu else 'pandas'}"
-        return " ".join([f"{workers}, on the Kubernetes{where}.", *describe_hub(self._settings, site)])
+        size = self._settings.kubernetes.results_size
+        results = f"Results go to a volume of {size}." if size else "Results go with the head's pod."
+        lines = [f"{workers}, on the Kubernetes{where}.", *([results] if site.workers else [])]
+        return " ".join([*lines, *describe_hub(self._settings, site)])
 
     def declare(self, request: Request) -> Deployment:
         known, section = self._preflight.access, self._settings.kubernetes
@@ -51,14 +53,17 @@ class KubernetesProvisioner:
             **_provider_settings(known),
             **PROVIDER_OPTIONS,
         )
-        context = KubernetesContext(
-            provider,
-            access,
-            owns_namespace=not section.namespace,
-            keeps_namespace=not section.namespace and self._keeps_homes(names),
-            foundations=[claim],
+        workload = Workload(request, self._preflight.site, names)
+        request = workload.guarded(
+            {"access": access.apply(Access.for_resources).apply(json.loads)},
+            access.apply(lambda each: each.server),
         )
-        deployment = deploy_workload(request, self._settings, self._preflight.site, names, context)
+        is_own = not section.namespace
+        foundations = [claim, *([self._cleanup(request, names, access, claim)] if is_own else [])]
+        context = KubernetesContext(
+            provider, access, owns_namespace=is_own, retains_namespace=True, foundations=foundations
+        )
+        deployment = workload.deploy(request, context)
         if not (known and known.content):
             return deployment
         return replace(
@@ -67,14 +72,19 @@ class KubernetesProvisioner:
             outputs={**deployment.outputs, "kubeconfig": pulumi.Output.secret(known.content)},
         )
 
-    def _keeps_homes(self, names: Names) -> bool:
-        hub, access = self._settings.jupyterhub, self._preflight.access
-        if hub.enabled or hub.delete_homes or not access:
-            return hub.enabled and not hub.delete_homes
-        try:  # A hub that was turned off has left them.
-            return bool(Notebooks(Api(access), names).homes())
-        except ApiError as error:
-            return error.status != 403
+    def _cleanup(
+        self, request: Request, names: Names, access: pulumi.Output[Access], after: pulumi.Resource
+    ) -> pulumi.Resource:
+        """It is made before the namespace, so `destroy` finds it even after a first `up` that failed."""
+        return NamespaceCleanup(
+            f"{request.name}-namespace-cleanup",
+            request.opts.merge(pulumi.ResourceOptions(depends_on=[after])),
+            access=access.apply(Access.for_resources),
+            server=access.apply(lambda known: known.server),
+            namespace=names.namespace,
+            cluster=names.cluster,
+            keepsHomes=not self._settings.jupyterhub.delete_homes,
+        )
 
 
 def _provider_settings(access: Access | None) -> dict[str, Any]:

@@ -5,6 +5,8 @@ change. The classes hold no state, and their properties carry a `format`.
 """
 
 from daskup.infra.aws import providers as aws
+from daskup.infra.gke import providers as gke
+from daskup.infra.kubernetes import cleanup_providers as cleanup
 from daskup.infra.kubernetes import hub_providers as hub
 from daskup.infra.kubernetes import providers as kubernetes
 from daskup.infra.local import providers as local
@@ -48,7 +50,10 @@ class KubernetesClaimProvider(kubernetes.Reservation): ...
 class KubernetesFleetProvider(kubernetes.Cluster): ...
 
 
-class KeptBucketProvider(kubernetes.KeptBucket): ...
+class NamespaceCleanupProvider(cleanup.NamespaceCleanup): ...
+
+
+class KeptBucketProvider(gke.KeptBucket): ...
 
 
 class SlurmClaimProvider(slurm.Reservation): ...

@@ -16,6 +16,11 @@ role:
       resources: [deployments]
       resourceNames: ${deployments}
       verbs: [get, patch]
+    # The head marks the claim once it has had a script.
+    - apiGroups: [""]
+      resources: [persistentvolumeclaims]
+      resourceNames: ${claims}
+      verbs: [patch]
 
 binding:
   apiVersion: rbac.authorization.k8s.io/v1

@@ -11,6 +11,7 @@ from daskup.node.stored import from_stored
 NODE_FOLDER = "/daskup/node"
 BOOT_FOLDER = "/daskup/boot"
 SECRET_FOLDER = "/daskup/secret"
+RESULTS_FOLDER = "/daskup/results"
 LAUNCH_FILE = "launch.json"
 
 

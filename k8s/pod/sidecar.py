@@ -95,7 +95,7 @@ class Sidecar:
             kept = {KEPT_ANNOTATION: pack_saved_logs(self._folder, earlier)}
             self._api.call(path, {"metadata": {"annotations": kept}})
         except OSError as error:
-            log.error("Cannot keep the logs and the jobs' output: %s", error)
+            log.error("Cannot keep the logs: %s", error)
 
     def _keep(self) -> int:
         while True:

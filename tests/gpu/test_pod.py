@@ -9,7 +9,7 @@ from dataclasses import asdict
 from daskup.backends.kubernetes.layout import Names
 from daskup.infra.certificates import files_for_node
 from daskup.k8s.nodes import Node
-from daskup.k8s.pod.shared import NODE_FOLDER, PodFolder
+from daskup.k8s.pod.shared import NODE_FOLDER, RESULTS_FOLDER, PodFolder
 from daskup.k8s.pod_archive import build_pod_archive
 from daskup.k8s.site import Site
 from daskup.node.archive import build_archive
@@ -33,7 +33,8 @@ def test_the_pods_plan_runs_and_cudf_writes_partitioned_parquet(make_cluster, re
     folder.path.mkdir()
     (tmp_path / "bucket").mkdir()
     for name, text in node.files(files_for_node(cluster.tls, is_head=True), {}).items():
-        (tmp_path / name).write_text(text.replace(NODE_FOLDER, str(folder.path)))
+        here = text.replace(NODE_FOLDER, str(folder.path)).replace(RESULTS_FOLDER, str(tmp_path / "results"))
+        (tmp_path / name).write_text(here)
     (tmp_path / "agent.zip").write_bytes(build_archive())
     (tmp_path / "pod.zip").write_bytes(build_pod_archive())
     folder.write_run(json.dumps({"startedAt": time.time(), "limits": asdict(node.plan.limits)}))

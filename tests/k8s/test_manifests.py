@@ -1,14 +1,17 @@
 import json
 import os
+from dataclasses import replace
 
 import pytest
 import yaml
 
 from daskup.backends.kubernetes.layout import Names
 from daskup.infra.gke import sizing
-from daskup.k8s import surroundings
+from daskup.k8s import results, surroundings
 from daskup.k8s.nodes import Node
+from daskup.k8s.site import Site
 from daskup.k8s.templates import FOLDER
+from daskup.settings.hardware import ANY_GPU
 from tests.testbeds.commands import execute
 from tests.testbeds.golden import assert_golden
 from tests.testbeds.network_policies import admits
@@ -19,7 +22,7 @@ NAMES = Names("team", "daskup-etl-dev-0123456789")
 
 def nodes(**raw):
     settings = valid_settings(target="gke", **raw)
-    site = sizing.site_of(settings, sizing.pools_of(settings))
+    site = replace(sizing.site_of(settings, sizing.pools_of(settings)), results_url="gs://lake/results")
     return [Node(settings, site, NAMES, role) for role in ("head", "worker")]
 
 
@@ -58,6 +61,33 @@ def test_the_head_has_a_gpu_for_its_scheduler_and_every_container_goes_through_t
             None,
         ]
         assert not [each for each in spec["containers"] if "command" in each]
+
+
+def on_kubernetes(role="head", **section):
+    settings = valid_settings(target="kubernetes", kubernetes=section)
+    return Node(settings, Site(2, ANY_GPU, "1", "12Gi"), NAMES, role)
+
+
+def test_only_the_heads_container_with_no_token_has_the_volume():
+    def mounts(node):
+        containers = pod_of(node)["spec"]["containers"]
+        return [{each["name"] for each in one["volumeMounts"]} & {"results", "account"} for one in containers]
+
+    head = on_kubernetes()
+    assert (mounts(head), head.plan.results) == ([{"results"}, {"account"}], "/daskup/results")
+    assert pod_of(on_kubernetes(resultsSize="1Ti", resultsStorageClass="fast")) == pod_of(head)
+    for node in (on_kubernetes("worker"), on_kubernetes(resultsSize="none")):
+        assert (mounts(node), node.plan.results) == ([set(), {"account"}], None)
+
+
+def test_the_pod_that_serves_results_asks_for_no_gpu_and_no_gpu_node():
+    taint = {"key": "team", "operator": "Exists"}
+    head = on_kubernetes(nodeSelector={"pool": "gpu"}, tolerations=[taint], runtimeClass="nvidia")
+    spec = results.files_deployment(head.settings, head.site, NAMES)["spec"]
+    pod = spec["template"]["spec"]
+    assert (spec["replicas"], pod.keys() & {"nodeSelector", "runtimeClassName"}) == (0, set())
+    assert "nvidia.com/gpu" not in json.dumps(pod["containers"])
+    assert taint in pod["tolerations"]
 
 
 def test_the_policy_by_its_labels_and_ports():

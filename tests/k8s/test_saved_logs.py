@@ -1,28 +1,37 @@
 import os
-from dataclasses import replace
 
-from daskup.backends.kubernetes.layout import unpack_files
+from daskup.backends.file_store import MemoryStore
+from daskup.backends.kubernetes.layout import pack_files, unpack_files
+from daskup.backends.kubernetes.saved_output import WithSavedOutput
 from daskup.k8s.pod.saved_logs import pack_saved_logs
 from daskup.k8s.pod.shared import PodFolder
-from daskup.node.files.job_folder import SCRIPT, JobFolder, JobRecord
+from daskup.node.files.kept import kept_jobs
+from tests.testbeds.releases import FOLDER
 
 
-def pod_with(path, outputs, **changes):
-    for job, output in outputs.items():
-        folder = JobFolder(path / "jobs", job)
-        folder.path.mkdir(parents=True)
-        folder.write_record(replace(JobRecord(job, SCRIPT, "a.py", [], None, 1), **changes))
-        (folder.path / "stdout").write_bytes(output)
-    return PodFolder(path)
+def test_logs_fit_kubernetes_limit_beside_an_earlier_releases_output_and_no_new_output_is_added(tmp_path):
+    folder, old = PodFolder(tmp_path), os.urandom(118_000)
+    folder.logs.mkdir()
+    for process in ("agent", "scheduler", "workers"):
+        folder.log(process).write_bytes(os.urandom(10**5) + b"the end")
+    (folder.jobs / "new").mkdir(parents=True)
+    (folder.jobs / "new/stdout").write_text("private")
 
-
-def test_the_newest_unread_output_is_kept_within_kubernetes_limit(tmp_path):
-    first = pack_saved_logs(pod_with(tmp_path / "first", {f"a{n}": b"old" for n in range(10)}), None)
-    pod_with(tmp_path / "second", {"c": b"read already"}, collected=True)
-    packed = pack_saved_logs(pod_with(tmp_path / "second", {"b": os.urandom(10**6) + b"the end"}), first)
-    assert len(packed) < 200_000
+    packed = pack_saved_logs(folder, pack_files({"jobs/old/stdout": old, "logs/head/gone.log": b"stale"}))
+    assert len(packed) < 250_000
     files = unpack_files(packed)
-    assert sorted({name.split("/")[1] for name in files}) == [*(f"a{n}" for n in range(1, 10)), "b"]
-    assert files["jobs/a9/stdout"] == b"old"
-    assert files["jobs/b/stdout"].startswith(b"[daskup: only the end")
-    assert files["jobs/b/stdout"].endswith(b"the end")
+    assert files.pop("jobs/old/stdout") == old
+    assert sorted(files) == [f"logs/head/{each}.log" for each in ("agent", "scheduler", "workers")]
+    assert all(each.endswith(b"the end") for each in files.values())
+
+
+def test_an_earlier_releases_output_is_listed_with_the_store_and_keeps_no_volume():
+    (job,) = (FOLDER / "0.1.0/jobs").iterdir()
+    record = (job / "job.json").read_bytes().replace(b'"collected": true', b'"collected": false')
+    volume = MemoryStore({"new/job.json": record, "new/stdout": b"new"})
+    store = WithSavedOutput(volume, {"old/job.json": record, "old/stdout": b"old"})
+    assert {each.id: each.is_unfetched() for each in kept_jobs(store)} == {"new": True, "old": False}
+    assert store.read_many([("old/stdout", 1, 9), ("new/stdout", 0, 9)]) == [b"ld", b"new"]
+    store.write("old/fetched.json", b"{}")
+    store.remove("new/")
+    assert volume.sizes() == {}

@@ -7,6 +7,7 @@ from tests.testbeds import downloads
 from tests.testbeds.docker.image import TAG
 from tests.testbeds.google import provider
 from tests.testbeds.google.cloud import PROJECT, Google
+from tests.testbeds.google.storage import Storage
 from tests.testbeds.kubernetes import tools
 from tests.testbeds.kubernetes.cluster import NODE, Kubernetes
 from tests.testbeds.team import images, volumes, wheels
@@ -25,12 +26,13 @@ def running_kubernetes(tmp_path_factory):
 
 @pytest.fixture
 def kube(running_kubernetes, monkeypatch):
-    """This process sees it too. What a test leaves running is removed."""
+    """It provides volumes, and this process sees it too. What a test leaves running is removed."""
     cluster = running_kubernetes
     monkeypatch.delenv("KUBERNETES_SERVICE_HOST", raising=False)
     for name, value in cluster.env.items():
         monkeypatch.setenv(name, value)
-    yield cluster
+    with volumes.provision(cluster):
+        yield cluster
     ours = "--selector=app.kubernetes.io/name=daskup"
     cluster.kubectl("delete", "deployments,daemonsets", "--all-namespaces", ours)
     cluster.kubectl("delete", "namespaces", ours, "--wait=false")
@@ -49,11 +51,19 @@ def stack(kube, project):
 
 
 @pytest.fixture
-def google(kube, tmp_path_factory):
+def storage(kube):
+    """Pods can reach it. A bucket exists once it has been given to `grant`."""
+    with closing(Storage(kube.host_address)) as served:
+        yield served
+
+
+@pytest.fixture
+def google(kube, storage, tmp_path_factory):
     """Its clusters turn out to be the test Kubernetes."""
     downloads.require(provider.READY)
     with closing(Google(tmp_path_factory.mktemp("google"))) as cloud:
         cloud.serve_cluster(kube.server, kube.authority, kube.token)
+        cloud.services["https://storage.googleapis.com"] = storage.respond_to_owner
         yield cloud
 
 
@@ -69,9 +79,9 @@ def gke_stack(google, project):
 
 @pytest.fixture
 def team_stack(kube, stack):
-    """The charts' images are there, volumes are provided, and pods can install the notebook's packages."""
+    """The charts' images are there, and pods can install the notebook's packages."""
     downloads.require(team_tools.READY)
     images.load(kube)
-    with wheels.serve(kube) as pip, volumes.provision(kube):
+    with wheels.serve(kube) as pip:
         stack.defaults |= {"workers": 0, "env": pip}
         yield stack

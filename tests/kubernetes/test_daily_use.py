@@ -3,7 +3,9 @@
 import pytest
 
 from tests.testbeds import daily, policy
+from tests.testbeds.commands import eventually
 from tests.testbeds.kubernetes.view import View
+from tests.testbeds.team import volumes
 
 PROGRAM = """
 import pulumi_gcp as gcp
@@ -40,7 +42,23 @@ def test_a_day_with_a_stack(stack, kube):
     stack.configure(workers=1)
     stack.daskup("up", "--yes", "--refresh")
     assert stack.daskup("attach", unread).stdout == "written\n"
-    assert "went with the head" in stack.daskup("fetch", unread, expect=1).stderr
+    assert view.get("deployment", "files")["spec"]["replicas"] == 0
+
+    # With no workers and another size, the volume is still the same one.
+    (stack.folder / "late.py").write_text('open("late.txt", "w").write("kept")\n')
+    late = stack.daskup("run", "--detach", "late.py").stdout.strip()
+    stack.daskup("attach", late)
+    stack.configure(workers=0, kubernetes={"resultsSize": "1Gi"})
+    assert "keeps its size and class" in stack.up().output
+    assert late in stack.daskup("jobs").stdout
+
+    said = stack.pulumi("destroy", "--yes", "--skip-preview").output
+    assert f"kubectl delete pvc --namespace {view.namespace} {view.name}-results" in said
+    assert f"Kept the namespace {view.namespace}, as it holds results" in said
+    kept = volumes.folder(kube, view.get("pvc", "results")["spec"]["volumeName"])
+    assert (kept / late / "files/late.txt").read_text() == "kept"
+    assert not (kept / unread).exists()
+    eventually(lambda: view.objects() == [f"persistentvolumeclaim/{view.name}-results"])
 
 
 def test_the_policy_pack_on_kubernetes_and_google(gke_stack, kube, tmp_path):

@@ -91,6 +91,9 @@ def test_a_pod_that_fails_is_explained_and_nothing_is_left(stack, kube, settings
     assert "Traceback (most recent call last)" not in said.replace("| Traceback", "")
     view = View(kube, stack)
     assert (view.replicas(), view.pods()) == ([0, 0], {})
+    if "image" in settings:  # No pod can read the volume, and none is needed.
+        assert "Kept" not in stack.pulumi("destroy", "--yes", "--skip-preview").output
+        assert kube.get("namespace", view.namespace) is None
 
 
 @pytest.mark.long
@@ -110,3 +113,20 @@ def test_a_pod_that_a_quota_refuses_is_explained(stack, kube):
     stack.configure(kubernetes={"namespace": "frugal"}, startTimeout="1s")
     said = stack.up(expect="failure").output
     assert "exceeded quota: none" in said.partition("(startTimeout)")[2], said
+
+
+def test_a_missing_storage_class_is_refused_or_explained_and_can_be_corrected(stack, kube):
+    section = {"resultsStorageClass": "absent"}
+    stack.configure(kubernetes=section)
+    said = stack.daskup("up", "--yes", expect=2).output
+    assert "resultsStorageClass: absent does not exist" in said
+    assert "daskup:kubernetes.resultsSize to none" in said
+
+    stack.configure(kubernetes=section, preflight=False, startTimeout="1s")
+    said = stack.up(expect="failure").output.partition("(startTimeout)")[2]
+    assert 'has no volume yet. ProvisioningFailed: storageclass.storage.k8s.io "absent" not found' in said
+
+    stack.configure(verify=False)
+    stack.up()
+    view = View(kube, stack)
+    eventually(lambda: view.get("pvc", "results")["status"]["phase"] == "Bound")

@@ -24,7 +24,7 @@ class KubernetesRig(Rig):
     destroy_phases = (
         ("cluster-fleet deleting", "kill"),
         ("Deployment cluster-head deleting", "Ctrl-C"),
-        ("cluster-namespace deleting", "kill"),
+        ("cluster-namespace-cleanup deleting", "kill"),
     )
 
     def __init__(self, stack, kube):

@@ -1,17 +1,23 @@
 """The real engine and terraform-provider-google, which plans. The "GKE cluster" is the test Kubernetes."""
 
 import json
-from contextlib import closing
+import os
+from dataclasses import asdict
 
 import pytest
 
+from daskup.backends.gke.bucket import BucketStore
+from daskup.infra.providers import KeptBucketProvider as KeptBucket
+from daskup.node.state import NodeState, RunningJob
 from tests.testbeds import downloads, policy
+from tests.testbeds.commands import eventually
 from tests.testbeds.docker.image import TAG
 from tests.testbeds.faults import cut_short
 from tests.testbeds.google.cloud import PROJECT
-from tests.testbeds.google.storage import Storage
 from tests.testbeds.kubernetes.cluster import NODE
 from tests.testbeds.kubernetes.view import View
+
+WRITES = 'open("out.txt", "w").write("kept")\n'
 
 
 def add_nodes_of(pool, kube, name, allocatable):
@@ -83,8 +89,21 @@ def test_the_default_stack_from_preview_to_destroy(gke_stack, google, kube):
     assert stack.preview() == {
         "cluster-pool-workers": "update",
         "cluster-quota": "update",
+        "cluster-job-guard": "update",
+        "cluster-results": "update",
         "cluster-fleet": "update",
     }
+
+    # No pod runs here, so this stands for the head's report.
+    state = json.dumps(asdict(NodeState(1, 1, "", True, jobs=[RunningJob("j1", "etl.py", False)])))
+    view.kubectl("annotate", f"deployment/{view.name}-head", f"daskup/state={state}")
+    journal = google.journal()
+    for zone, gke, cause in (("a", {"diskSize": "200GiB"}, "its node pools"), ("b", {}, "where it runs")):
+        stack.provider["gcp:zone"] = f"us-central1-{zone}"
+        stack.configure(gke=gke)
+        said = stack.up(expect="failure").output
+        assert f"a change in {cause}. That would end job j1 (etl.py)" in said
+        assert google.journal() == journal
 
     kube.remove_fake_node("t4")
     before = len(google.journal())
@@ -140,10 +159,10 @@ def test_the_provider_plans_other_machines(gke_stack, gke, has_installer):
 
 @pytest.mark.long
 @pytest.mark.timeout(900)
-def test_workers_get_gcsfs_and_write_to_the_new_bucket_with_no_key(gke_stack, google, kube):
+def test_workers_and_the_head_write_to_the_new_bucket_with_no_key(gke_stack, google, storage, kube):
     stack = gke_stack
     kube.kubectl("label", "node", NODE, "daskup/pool=workers")
-    with closing(Storage(kube.host_address)) as storage, downloads.serve_wheels(kube.host_address) as pip:
+    with downloads.serve_wheels(kube.host_address) as pip:
         settings = {"gpu": "none", "image": TAG, "workers": 2, "verify": True, "env": storage.env | pip}
         stack.configure(**settings, gke={"deleteBucket": True})
         stack.up()
@@ -158,11 +177,49 @@ def test_workers_get_gcsfs_and_write_to_the_new_bucket_with_no_key(gke_stack, go
         assert {"/shop=" in name for name in written} == {True, False}
         assert storage.objects(bucket) == {}
 
+        # The agent does not get the stack's `env`, and here only variables lead to Google's stand-ins.
+        view = View(kube, stack)
+        old, variables = view.pods("head"), (f"{name}={value}" for name, value in storage.env.items())
+        view.kubectl("set", "env", f"deployment/{view.name}-head", "--containers=dask", *variables)
+        view.kubectl("wait", "pod", *old, "--for=delete", "--timeout=120s")
+        eventually(lambda: stack.smoke(expect=None)["ok"], 240)
+        (stack.folder / "job.py").write_text(WRITES)
+        fetched, unfetched = (stack.daskup("run", "--detach", "job.py").stdout.strip() for _ in range(2))
+        results = f"daskup-results/{view.name}"
+        expected = {f"{results}/{job}/files/out.txt" for job in (fetched, unfetched)}
+        eventually(lambda: expected <= storage.objects(bucket).keys(), 120)
+
         # The roles of the well-known tutorial.
         storage.grant(bucket, ["roles/storage.objectCreator", "roles/storage.objectViewer"])
         checks = stack.smoke(expect=1)["checks"]
         assert [name for name, check in checks.items() if check["status"] == "fail"] == ["bucket"]
 
-    assert google.existing()["cluster-bucket"]["forceDestroy"] is True
-    assert "Kept gs://" not in stack.pulumi("destroy", "--yes", "--skip-preview").output
-    assert google.existing() == {}
+    storage.grant(bucket, roles)
+    stack.daskup("stop")
+    stack.daskup("fetch", fetched)
+    assert (stack.folder / fetched / "out.txt").read_text() == "kept"
+    said = stack.pulumi("destroy", "--yes", "--skip-preview").output
+    assert f"gcloud storage rm --recursive gs://{bucket}/{results}/" in said
+    assert f"Kept gs://{bucket}, since it holds results" in said
+    assert {name.split("/")[2] for name in storage.objects(bucket)} == {unfetched}
+
+
+def test_delete_bucket_takes_effect_only_once_no_results_are_left(google, storage, monkeypatch, capsys):
+    for name, value in google.env.items():
+        monkeypatch.delenv(name) if value is None else monkeypatch.setenv(name, value)
+    monkeypatch.setenv("PATH", str(google.auth_plugin_bin), prepend=os.pathsep)
+    storage.grant("lake", [])
+    url = "gs://lake/daskup-results/ours"
+    store, bucket = BucketStore(url), BucketStore("gs://lake")
+    bucket.write("daskup-results/ours-too/a/stdout", b"another cluster's")
+    for name in ("a/stdout", "a/files/x y/é.txt"):
+        store.write(name, b"12345")
+    assert (store.sizes(), store.sizes("a/files/")) == ({"a/stdout": 5}, {"a/files/x y/é.txt": 5})
+    assert store.read_many([("a/stdout", 3, 9), ("a/stdout", 5, 9)]) == [b"45", b""]
+
+    KeptBucket().delete("lake", {"kept": False, "results": url})
+    assert "Kept gs://lake, since it holds results" in capsys.readouterr().out
+    store.remove("")
+    assert list(storage.objects("lake")) == ["daskup-results/ours-too/a/stdout"]
+    KeptBucket().delete("lake", {"kept": False, "results": url})
+    assert (storage.objects("lake"), store.sizes(), capsys.readouterr().out) == (None, {}, "")

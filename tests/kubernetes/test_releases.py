@@ -15,6 +15,9 @@ PODS = [
     "Deployment cluster-head",
     "Deployment cluster-worker",
 ]
+# The pods' role gains the results' claim and the Deployment that serves it.
+PODS += ["Role cluster-role"]
+ADDED = ["Deployment cluster-files", "NamespaceCleanup cluster-namespace-cleanup"]
 FLEET = ["KubernetesFleet cluster-fleet"]
 # These hold the commands and the Dask config of people's next clusters and notebooks.
 TEAM = ["Release cluster-gateway", "Secret cluster-gateway-secret", "Secret cluster-notebook-secret"]
@@ -33,7 +36,7 @@ def bring_about(stored, kube):
 def test_on_kubernetes(stack, kube, release):
     stored = StoredStack(stack, release, "kubernetes", kubeconfig=kube.kubeconfig)
     bring_about(stored.open(workers=2, env={"A": "b"}), kube)
-    may_change = {"replaced": FLEET, "updated": [*PODS, "Ready cluster-ready"]}
+    may_change = {"replaced": FLEET, "updated": [*PODS, "Ready cluster-ready"], "added": ADDED}
     stored.assert_upgrade_changes_only(**may_change)
     stack.pulumi("stack", "rename", "renamed")
     stored.assert_upgrade_changes_only(**may_change)
@@ -45,7 +48,7 @@ def test_on_gke(gke_stack, kube, release):
     authority = base64.b64encode(kube.authority.encode()).decode()
     stored = StoredStack(gke_stack, release, "gke", authority=authority).open(env={"A": "b"})
     bring_about(stored, kube)
-    stored.assert_upgrade_changes_only(replaced=FLEET, updated=PODS)
+    stored.assert_upgrade_changes_only(replaced=FLEET, updated=[*PODS, "KeptBucket cluster-bucket-note"])
 
 
 @each_release
@@ -58,7 +61,7 @@ def test_with_gateway_and_the_hub(team_stack, kube, release, name):
     bring_about(stored, kube)
     assert unlock_would_find_every_resource(team_stack) == set()
     checks = ["TeamReady cluster-team-ready"] if verify else []
-    stored.assert_upgrade_changes_only(replaced=FLEET, updated=[*PODS, *TEAM, *checks])
+    stored.assert_upgrade_changes_only(replaced=FLEET, updated=[*PODS, *TEAM, *checks], added=ADDED)
 
     # Its Kubernetes has been deleted.
     with kube.unreachable():

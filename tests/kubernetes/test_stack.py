@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from daskup.backends.kubernetes.layout import pack_files
+from tests.testbeds import releases
 from tests.testbeds.commands import eventually
 from tests.testbeds.docker.image import OTHER_TAG, TAG
 from tests.testbeds.kubernetes.view import View
@@ -67,14 +69,17 @@ def test_from_up_to_destroy(stack, kube):
 
     # The count and the time limits restart nothing.
     stack.configure(workers=2, maxLifetime="1h", **settings)
-    assert stack.preview() == {"cluster-fleet": "update", "cluster-ready": "update"}
+    parts = ("job-guard", "results", "fleet", "ready")
+    assert stack.preview() == {f"cluster-{part}": "update" for part in parts}
     stack.up()
     assert set(view.pods()) < set(first)
     assert worker_count(stack) == "2 of 2 workers joined"
 
     settings |= {"workers": 2, "workerOptions": {"nthreads": 2}}
     stack.configure(**settings)
-    assert set(stack.preview().values()) == {"update"}
+    assert {name: op for name, op in stack.preview().items() if op != "update"} == {
+        "cluster-fleet": "replace"
+    }
     stack.up()
     second = view.pods()
     assert (len(second), set(second) & set(first)) == (2, set())
@@ -100,8 +105,19 @@ def test_from_up_to_destroy(stack, kube):
     assert view.replicas() == [0, 0]
     assert "because it was idle for 3s" in stack.smoke(expect=1)["checks"]["scheduler"]["detail"]
 
+    # A pod with no GPU reads what earlier heads stored, beside what release 0.1.0 left in an annotation.
+    (old,) = (releases.FOLDER / "0.1.0/jobs").iterdir()
+    left = {f"jobs/{old.name}/{name}": (old / name).read_bytes() for name in ("job.json", "stdout")}
+    kept = f"daskup/kept={pack_files(left)}"
+    view.kubectl("annotate", "--overwrite", f"deployment/{view.name}-worker", kept)
+    jobs = {each["script"]: each["id"] for each in json.loads(stack.daskup("jobs", "--json").stdout)}
+    assert stack.daskup("attach", jobs["threads.py"]).stdout == "2 2\n"
+    assert stack.daskup("attach", old.name).stdout == "written for later\n"
+    assert (jobs.keys(), len(view.pods("files"))) == ({"inside.py", "threads.py", "job.py"}, 1)
+
     stack.configure(**settings)
     stack.up()
+    assert view.pods("files") == {}
     saved = stack.folder / "saved.json"
     saved.write_text(json.dumps(view.outputs["connection"]))
     assert stack.daskup("run", "--outputs", saved, "threads.py").stdout == "2 2\n"

@@ -71,7 +71,8 @@ class GkeSettings(Section):
     """A bucket of yours, in place of the stack's own.
     Default: a new one."""
     delete_bucket: Flag = False
-    """Lets the stack delete its own bucket, with all that is in it."""
+    """Lets the stack delete its own bucket, with all that is in it, unless it holds results that were never
+    fetched."""
     home_disks: Annotated[dict[str, str], PlainValidator(_parse_home_disks)] | None = None
     """The [homes](hub.md#homes) of an earlier hub."""
 

@@ -23,7 +23,7 @@ def _conflicts(settings: "Settings") -> Iterator[Problem]:
 
 
 TARGET = Target(
-    backend="daskup.backends.kubernetes.backend:KubernetesBackend",
+    backend="daskup.backends.gke.backend:GkeBackend",
     settings=GkeStack,
     conflicts=_conflicts,
     extra="gke",

@@ -1,5 +1,6 @@
 """The backend of the Kubernetes targets."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -11,6 +12,7 @@ from daskup.backends.base import Backend, Launch
 from daskup.backends.file_store import FileStore, MemoryStore
 from daskup.backends.kubernetes.access import Access
 from daskup.backends.kubernetes.layout import SCHEDULER_PORT, Names
+from daskup.backends.kubernetes.saved_output import WithSavedOutput
 from daskup.backends.logs import Logs, StoredLogs
 from daskup.backends.ports import accepts
 from daskup.errors import ClusterError
@@ -20,14 +22,33 @@ from daskup.node.state import StopReason
 if TYPE_CHECKING:
     from daskup.backends.kubernetes.deployments import Deployments
     from daskup.backends.kubernetes.diagnosis import Diagnostician
+    from daskup.backends.kubernetes.results_volume import ResultsVolume
+
+
+@contextmanager
+def needing_the_client() -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError:
+        raise ClusterError("This needs Kubernetes' client: pip install kubernetes aiohttp") from None
+
+
+@contextmanager
+def unless_kubernetes_is_gone() -> Iterator[None]:
+    """Honour the variable with which Pulumi's own provider lets go of a Kubernetes that was deleted."""
+    from daskup.backends.kubernetes.api import ApiError
+
+    try:
+        yield
+    except ApiError as error:
+        if error.status or os.environ.get("PULUMI_K8S_DELETE_UNREACHABLE", "").lower() != "true":
+            raise
 
 
 def deployments_of(access: Access, names: Names) -> "Deployments":
-    try:
+    with needing_the_client():
         from daskup.backends.kubernetes.api import Api
         from daskup.backends.kubernetes.deployments import Deployments
-    except ModuleNotFoundError:
-        raise ClusterError("This needs Kubernetes' client: pip install kubernetes aiohttp") from None
     return Deployments(Api(access.on_this_machine()), names)
 
 
@@ -39,10 +60,11 @@ class KubernetesBackend(Backend):
 
     @cached_property
     def deployments(self) -> "Deployments":
-        return deployments_of(Access.model_validate(self._locator["access"]), self.names)
+        with needing_the_client():
+            return deployments_of(self._access(), self.names)
 
     def start(self, launch: Launch) -> Mapping[str, str]:
-        self.deployments.start(launch.limits)
+        self.deployments.start(launch.limits, json.loads(launch.details["claim"]))
         return {}
 
     def update(self, launch: Launch) -> None:
@@ -73,7 +95,24 @@ class KubernetesBackend(Backend):
         return StoredLogs(MemoryStore(deployments.kept_files("logs"))) if is_gone else PodLogs(deployments)
 
     def files(self) -> FileStore:
-        return MemoryStore(self.deployments.kept_files("jobs"))
+        try:
+            saved = self.deployments.kept_files("jobs")
+        except ClusterError:
+            if not self._store:
+                raise
+            saved = {}  # A bucket can be read even with its Kubernetes out of reach.
+        return WithSavedOutput(self._store or MemoryStore({}), saved)
+
+    def release_files(self, is_empty: bool) -> str:
+        if is_empty:
+            with unless_kubernetes_is_gone():
+                self._volume.delete()
+            return ""
+        claim, namespace = self.names.results, self.names.namespace
+        return (
+            f"They are in the claim {claim} of the namespace {namespace}, whose volume may bill. "
+            f"To remove it: kubectl delete pvc --namespace {namespace} {claim}"
+        )
 
     def state(self) -> ClusterState:
         return ClusterState(self.deployments.state(), sum(self.deployments.counts().values()))
@@ -96,6 +135,21 @@ class KubernetesBackend(Backend):
     def describe_remains(self) -> str:
         costs = self.billing.standing
         return "No pod runs." + (f" Still billing until `destroy`: {costs}." if costs else "")
+
+    def _access(self) -> Access:
+        return Access.model_validate(self._locator["access"])
+
+    @cached_property
+    def _store(self) -> FileStore | None:
+        """None for a stack of release 0.1.0, whose clients may have no right to look for a claim."""
+        return self._volume if "resultsClaim" in self._locator else None
+
+    @cached_property
+    def _volume(self) -> "ResultsVolume":
+        api = self.deployments.api
+        from daskup.backends.kubernetes.results_volume import ResultsVolume
+
+        return ResultsVolume(api, self.names)
 
     @cached_property
     def _diagnostician(self) -> "Diagnostician":

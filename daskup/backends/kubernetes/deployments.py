@@ -15,6 +15,7 @@ from daskup.backends.kubernetes.layout import (
     unpack_files,
 )
 from daskup.backends.kubernetes.pod_group import PodGroup
+from daskup.backends.kubernetes.results_volume import FilesPod, create_claim
 from daskup.backends.waiting import wait_until
 from daskup.errors import ClusterError
 from daskup.node.spec import Limits
@@ -29,10 +30,13 @@ class Deployments(PodGroup):
     def __init__(self, api: Api, names: Names) -> None:
         super().__init__(api, names, names.selector("head", "worker"))
 
-    def start(self, limits: Limits) -> None:
-        """Returns once Kubernetes has been asked; whether the cluster works is asked later."""
+    def start(self, limits: Limits, claim: Object | None) -> None:
+        """It does not wait for the pods. `claim` is that of the results volume, where the head has one."""
         self.stop()
         if limits.cluster_workers:
+            if claim:
+                FilesPod(self.api, self.names).stop()
+                create_claim(self.api, self.names, claim)
             self._forget_logs()
             self._annotate(
                 {RUN_ANNOTATION: _run(time.time(), limits), STATE_ANNOTATION: None, ENDING_ANNOTATION: None}
@@ -56,7 +60,7 @@ class Deployments(PodGroup):
         for name, count in self.counts().items():
             if count:
                 self._scale(name, 0)
-        wait_until(self._is_empty, "The pods did not end")
+        wait_until(self.is_empty, "The pods did not end")
 
     def counts(self) -> dict[str, int]:
         """The pods wanted, by Deployment."""
@@ -81,7 +85,7 @@ class Deployments(PodGroup):
         return replace(state, ready=False, ending=_SET_TO_ZERO)
 
     def kept_files(self, folder: str) -> dict[str, bytes]:
-        """What the head's last pods left behind."""
+        """Read the files under that folder of the annotation that earlier heads left."""
         workers = self.api.find(self.names.deployment_path(self.names.workers))
         annotations = (workers["metadata"].get("annotations") if workers else None) or {}
         files = unpack_files(annotations.get(KEPT_ANNOTATION)).items()
@@ -101,7 +105,7 @@ class Deployments(PodGroup):
             )
 
     def _forget_logs(self) -> None:
-        """A start that leaves none must not show the last one's."""
+        """Otherwise a start that leaves no logs would show those of the start before it."""
         if self.kept_files("logs"):
             jobs = pack_files({f"jobs/{name}": data for name, data in self.kept_files("jobs").items()})
             changes = {"metadata": {"annotations": {KEPT_ANNOTATION: jobs}}}
@@ -109,14 +113,6 @@ class Deployments(PodGroup):
 
     def _missing(self, paths: list[str]) -> list[str]:
         return ["/".join(path.split("/")[-2:]) for path in paths if not self.api.find(path)]
-
-    def _is_empty(self) -> bool:
-        # Until its controller has caught up, a Deployment may still make pods.
-        settled = all(
-            each["status"].get("observedGeneration") == each["metadata"]["generation"]
-            for each in self.deployments()
-        )
-        return settled and not self.pods()
 
     def _scale(self, deployment: str, replicas: int) -> None:
         self.api.patch(self.names.deployment_path(deployment), {"spec": {"replicas": replicas}})

@@ -15,15 +15,20 @@ _NEVER_PASSES = ("InvalidImageName", "ErrImageNeverPull")
 _FAILED_PULLS = ("ErrImagePull", "ImagePullBackOff")
 # A registry's hiccup, or a new account's rights, pass within this.
 _PULL_SECONDS = 180
+_BINDING_SECONDS = 10
 _TOLERATED_CRASHES = 1
 _LOG_LINES = 15
-# The autoscaler's and the kubelet's.
+# The events of the autoscaler, the kubelet and the volumes' controller that explain a wait.
 _TELLING_EVENTS = (
     "TriggeredScaleUp",
     "NotTriggerScaleUp",
     "FailedScaleUp",
+    "FailedAttachVolume",
     "FailedMount",
     "FailedCreatePodSandBox",
+    "FailedBinding",
+    "ProvisioningFailed",
+    "ExternalProvisioning",
 )
 
 
@@ -66,6 +71,7 @@ class Diagnostician:
     def examine(self) -> Diagnosis:
         pods = [pod for pod in self._group.pods() if "deletionTimestamp" not in pod["metadata"]]
         obstacles = [*self._refused_pods(), *(each for pod in pods for each in self._troubles_of(pod))]
+        obstacles += self._unbound_claims(pods)
         if obstacles and self._has_addons:  # A driver that does not install shows only as a lack of GPUs.
             addons = Names(ADDON_NAMESPACE, self._group.names.cluster)
             with suppress(ApiError):
@@ -81,6 +87,19 @@ class Diagnostician:
             failure = _condition(deployment, "ReplicaFailure")
             if failure.get("status") == "True":
                 yield Obstacle(f"Deployment {deployment['metadata']['name']}", failure["message"])
+
+    def _unbound_claims(self, pods: list[Object]) -> Iterator[Obstacle]:
+        """A pod that waits for its volume may have no condition at all."""
+        for pod in (each for each in pods if not each["spec"].get("nodeName")):
+            for source in filter(
+                None, (each.get("persistentVolumeClaim") for each in pod["spec"].get("volumes", []))
+            ):
+                with suppress(ApiError):
+                    name = source["claimName"]
+                    claim = self._api.call("GET", self._group.names.path(f"persistentvolumeclaims/{name}"))
+                    is_waiting = claim["status"].get("phase") == "Pending" and _age(claim) > _BINDING_SECONDS
+                    if is_waiting and (events := self._events(claim)):
+                        yield Obstacle(f"claim {name}", f"has no volume yet. {events}")
 
     def _troubles_of(self, pod: Object) -> Iterator[Obstacle]:
         scheduled = _condition(pod, "PodScheduled")
@@ -119,10 +138,11 @@ class Diagnostician:
         since = self._pull_failing_since.setdefault(pod["metadata"]["uid"], time.monotonic())
         return time.monotonic() - since > _PULL_SECONDS
 
-    def _events(self, pod: Object) -> str:
+    def _events(self, thing: Object) -> str:
         try:
             events = self._api.items(
-                self._group.names.path("events"), fieldSelector=f"involvedObject.uid={pod['metadata']['uid']}"
+                self._group.names.path("events"),
+                fieldSelector=f"involvedObject.uid={thing['metadata']['uid']}",
             )
         except ApiError:
             return ""
@@ -148,8 +168,8 @@ def _subject(pod: Object) -> str:
     return f"pod {pod['metadata']['name']}"
 
 
-def _age(pod: Object) -> float:
-    return time.time() - datetime.fromisoformat(pod["metadata"]["creationTimestamp"]).timestamp()
+def _age(thing: Object) -> float:
+    return time.time() - datetime.fromisoformat(thing["metadata"]["creationTimestamp"]).timestamp()
 
 
 def _phase(pods: list[Object]) -> str:

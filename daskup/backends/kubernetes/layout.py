@@ -8,18 +8,25 @@ from dataclasses import dataclass
 SCHEDULER_PORT = 8786
 DASHBOARD_PORT = 8787
 UCX_PORT = 8788
+# On a pod's loopback, where the results volume is served.
+FILES_PORT = 8789
 
+NAME_LABEL = "app.kubernetes.io/name"
 INSTANCE_LABEL = "app.kubernetes.io/instance"
 COMPONENT_LABEL = "app.kubernetes.io/component"
 DASK_CONTAINER = "dask"
+RESULTS_VOLUME = "results"
 ADDON_NAMESPACE = "kube-system"
 
 # On the head's Deployment, as JSON. Pods come and go, and a change here restarts none.
 RUN_ANNOTATION = "daskup/run"  # When the cluster was started, and its limits.
 STATE_ANNOTATION = "daskup/state"  # The head's NodeState.
 ENDING_ANNOTATION = "daskup/ending"  # The NodeState of whoever stopped the cluster.
-# On the workers' Deployment, which is read less often: files like logs/head/agent.log and jobs/ID/stdout.
+# On the workers' Deployment, which is read less often. It holds files such as logs/head/agent.log.
+# Release 0.1.0 also left scripts' output there, as jobs/ID/stdout.
 KEPT_ANNOTATION = "daskup/kept"
+# On the claim of the results volume, from the moment that a head has had a script.
+USED_ANNOTATION = "daskup/used"
 
 
 def pack_files(files: dict[str, bytes]) -> str:
@@ -54,8 +61,20 @@ class Names:
     def workers(self) -> str:
         return self.of("worker")
 
+    @property
+    def files(self) -> str:
+        return self.of("files")
+
+    @property
+    def results(self) -> str:
+        return self.of("results")
+
+    @property
+    def results_path(self) -> str:
+        return self.path(f"persistentvolumeclaims/{self.results}")
+
     def labels(self, component: str | None = None) -> dict[str, str]:
-        ours = {"app.kubernetes.io/name": "daskup", INSTANCE_LABEL: self.cluster}
+        ours = {NAME_LABEL: "daskup", INSTANCE_LABEL: self.cluster}
         return ours | ({COMPONENT_LABEL: component} if component else {})
 
     def selector(self, *components: str) -> str:

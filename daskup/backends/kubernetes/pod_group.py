@@ -22,8 +22,16 @@ class PodGroup:
         return [pod for pod in found if _holds_a_place(pod)]
 
     def deployments(self) -> list[Object]:
-        """Those that make the pods, where some do."""
+        """The Deployments that make these pods, if any do."""
         return []
+
+    def is_empty(self) -> bool:
+        # Until its controller has caught up, a Deployment may still make pods.
+        settled = all(
+            each["status"].get("observedGeneration") == each["metadata"]["generation"]
+            for each in self.deployments()
+        )
+        return settled and not self.pods()
 
     def running_pod_path(self, what: str) -> str:
         for pod in sorted(self.pods(), key=lambda each: each["metadata"]["creationTimestamp"], reverse=True):

@@ -45,6 +45,14 @@ def amount_of(quantity: str) -> Fraction:
     return Fraction(match[1]) * _MULTIPLIERS[match[2]]
 
 
+def parse_volume_size(value: object) -> str | None:
+    if value is False or str(value).lower() == "none":
+        return None
+    if not (size := re.fullmatch(r"(?i)([1-9][0-9]{0,8}) *([mgt])(i?)b?", str(value).strip())):
+        raise BadValueError(f"{value!r} is not a volume's size", "write it like 20Gi, or write none")
+    return size[1] + size[2].upper() + size[3].lower()
+
+
 def _label_value(key: object, value: object) -> str:
     if not isinstance(value, str):
         raise BadValueError(f"the value of {key} is not text", "put it in quotes")

@@ -19,6 +19,8 @@ _NOT_ON_GKE = {
     "context": "the gke target makes its own cluster",
     "service_account": "the pods' account is the one bound to the bucket",
     "device_plugin": "GKE runs a device plugin of its own",
+    "results_size": "results go to the bucket",
+    "results_storage_class": "results go to the bucket",
 }
 
 
@@ -44,7 +46,7 @@ class KubernetesSettings(Section):
     Default: the current one."""
     namespace: Annotated[str, PlainValidator(pod_values.parse_namespace)] | None = None
     """Yours. It is made if it is missing, and never deleted.
-    Default: a new one, which `destroy` deletes; `daskup` on `gke`."""
+    Default: a new one, which `destroy` deletes unless it holds kept results or homes; `daskup` on `gke`."""
 
     node_selector: Annotated[dict[str, str], PlainValidator(pod_values.parse_labels)] | None = None
     """As in a pod's spec."""
@@ -77,6 +79,14 @@ class KubernetesSettings(Section):
     """Installs NVIDIA's device plugin in `kube-system`, on the selected nodes. They need the driver and
     NVIDIA's runtime already. Refused on GKE."""
 
+    results_size: Annotated[str | None, PlainValidator(pod_values.parse_volume_size)] = "20Gi"
+    """The size of the [volume for jobs' results](kubernetes.md#results) when it is first made. With `none`
+    there is no volume, and results go with the head's pod.
+    Default: `20Gi`."""
+    results_storage_class: _ObjectName | None = None
+    """That volume's class when it is first made.
+    Default: the default class."""
+
     load_balancer: Flag = False
     """Exposes port 8786 alone."""
     load_balancer_annotations: _Annotations | None = None
@@ -90,7 +100,7 @@ class KubernetesSettings(Section):
 def kubernetes_conflicts(section: KubernetesSettings, on_gke: bool, on_gpu: bool) -> Iterator[Problem]:
     if on_gke:
         for name, reason in _NOT_ON_GKE.items():
-            if getattr(section, name):
+            if name in section.model_fields_set and getattr(section, name):
                 yield Problem(kubernetes_path(name), f"does not apply: {reason}", "remove it")
         if section.namespace and (section.namespace == "default" or section.namespace.startswith("kube-")):
             yield Problem(kubernetes_path("namespace"), "is one of Kubernetes' own", "name a new one")
@@ -100,6 +110,10 @@ def kubernetes_conflicts(section: KubernetesSettings, on_gke: bool, on_gpu: bool
         namespace = kubernetes_path("namespace")
         what = "cannot be in the new namespace that the stack would make"
         yield Problem(kubernetes_path("service_account"), what, f"name its own in {namespace}", (namespace,))
+    if section.results_storage_class and not (section.results_size or on_gke):
+        size = kubernetes_path("results_size")
+        what = f"has no effect, as {size} is none"
+        yield Problem(kubernetes_path("results_storage_class"), what, "remove it", (size,))
     yield from _load_balancer_conflicts(section)
 
 

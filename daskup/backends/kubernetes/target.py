@@ -23,8 +23,8 @@ class KubernetesStack(CommonSettings):
     namespace, unless that is yours and the stack has neither Gateway nor a hub.
     Default: `workers`, plus 4 with Gateway or the hub."""
     kubernetes: KubernetesSettings = KubernetesSettings()
-    """For [`target: kubernetes`](kubernetes.md), and except for `kubeconfig`, `context`, `serviceAccount`
-    and `devicePlugin` also for `gke`."""
+    """For [`target: kubernetes`](kubernetes.md), and except for `kubeconfig`, `context`, `serviceAccount`,
+    `devicePlugin` and the results' volume also for `gke`."""
     gateway: GatewaySettings = GatewaySettings()
     """[Dask Gateway](hub.md#gateway), on both Kubernetes targets."""
     jupyterhub: JupyterHubSettings = JupyterHubSettings()
@@ -79,6 +79,7 @@ TARGET = Target(
         "nodes.",
         "untolerated taint": "If those are the nodes to use, set daskup:kubernetes.tolerations.",
         "Insufficient memory": "A pod may be too large for the nodes: see daskup:kubernetes.resources.",
+        "has no volume yet": "Check daskup:kubernetes.resultsStorageClass, or set resultsSize to none.",
         "OOMKilled": "Raise the memory under daskup:kubernetes.resources.",
         "ImagePull": "Check daskup:image, and for a private one daskup:kubernetes.imagePullSecrets.",
     },

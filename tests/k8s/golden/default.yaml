@@ -250,7 +250,7 @@
       KVIKIO_NTHREADS: '12'
       SPT_NOENV: '1'
     limits: null
-    results: null
+    results: gs://lake/results
     scheduler:
       arguments:
       - -m

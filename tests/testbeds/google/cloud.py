@@ -1,5 +1,6 @@
 """A pretend Google Cloud project, and the variables that point Pulumi and HTTPS clients at it."""
 
+import base64
 import json
 import os
 import sys
@@ -24,6 +25,8 @@ class Google:
         folder.mkdir(parents=True, exist_ok=True)
         self._folder, self._authority = folder, folder / "authority.pem"
         self._server = Server(address, self._respond, authority.create(self._authority))
+        # By origin, what answers the calls that come with the auth plugin's token.
+        self.services = {"https://container.googleapis.com": self._describe_cluster}
         self._direct = ["localhost", "127.0.0.1", address]
         self.env = {
             **dict.fromkeys(name for name in os.environ if name.startswith(_AMBIENT)),
@@ -54,6 +57,7 @@ class Google:
         kind = {"apiVersion": "client.authentication.k8s.io/v1beta1", "kind": "ExecCredential"}
         (self._folder / "cluster.json").write_text(json.dumps(cluster))
         (self._folder / "credential.json").write_text(json.dumps(kind | {"status": {"token": token}}))
+        self._cluster, self._plugins_token = cluster, token
         self.env["NO_PROXY"] = ",".join(dict.fromkeys([*self._direct, server.hostname]))
 
     def answer(self, url, body, status=200):
@@ -79,8 +83,18 @@ class Google:
     def close(self):
         self._server.close()
 
+    def _describe_cluster(self, request):
+        *_, zone, _, name = request.path.split("/")
+        made = [(each["location"], each["name"]) for each in self.existing("Cluster").values()]
+        if (zone, name) not in made:
+            return error(404, f"Not found: {request.path}")
+        authority = {"clusterCaCertificate": base64.b64encode(self._cluster["authority"].encode()).decode()}
+        return Reply({"name": name, "endpoint": self._cluster["endpoint"], "masterAuth": authority})
+
     def _respond(self, request):
         url = request.origin + request.path
         call = {"method": request.method, "url": url, "query": request.query, "token": request.token}
         self._calls.append(call | {"body": request.body.decode(errors="replace")})
+        if request.token == self._plugins_token and request.origin in self.services:
+            return self.services[request.origin](request)
         return self._answers.get(url) or error(404, f"The resource '{request.path}' was not found")

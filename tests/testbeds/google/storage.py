@@ -1,4 +1,4 @@
-"""As much of Cloud Storage's JSON API as gcsfs uses, with the permissions of its predefined roles."""
+"""As much of Cloud Storage's JSON API as gcsfs and daskup use, with the permissions of its predefined roles."""
 
 import base64
 import hashlib
@@ -56,24 +56,33 @@ class Storage:
         )
 
     def objects(self, bucket):
+        """None if there is no such bucket."""
         with self._lock:
+            if bucket not in self._buckets:
+                return None
             return {name: data for name, (data, _) in self._buckets[bucket].items()}
 
     def close(self):
         self._api.close()
         self._metadata.close()
 
-    def _respond(self, request):
+    def respond_to_owner(self, request):
+        """For a caller who has signed in already, and may do everything."""
+        return self._respond(request, is_owner=True)
+
+    def _respond(self, request, is_owner=False):
         with self._lock:
+            self._is_owner = is_owner
             return self._route(request)
 
     def _route(self, request):
-        if request.token != metadata.TOKEN:
+        if request.token != metadata.TOKEN and not self._is_owner:
             return error(
                 401, "Invalid Credentials" if request.token else "Anonymous caller does not have access"
             )
         routes = {
             "GET /storage/v1/b/([^/]+)/?": self._get_bucket,
+            "DELETE /storage/v1/b/([^/]+)": self._delete_bucket,
             "POST /storage/v1/b/?": self._create_bucket,
             "GET /storage/v1/b/([^/]+)/o/?": self._list,
             "GET (?:/download)?/storage/v1/b/([^/]+)/o/(.+)": self._get,
@@ -92,7 +101,7 @@ class Storage:
     def _open(self, bucket, permission):
         if bucket not in self._buckets:
             raise _RefusedError(404, "The specified bucket does not exist.")
-        if permission not in self._permissions[bucket]:
+        if permission not in self._permissions[bucket] and not self._is_owner:
             self._deny(permission, bucket)
         return self._buckets[bucket]
 
@@ -109,6 +118,12 @@ class Storage:
         self._open(bucket, "buckets.get")
         return Reply({"kind": "storage#bucket", "id": bucket, "name": bucket, "storageClass": "STANDARD"})
 
+    def _delete_bucket(self, _, bucket):
+        if self._open(bucket, "buckets.delete"):
+            raise _RefusedError(409, "The bucket you tried to delete is not empty.")
+        del self._buckets[bucket]
+        return Reply(status=204)
+
     def _create_bucket(self, *_):
         self._deny("buckets.create", "the project")
 
@@ -116,7 +131,8 @@ class Storage:
         objects, query = self._open(bucket, "objects.list"), request.query
         prefix, delimiter = query.get("prefix", ""), query.get("delimiter")
         entries = {}  # A folder's is None.
-        for name in sorted(each for each in objects if each.startswith(prefix)):
+        glob = re.escape(query.get("matchGlob", "**")).replace(r"\*\*", "(?s:.*)").replace(r"\*", "[^/]*")
+        for name in sorted(each for each in objects if each.startswith(prefix) and re.fullmatch(glob, each)):
             if delimiter and (end := name.find(delimiter, len(prefix))) >= 0:
                 entries[name[: end + len(delimiter)]] = None
             else:
@@ -164,6 +180,8 @@ class Storage:
         query = request.query
         if "upload_id" in query:
             return self._resume(request, bucket, query["upload_id"])
+        if query.get("uploadType") == "media":
+            return self._store(bucket, query, request.body)
         if query.get("uploadType") == "multipart":
             boundary = re.escape(request.headers.get_boundary().encode())
             part = rb"--%b\r?\n.*?\r?\n\r?\n" % boundary

@@ -38,8 +38,6 @@ class View:
         return [self.get("deployment", part)["spec"]["replicas"] for part in ("head", "worker")]
 
     def objects(self):
-        kinds = (
-            "deployments,pods,services,secrets,configmaps,serviceaccounts,roles,rolebindings,networkpolicies"
-        )
+        kinds = "deployments,pods,pvc,services,secrets,configmaps,sa,roles,rolebindings,networkpolicies"
         listed = self._kube.kubectl("get", kinds, "--all-namespaces", "-l", self.selector, "-o", "name")
         return listed.stdout.split()
