@@ -1,4 +1,9 @@
-"""Other resources' outputs as plain values, so that settings can be checked before anything is created."""
+"""Turns other resources' outputs into plain values, so that settings are checked before anything is created.
+
+The values decide which resources exist, and resources declared in an `apply` are missing from previews.
+Pulumi has no public way to wait in a constructor, so this file alone uses `_sync_await`, as Pulumi's own
+invokes do. The tests run it on the oldest SDK that daskup allows and on the pinned one.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -10,17 +15,17 @@ from daskup.settings.values import UNKNOWN
 
 
 def wait_for(output: pulumi.Output[Any]) -> Any:
-    """Blocks as Pulumi's own invokes do. What a preview does not know yet is UNKNOWN."""
+    """Block until the output has its value. In a preview that does not know it yet, return UNKNOWN."""
     return _sync_await(output.future()) if _sync_await(output.is_known()) else UNKNOWN
 
 
 def unknown() -> pulumi.Output[Any]:
-    """What an output is in a preview, before its resource exists."""
+    """Make an output like that of a resource which a preview has not created."""
     return pulumi.Output.from_input(pulumi.UNKNOWN)
 
 
 class AwaitedValues:
-    """Remembers what the plain values lose: where they came from, and whether one was secret."""
+    """Resolves outputs, and remembers which resources they came from and whether any was secret."""
 
     def __init__(self) -> None:
         self.sources: list[pulumi.Resource] = []

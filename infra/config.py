@@ -8,7 +8,7 @@ from difflib import SequenceMatcher
 from typing import Any, ClassVar
 
 import pulumi
-from pulumi.runtime.config import get_config_env, is_config_secret
+from pulumi.runtime.config import is_config_secret
 
 from daskup.client.project import find_project, read_yaml
 from daskup.errors import Problem, UsageError
@@ -20,14 +20,14 @@ from daskup.settings.suggestions import nearest_setting
 
 _NAMESPACE = "daskup"
 _STACK_FILE_KEYS = ("config", "encryptionsalt", "encryptedkey", "secretsprovider", "environment")
-# Unlike the other settings, these cannot move a cluster, and fit whatever else a program asks for.
+# These are safe to apply to any cluster, since they conflict with nothing that a program may ask for.
 _TIME_LIMITS = ("idletimeout", "maxlifetime", "starttimeout")
 
 
 class StackConfig(dict[str, Any]):
-    """Raw settings, with what only Pulumi knows about them."""
+    """Raw settings, with the mistakes in how they were written and which of them are secret."""
 
-    # Once a program has read them, it is for the program to say which cluster gets which.
+    # A program that has read the settings decides itself which cluster gets which of them.
     was_read: ClassVar[bool] = False
 
     def __init__(self) -> None:
@@ -65,7 +65,7 @@ def with_stack_limits(given: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def unused_settings(used: Settings) -> list[str]:
-    """A warning, if the stack says something else than a program that never read it."""
+    """Warn if the program never read the stack's settings, and uses different ones."""
     if StackConfig.was_read:
         return []
     written = _stack_settings()
@@ -81,7 +81,8 @@ def unused_settings(used: Settings) -> list[str]:
 
 def _entries() -> Iterator[tuple[str, str, str]]:
     # Pulumi's public Config cannot list keys, and a misspelt one has to be seen to be reported.
-    for full_key, text in get_config_env().items():
+    # The engine sends UTF-8 whatever the locale is, so the variable is read as bytes.
+    for full_key, text in json.loads(os.environb.get(b"PULUMI_CONFIG", b"{}")).items():
         namespace, _, key = full_key.partition(":")
         yield namespace, key, text
 
@@ -91,10 +92,10 @@ def _stack_settings() -> dict[str, object]:
 
 
 def _decoded(text: str) -> object:
-    text = os.fsencode(text).decode()  # Pulumi sends UTF-8, which Python has read in the locale's encoding.
-    if text.startswith(("{", "[")):
-        with suppress(ValueError):
-            return json.loads(text)
+    """Pulumi sends a map or a list as JSON, and any other value as plain text."""
+    with suppress(ValueError):
+        if isinstance(value := json.loads(text), dict | list):
+            return value
     return text
 
 
@@ -118,7 +119,7 @@ def _in_any_case(values: dict[str, Any], name: str) -> object:
 
 
 def _stack_file_problems(config: StackConfig) -> Iterator[Problem]:
-    """What Pulumi drops or changes before the program sees it."""
+    """Find settings in the file that Pulumi drops or changes before the program sees them."""
     project = find_project()
     if project is None or not (file := project.stack_file(pulumi.get_stack())).is_file():
         return
@@ -136,6 +137,6 @@ def _stack_file_problems(config: StackConfig) -> Iterator[Problem]:
     if isinstance(as_written, dict) and isinstance(env := _in_any_case(config, "env"), dict):
         for name, text in as_written.items():
             value = env.get(name)
-            was_parsed = isinstance(value, int | float) or str(value).endswith(" UTC")  # Such is a date.
+            was_parsed = isinstance(value, int | float) or str(value).endswith(" UTC")  # That is a date.
             if was_parsed and isinstance(text, str) and env_text(value) != text:
                 yield Problem(f"daskup:env.{name}", "would be changed by YAML", "put the value in quotes")

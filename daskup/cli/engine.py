@@ -1,4 +1,4 @@
-"""Runs Pulumi on a stack, with the CLI, the backend and the stack file seen to."""
+"""Runs Pulumi on a stack, after finding its CLI and backend and preparing its stack file."""
 
 import json
 import sys
@@ -26,7 +26,7 @@ def require_project() -> Project:
 
 
 def require_own_stack(project: Project, stack: Stack) -> None:
-    """Another project's stack would get this folder's program and settings."""
+    """Refuse another project's stack, which would get this folder's program and settings."""
     if (owner := stack.name.split("/")[1:-1]) and owner != [project.name]:
         raise UsageError(
             f"Stack {stack.name} is not of this folder's project, {project.name}. "
@@ -62,7 +62,7 @@ class Engine:
         self.stack_file = StackFileCopy(file, state or {}, scratch)
 
     def require_settled(self) -> None:
-        """Going on would lose track of what a killed `up` was making."""
+        """Refuse to go on after a killed `up`, since Pulumi would lose track of what that was creating."""
         if self.state and self.state.get("pending_operations"):
             from daskup.infra.interrupted import may_be_untracked
 
@@ -71,7 +71,7 @@ class Engine:
                 raise DaskupError(f"Another `up` was making {names}, or still is. {self._unlock_advice}")
 
     def explain_interruption(self) -> bool:
-        """Returns whether there was one."""
+        """Tell the user if a run was cut off or is still going, and return whether that is so."""
         with suppress(DaskupError):
             if locks.lock_files(self.stack) or (self.stack.stored_state() or {}).get("pending_operations"):
                 click.echo(f"A run was cut off, or is still going. {self._unlock_advice}", err=True)
@@ -115,7 +115,7 @@ class Engine:
         return UsageError.exit_status if marker.exists() else int(bool(failed))
 
     def run(self, arguments: Sequence[str], folder: Path, env: Mapping[str, str]) -> int:
-        """Any command of Pulumi's that takes --config-file. Returns its exit status."""
+        """Run a Pulumi command that takes --config-file, and return its exit status."""
         env = {**self.stack.env(), **env, PRIVATE_STATE: "1" if self.stack.private else ""}
         # They come first, as the arguments may hold a `--`.
         options = [f"--stack={self.stack.name}", f"--config-file={self.stack_file.path}"]

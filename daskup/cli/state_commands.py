@@ -1,4 +1,4 @@
-"""`daskup move-state`: from private state to a backend that CI and colleagues share."""
+"""`daskup move-state` moves a stack from private state to a backend that CI and colleagues share."""
 
 import json
 import os
@@ -12,10 +12,10 @@ import click
 
 from daskup.cli.engine import require_own_stack, require_project
 from daskup.cli.install_pulumi import ensure_pulumi
-from daskup.cli.stack_file import with_salt_of
+from daskup.cli.stack_file import text_of, with_entry, with_salt_of
 from daskup.client import private_state
 from daskup.client.locks import lock_files
-from daskup.client.project import Project
+from daskup.client.project import Project, read_yaml
 from daskup.client.pulumi_cli import output_of, run_quietly
 from daskup.client.stack import find_stack
 from daskup.errors import DaskupError, UsageError
@@ -48,7 +48,7 @@ def move_state(name: str | None, url: str, secrets_provider: str | None) -> int:
     old_key = {_PASSPHRASE: _passphrase(stack.env()) or ""}
 
     with tempfile.TemporaryDirectory() as scratch:
-        # A stand-in for the project, whose files change only once all has gone well.
+        # Pulumi works on a stand-in, so that the project's files change only after a success.
         folder = Path(scratch)
         project.write_stand_in(folder)
         config = folder / file.name
@@ -57,7 +57,7 @@ def move_state(name: str | None, url: str, secrets_provider: str | None) -> int:
             env = {name: value for name, value in os.environ.items() if not name.startswith(_PASSPHRASE)}
             return output_of(run_quietly(arguments, folder, {**env, **key, "PULUMI_BACKEND_URL": url}, stdin))
 
-        config.write_bytes(with_salt_of(state, file.read_bytes() if file.exists() else b""))
+        config.write_bytes(with_salt_of(state, file))
         there("stack", "init", "--no-select", "--secrets-provider", "passphrase", new_name)
         try:
             exported = stack.require("stack", "export", "--stack", stack.name)
@@ -88,10 +88,9 @@ def _name_backend(project: Project, url: str, stack_file: Path) -> str:
             f"Commit {stack_file.name}. {file.name} does not name the backend yet, as that would hide the "
             f"private stacks {', '.join(left)}. Meanwhile, others use `pulumi login {url}`."
         )
-    text = file.read_text()
-    if text.lstrip().startswith("{") or re.search(r"(?m)^backend:", text):
+    if "backend" in read_yaml(file):
         return f"Commit {stack_file.name}, and set `backend.url` in {file.name} to {url}."
-    file.write_text(f"{text.rstrip()}\nbackend:\n  url: {json.dumps(url)}\n")
+    file.write_bytes(with_entry(text_of(file), "backend", f"{{url: {json.dumps(url)}}}").encode())
     return f"Commit {file.name}, which now names the backend, and {stack_file.name}."
 
 

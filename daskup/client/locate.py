@@ -2,9 +2,7 @@
 
 import json
 import os
-import re
 from collections.abc import Mapping
-from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,14 +15,14 @@ if TYPE_CHECKING:
     from daskup.record import Connection
 
 Outputs = str | os.PathLike[str] | Mapping[str, Any]
-# A stack's name and an outputs file. The name may end in `:CLUSTER`, and beside a file is only that.
+# A stack's name and an outputs file. The name may end in `:CLUSTER`. With a file, it can hold only that.
 Place = tuple[str | None, str | None]
 _MOST_FILE_BYTES = 10**7
 _SAVE_COMMAND = "`daskup pulumi -- stack output --json --show-secrets > out.json`"
 
 
 def stack_outputs(stack: str | None = None) -> dict[str, Any]:
-    """All of a stack's outputs, as `outputs=` takes them, or with `STACK:CLUSTER` that cluster's."""
+    """Return a stack's outputs in the form that `outputs=` takes. `STACK:CLUSTER` picks one cluster's."""
     name, cluster = _split(stack)
     found = find_stack(name)
     values: dict[str, Any] = with_secrets_hidden(found.outputs(), found.outputs(show_secrets=False))
@@ -36,7 +34,7 @@ def find_connection(stack: str | None, outputs: Outputs | None) -> "Connection":
 
 
 def find_outputs(stack: str | None, outputs: Outputs | None) -> tuple[object, str]:
-    """The outputs of the cluster that is meant, and what to call their source in a message."""
+    """Return the chosen cluster's outputs, and a name for their source to use in messages."""
     name, cluster = _split(stack)
     if name and outputs is not None:
         raise UsageError("Give a stack or its outputs, not both.")
@@ -87,15 +85,14 @@ def _read(path: Path) -> Any:
         ) from None
     if len(content) > _MOST_FILE_BYTES:
         raise UsageError(f"{path} is over 10 MB, so it is not outputs. Save them with {_SAVE_COMMAND}.")
-    with suppress(RecursionError, ValueError):
+    try:
         return json.loads(content)  # Given bytes, it also reads PowerShell's UTF-16 and byte-order mark.
-    if b"[secret]" in content.replace(b"\0", b""):
-        return "[secret]"
-    raise UsageError(f"{path} is not JSON. Save the outputs with {_SAVE_COMMAND}.")
+    except (RecursionError, ValueError):
+        raise UsageError(f"{path} is not JSON. Save the outputs with {_SAVE_COMMAND}.") from None
 
 
 def connection_in(data: object, source: str) -> "Connection":
-    from daskup.record import Connection  # Not above, so that `status` can ask Pulumi while it loads.
+    from daskup.record import Connection  # `status` asks Pulumi while this import runs.
 
     outputs = data if isinstance(data, dict) else {}
     data = outputs.get("connection", data)
@@ -103,8 +100,6 @@ def connection_in(data: object, source: str) -> "Connection":
         raise UsageError(f"{source} was saved without its secrets. Save it again with {_SAVE_COMMAND}.")
     if not isinstance(data, dict) or "version" not in data:
         raise UsageError(f"{source} holds no `connection` output. Save the outputs with {_SAVE_COMMAND}.")
-    if re.search(r'"(@\{.*|System\.(Object\[]|Collections\..*))"', json.dumps(data, default=str)):
-        raise UsageError(f"{source} was cut short by PowerShell's ConvertTo-Json. Give that `-Depth 100`.")
     connection = Connection.from_output(data, source)
     locator = target_named(connection.target).client_locator(connection.locator, outputs)
     return connection.model_copy(update={"locator": locator})

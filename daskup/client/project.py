@@ -14,8 +14,8 @@ _MOST_FILE_BYTES = 10**6
 _SUFFIXES = (".yaml", ".yml")
 
 
-class _TextLoader(yaml.BaseLoader):
-    """Keeps every value as it is written."""
+class _TextLoader(yaml.CBaseLoader):
+    """Keeps every value as it is written. Like Pulumi, and unlike Python's own parser, it accepts tabs."""
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         counts = Counter(key.value for key, _ in node.value if isinstance(key.value, str))
@@ -51,7 +51,7 @@ class Project:
         return self.stack_folder / f"Pulumi.{stack.rpartition('/')[2]}{self.suffix}"
 
     def write_stand_in(self, folder: Path) -> None:
-        """For Pulumi's commands that would edit the project's own files."""
+        """Write a minimal project file, for those Pulumi commands that would edit the real project."""
         (folder / f"Pulumi{self.suffix}").write_text(json.dumps({"name": self.name, "runtime": "python"}))
 
     def stacks_with_files(self) -> list[str]:

@@ -43,9 +43,8 @@ def test_the_connection_alone_will_do_with_no_pulumi(cluster, tmp_path, monkeypa
     ("content", "words"),
     [
         ('{"connection": "[secret]"}', "saved without its secrets"),
-        ("[secret]\n", "saved without its secrets"),
-        ("[secret]\r\n".encode("utf-16"), "saved without its secrets"),
-        ('{"connection": {"version": 1, "locator": {"access": "@{server=x}"}}}', "-Depth 100"),
+        ("[secret]\n", "is not JSON.*--show-secrets"),
+        ('{"connection": {"version": 1, "expected": {"versions": "@{dask=1}"}}}', "expected.versions"),
         pytest.param(" " * 11_000_000, "is over 10 MB", id="huge"),
         ("Current stack outputs (3):", "is not JSON"),
         ('{"bucket": "x"}', "holds no `connection` output"),
@@ -54,7 +53,7 @@ def test_the_connection_alone_will_do_with_no_pulumi(cluster, tmp_path, monkeypa
     ],
 )
 def test_bad_outputs_are_explained(tmp_path, content, words):
-    (tmp_path / "out.json").write_bytes(content if isinstance(content, bytes) else content.encode())
+    (tmp_path / "out.json").write_text(content)
     with pytest.raises(daskup.UsageError, match=words) as raised:
         daskup.connect(outputs=tmp_path / "out.json")
     assert "hunter2" not in str(raised.value)

@@ -24,7 +24,7 @@ config:
 """
 UNTIDY = """\
 config:
-  daskup:Target: LOCAL
+  daskup:Target:\tLOCAL
   Daskup:GPU: None
   DASKUP:workers: "1"
   daskup:idle_timeout: 2 Hours

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -30,6 +31,7 @@ OFFLINE_PIP = {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": WHEELS, "PIP_DISABLE_PIP_V
 POLICY_REQUIREMENTS = ROOT / "examples/policy/requirements.txt"
 POLICY_ENVIRONMENT = FOLDER / "policy"
 ACTIONLINT = FOLDER / "actionlint" / "bin" / "actionlint"
+OLDEST_PULUMI = FOLDER / "oldest-pulumi"
 _CLIENT_ONLY = ("click", "distributed", "nvidia-ml-py", "pathspec", "pydantic", "rich")
 
 
@@ -74,6 +76,8 @@ def main():
     builders = ("editables", "hatchling", "pip", "setuptools", "wheel")
     dependencies = tomllib.loads(project)["project"]["dependencies"]
     pip(sys.executable, "download", "--dest", WHEELS, *builders, *dependencies, "gcsfs")
+    oldest = "pulumi==" + re.search(r'"pulumi>=([\d.]+)', project)[1]
+    execute(sys.executable, "-m", "pip", "install", "--no-deps", "--target", OLDEST_PULUMI, oldest)
     # The policy pack's versions conflict with the project's.
     policy = ("--quiet", "--disable-pip-version-check", "--requirement", POLICY_REQUIREMENTS)
     execute(sys.executable, "-m", "pip", "download", "--dest", WHEELS, *policy)
