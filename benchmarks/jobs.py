@@ -7,23 +7,20 @@ import argparse
 import json
 import os
 import statistics
-import tempfile
+import subprocess
 import time
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, suppress
 from pathlib import Path
 
 import numpy as np
 import psutil
 import pynvml
 
-from daskup.cli.install_pulumi import ensure_pulumi
-from daskup.client.session import Session
 from daskup.node.processes import node_processes
-from tests.testbeds.commands import DASKUP, eventually
-from tests.testbeds.projects import Project
 
+from . import clusters
 from .speed.__main__ import find_card
 from .speed.engines import WORKLOAD
 from .speed.tables import write_tables
@@ -44,21 +41,15 @@ def gpu_bytes() -> int:
 
 
 class Stack:
-    def __init__(self, project: Project, tables: Path, answers: Figures) -> None:
-        self.figures: Figures = defaultdict(list)
-        self._project, self._tables, self._answers = project, tables, answers
-        self._gpu_before, began = gpu_bytes(), time.monotonic()
-        project.up()
-        self.figures["up, s"].append(time.monotonic() - began)
-        self._connection = project.connection()
-        (project.folder / "out.json").write_text(json.dumps(project.outputs()))
+    def __init__(self, cluster: clusters.Cluster, gpu_before: int, tables: Path, answers: Figures) -> None:
+        self.figures: Figures = defaultdict(list, {"up, s": [cluster.up_seconds or 0]})
+        self._cluster, self._gpu_before, self._tables, self._answers = cluster, gpu_before, tables, answers
         self.wait_until_warm()
         self._note_memory("idle")
 
     def wait_until_warm(self) -> None:
         time.sleep(0.5)  # The head looks four times a second whether to start a spare.
-        with Session(self._connection) as session:
-            eventually(lambda: not session.call("status")["warming"], 180)
+        self._cluster.wait_until_warm()
 
     def time_first_result(self, label: str) -> None:
         began = time.monotonic()
@@ -74,22 +65,26 @@ class Stack:
             seen.add(name)
 
     def measure_jobs(self, most: int) -> None:
-        (self._project.folder / "holds.py").write_text(_HOLDS)
+        script = self._cluster.outputs.with_name("holds.py")
+        script.write_text(_HOLDS)
         with ExitStack() as running:
             for count in range(1, most + 1):
-                job = running.enter_context(
-                    self._project.start(*DASKUP, "run", "--outputs=out.json", "holds.py")
-                )
-                running.callback(job.wait)
+                job = running.enter_context(self._start(str(script)))
                 running.callback(job.terminate)
                 job.stdout.readline()
                 self.wait_until_warm()
                 self._note_memory(f"with {count} running")
 
+    def _start(self, *arguments: str) -> subprocess.Popen[str]:
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        command = self._cluster.command(*arguments)
+        return subprocess.Popen(
+            command, cwd=self._cluster.outputs.parent, env=self._cluster.env, text=True, **pipes
+        )
+
     def _results(self, runs: int, *names: str) -> Iterator[tuple[str, float]]:
         script = [f"--folder={WORKLOAD}", str(WORKLOAD / "first_result.py"), str(self._tables), str(runs)]
-        with self._project.start(*DASKUP, "run", "--outputs=out.json", *script, *names) as job:
-            job.stdin.close()
+        with self._start(*script, *names) as job:
             for name, seconds, answer in map(json.loads, job.stdout):
                 np.testing.assert_allclose(answer, self._answers[name], rtol=1e-6)
                 yield name, seconds
@@ -98,25 +93,12 @@ class Stack:
 
     def _note_memory(self, label: str) -> None:
         own = shared = 0
-        for process in node_processes(self._project.node.path):
+        for process in node_processes(self._cluster.head):
             with suppress(psutil.Error):
                 memory = process.memory_info()
                 own, shared = own + memory.rss - memory.shared, max(shared, memory.shared)
         self.figures[f"host memory {label}, GiB"].append((own + shared) / _GIB)
         self.figures[f"GPU memory {label}, GiB"].append((gpu_bytes() - self._gpu_before) / _GIB)
-
-
-@contextmanager
-def new_project(package: Path | None) -> Iterator[Project]:
-    with tempfile.TemporaryDirectory() as root, closing(Project(Path(root))) as project:
-        project.env |= {
-            "PATH": f"{Path(ensure_pulumi()).parent}{os.pathsep}{os.environ['PATH']}",
-            "PYTHONPATH": os.pathsep.join(map(str, filter(None, [package, os.environ.get("PYTHONPATH")]))),
-            "PULUMI_SKIP_UPDATE_CHECK": "true",
-            "PULUMI_DISABLE_AUTOMATIC_PLUGIN_ACQUISITION": "true",
-        }
-        project.scaffold().with_stack().configure(workers=1, warmUp=True)
-        yield project
 
 
 def report(stacks: dict[str, Stack], title: str) -> None:
@@ -138,11 +120,13 @@ def main() -> None:
     tables = options.folder.resolve() / str(options.rows)
     answers = write_tables(tables, options.rows)
     packages = ({"other": options.against.resolve()} if options.against else {}) | {"this": None}
-    with ExitStack() as projects:
-        stacks = {
-            name: Stack(projects.enter_context(new_project(package)), tables, answers)
-            for name, package in packages.items()
-        }
+    with ExitStack() as running:
+        stacks = {}
+        for name, package in packages.items():
+            search_path = os.pathsep.join(map(str, filter(None, [package, os.environ.get("PYTHONPATH")])))
+            env, gpu_before = {"PYTHONPATH": search_path}, gpu_bytes()
+            cluster = running.enter_context(clusters.by_pulumi(env, workers=1, warmUp=True))
+            stacks[name] = Stack(cluster, gpu_before, tables, answers)
         stacks["this"].measure_jobs(most=2)
         for number in range(options.rounds):
             for stack in list(stacks.values())[:: -1 if number % 2 else 1]:

@@ -20,7 +20,7 @@ from daskup.backends.slurm import layout
 from daskup.backends.slurm.batch import Batch
 from daskup.backends.slurm.login import Login
 from daskup.infra import certificates
-from daskup.infra.slurm.preflight import survey
+from daskup.infra.slurm.preflight import run_preflight
 from daskup.infra.slurm.provisioner import SlurmProvisioner
 from daskup.settings.parse import parse_settings
 
@@ -37,7 +37,7 @@ def record(watch: Stopwatch, label: str, client: Client, began: float) -> None:
 def with_daskup(watch: Stopwatch) -> None:
     raw = {"target": "slurm", "gpu": "none", "workers": WORKERS, "slurm": {"cpus": 1, "memory": "2G"}}
     settings, findings = parse_settings(raw)
-    site = survey(settings, findings)
+    site = run_preflight(settings, findings)
     assert site, findings.problems
     plans = {role: SlurmProvisioner(settings, site).plan(role == "head") for role in ("head", "node")}
     tls = certificates.files_for_node(certificates.issue(), is_head=True)

@@ -19,7 +19,7 @@ class Stopwatch:
     def __init__(self, root: Path, figures: dict[str, list[float]]) -> None:
         self.figures = figures
         self._root = root
-        self._env = os.environ | {
+        self.env = os.environ | {
             "DASKUP_HOME": str(root / "home"),
             "PULUMI_BACKEND_URL": f"file://{root}",
             "PULUMI_CONFIG_PASSPHRASE": "benchmark",
@@ -29,7 +29,7 @@ class Stopwatch:
 
     def run(self, label: str | None, *command: str) -> bytes:
         began = time.monotonic()
-        done = subprocess.run(command, cwd=self._root, env=self._env, check=True, capture_output=True)
+        done = subprocess.run(command, cwd=self._root, env=self.env, check=True, capture_output=True)
         if label:
             self.figures[f"{label}, s"].append(time.monotonic() - began)
         return done.stdout

@@ -3,6 +3,7 @@
 import json
 import sys
 
+from benchmarks.clusters import by_hand
 from benchmarks.speed.report import tables
 from benchmarks.speed.runs import Memory, Result, Series, run_series
 from benchmarks.speed.tables import write_tables
@@ -34,3 +35,11 @@ def test_changed_settings_get_one_table_that_starts_with_the_defaults():
     lines = list(tables([Result(name, ROWS, "parquet/join", [each]) for name, each in seconds.items()]))
     assert [line for line in lines if line.startswith("|  |")] == ["|  | the defaults | no sizing |"]
     assert "| parquet/join | 1, once | 3, once |" in lines
+
+
+def test_agents_that_are_started_by_hand_run_a_script(tmp_path):
+    (script := tmp_path / "count.py").write_text(
+        "import distributed; print(distributed.Client().submit(abs, -2).result())"
+    )
+    with by_hand(1, None, gpu="none") as cluster:
+        assert execute(*cluster.command("--shared", str(script))).stdout == "2\n"

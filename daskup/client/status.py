@@ -99,7 +99,7 @@ def read_status(connection: Connection) -> Status:
                 else:
                     status.state, status.problem = "running" if state else "unknown", str(error)
         if state:
-            _add_times_and_ending(status, state)
+            _add_times_and_stop_reason(status, state)
         return status
 
 
@@ -159,7 +159,7 @@ def _describe_start(session: Session, status: Status, phase: str | None = None) 
     status.log = session.backend.start_obstacles() or None
 
 
-def _add_times_and_ending(status: Status, state: NodeState) -> None:
+def _add_times_and_stop_reason(status: Status, state: NodeState) -> None:
     status.started_at = state.started_at or None
     until: float | None = time.time()
     if ending := state.ending:
