@@ -1,4 +1,4 @@
-"""As much of Cloud Storage's JSON API as gcsfs and daskup use, with the permissions of its predefined roles."""
+"""As much of Cloud Storage's JSON API as gcsfs and daskup use, with the permissions of its roles."""
 
 import base64
 import hashlib
