@@ -8,15 +8,13 @@ import yaml
 
 from daskup.ami.shell import render_variables
 from daskup.backends.aws.layout import Names
-from daskup.node.deadlines import STOP_SECONDS
+from daskup.node.deadlines import MACHINE_STOP_SECONDS, STOP_SECONDS
 
 NODE_FOLDER = "/var/lib/daskup"
 FAST_DISK = "/opt/dlami/nvme"  # Where the Deep Learning AMI mounts the instance store.
 _SOURCES = Path(__file__).parent
 _SCRIPTS = "/opt/daskup/node"
 _UNIT = "daskup-node.service"
-# For the uploads that follow the agent's exit.
-_LAST_REPORT_SECONDS = 60
 
 
 class _Dumper(yaml.SafeDumper):
@@ -57,7 +55,7 @@ def render_user_data(
         f"{_SCRIPTS}/settings.env": render_variables(variables),
         f"{_SCRIPTS}/run-node.sh": (_SOURCES / "node/run-node.sh").read_text(),
         f"{_SCRIPTS}/pull-image.sh": (_SOURCES / "pull-image.sh").read_text(),
-        f"/etc/systemd/system/{_UNIT}": unit.substitute(stop_seconds=STOP_SECONDS + _LAST_REPORT_SECONDS),
+        f"/etc/systemd/system/{_UNIT}": unit.substitute(stop_seconds=MACHINE_STOP_SECONDS),
     }
     config = {
         "write_files": [{"path": path, "content": content} for path, content in files.items()],

@@ -13,6 +13,7 @@ from daskup.k8s import pod_parts, results
 from daskup.k8s.pod.shared import RESULTS_FOLDER
 from daskup.k8s.site import Site
 from daskup.k8s.templates import Manifest, render
+from daskup.node.deadlines import STOP_SECONDS
 from daskup.node.spec import NodePlan
 from daskup.plan import plan_node
 from daskup.settings.model import Settings
@@ -76,6 +77,7 @@ class Node:
             # The Service's name then leads the head to itself, even where a pod cannot call its Service.
             hostname=names.cluster if self.is_head else None,
             account=pod_parts.account(self.settings, names),
+            grace_seconds=STOP_SECONDS,
             node_selector=pod_parts.node_selector(self.settings, selector),
             tolerations=pod_parts.tolerations(self.settings, site),
             runtime_class=section.runtime_class,

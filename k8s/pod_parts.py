@@ -2,12 +2,11 @@
 
 import re
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from daskup.backends.kubernetes.layout import DASHBOARD_PORT, SCHEDULER_PORT, UCX_PORT, Names
 from daskup.backends.kubernetes.pod_values import GPU_RESOURCE, Resources, amount_of
-from daskup.k8s.pod.shared import BOOT_FOLDER, NODE_FOLDER, PodFolder
+from daskup.k8s.pod.shared import BOOT_FOLDER, NODE_FOLDER
 from daskup.k8s.site import Site
 from daskup.plan import Endpoints, Placement
 from daskup.settings.model import Settings
@@ -30,7 +29,6 @@ def placement(site: Site, names: Names, resources: Resources, is_head: bool) -> 
         cores=int(amount_of(resources["limits"].get("cpu") or resources["requests"]["cpu"])),
         host_memory=int(amount_of(resources["limits"]["memory"])),
         gpu=site.gpu,
-        stop_command=("touch", str(PodFolder(Path(NODE_FOLDER)).stop_request)),
     )
 
 

@@ -4,6 +4,11 @@ import time
 from collections.abc import Callable
 
 from daskup.errors import ClusterError
+from daskup.node.deadlines import ANSWER_SECONDS, STOP_SECONDS
+from daskup.node.state import NodeState, StopReason
+
+# What a head is told where the caller has no reason of its own.
+REPLACED = StopReason("requested", "its stack was restarted or destroyed")
 
 
 def comes_true(condition: Callable[[], bool], seconds: float, pause: float) -> bool:
@@ -21,3 +26,16 @@ def wait_until(
 ) -> None:
     if not comes_true(condition, seconds, pause):
         raise ClusterError(f"{complaint} within {seconds:g} s.")
+
+
+def wait_for_head(read_state: Callable[[], NodeState | None], pause: float) -> None:
+    """Wait for a head that was asked to stop to end its jobs and its copy. A dead one is soon given up."""
+
+    def is_done() -> bool:
+        return not ((state := read_state()) and state.has_work)
+
+    def has_answered() -> bool:
+        return not (state := read_state()) or not state.has_work or state.ending is not None
+
+    if comes_true(has_answered, ANSWER_SECONDS, pause):
+        comes_true(is_done, STOP_SECONDS - ANSWER_SECONDS, pause)

@@ -53,7 +53,7 @@ class Status:
     reason: str | None = None
     cause: str | None = None
     log: str | None = None
-    # What is wrong with a cluster that has not stopped.
+    # What is wrong with a cluster that has not stopped, or with the last copy of one that has.
     problem: str | None = None
     started_at: float | None = None
     ended_at: float | None = None
@@ -166,7 +166,7 @@ def _add_times_and_stop_reason(status: Status, state: NodeState) -> None:
         status.state = "failed" if ending.failed else "stopped"
         status.reason, status.cause, status.log = ending.reason, ending.cause, ending.log or None
         status.ended_at = until = state.ended_at
-        status.problem = None
+        status.problem = state.copy_failure
     elif state.expires_at:
         status.lifetime_seconds_left = max(0, state.expires_at - time.time())
     if status.hourly_price and status.started_at and until:

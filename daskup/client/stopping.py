@@ -42,8 +42,11 @@ def _stop_standing(connection: Connection) -> str:
             raise ClusterError(
                 f"The scheduler was told to stop, but that cannot be confirmed from here. {refusal}"
             ) from None
-        said = describe_stop(before) if before and before.ending else "The cluster is stopped."
-        return f"{said}\n{session.backend.describe_remains()}"
+        after = session.backend.head_state()
+        lines = ["The cluster is stopped.", after.copy_failure if after else None]
+        if before and before.ending:
+            lines = [describe_stop(after if after and after.ending else before)]
+        return "\n".join([*filter(None, lines), session.backend.describe_remains()])
 
 
 def _user() -> str:

@@ -10,3 +10,5 @@ COPY_SECONDS = 120
 ANSWER_SECONDS = 30
 # From the request until the agent has exited.
 STOP_SECONDS = ANSWER_SECONDS + JOBS_END_SECONDS + COPY_SECONDS + ANSWER_SECONDS
+# Until its machine has also uploaded the last state and logs.
+MACHINE_STOP_SECONDS = STOP_SECONDS + 75

@@ -43,7 +43,7 @@ class NodeFolder:
 
     @property
     def stop_reason(self) -> Path:
-        """Whoever signals the agent may leave an `StopReason` here first."""
+        """The agent stops once it finds a `StopReason` here."""
         return self.path / "stop-reason.json"
 
     @property

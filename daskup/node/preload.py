@@ -86,6 +86,7 @@ class Head(SchedulerPlugin):
             "warming_workers": self.tuning.warming_workers.names,
             "isolates_jobs": True,
             "lifetime_seconds_left": self._clocks.get("lifetime_seconds_left"),
+            "has_followers": self._jobs.has_followers,
             "ending": self._ending,
             "failure": self._failure,
         }
@@ -123,13 +124,14 @@ class Head(SchedulerPlugin):
         return {"scheduler": self._versions, "workers": dict(zip(names, answers, strict=True))}
 
     def stop(self, ending: Reply) -> Reply:
-        """Every agent sees this in its next status, and stops."""
+        """Interrupts the jobs. Every agent sees the reason in its next status, and stops after them."""
         self._ending = self._ending or ending
-        return {}
+        self._jobs.give_notice(ending["reason"])
+        return self.status()
 
     def report_failure(self, ending: Reply) -> Reply:
         self._failure = self._failure or ending
-        return {}
+        return self.status()
 
     async def tick(self) -> None:
         self._queue.tick()
@@ -138,6 +140,9 @@ class Head(SchedulerPlugin):
         await self._jobs.bound_output()
 
     async def before_close(self) -> None:
+        """Slurm and Gateway signal the scheduler itself, so the jobs may have had no notice yet."""
+        self._jobs.give_notice("its scheduler was told to stop")
+        await self._jobs.wait_out_notice()
         self._jobs.kill_all()
 
     def _standing_workers(self) -> tuple[list[Gpu], bool]:

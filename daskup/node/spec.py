@@ -78,8 +78,6 @@ class NodePlan:
     limits: Limits
     env: dict[str, str]
     dask: dict[str, Any]
-    # Releases the cluster's machines when it stops by itself.
-    stop_command: list[str]
     # Where the head copies its jobs, as a folder or a URL. None where its own folder outlasts it.
     results: str | None = None
 
@@ -98,7 +96,6 @@ class NodePlan:
                 limits=from_stored(Limits, data["limits"]),
                 env=data["env"],
                 dask=data["dask"],
-                stop_command=data["stop_command"],
                 results=data.get("results"),
             )
         except (KeyError, TypeError) as error:

@@ -7,6 +7,9 @@ from typing import Any
 
 from .stored import from_stored
 
+# What a node that has stopped gives back: its own machine, or all of the cluster's.
+NODE, CLUSTER = "node", "cluster"
+
 
 @dataclass(frozen=True)
 class StopReason:
@@ -46,6 +49,17 @@ class NodeState:
     expires_at: float | None = None
     # The head's, or the first of them if there are many. None where the agent does not record them.
     jobs: list[RunningJob] | None = None
+    # Whether the head has yet to copy the results of jobs that have ended.
+    is_copying: bool = False
+    # A sentence, if the last copy of the results was not complete.
+    copy_failure: str | None = None
+    # NODE or CLUSTER, once the agent has ended its processes.
+    release: str | None = None
+
+    @property
+    def has_work(self) -> bool:
+        """Whether work would be lost if the machines went now. During a stop, that lasts until its end."""
+        return bool(self.jobs) or self.is_copying
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "NodeState":
@@ -65,4 +79,5 @@ def describe_stop(state: NodeState) -> str:
     assert state.ending
     when = f" at {datetime.fromtimestamp(state.ended_at).astimezone():%F %T %Z}" if state.ended_at else ""
     log = "".join(f"\n  | {line}" for line in state.ending.log.splitlines())
-    return f"The cluster stopped{when} because {state.ending.reason}.{log}"
+    copy = f"\n{state.copy_failure}" if state.copy_failure else ""
+    return f"The cluster stopped{when} because {state.ending.reason}.{log}{copy}"

@@ -33,7 +33,6 @@ def plan_node(settings: Settings, placement: Placement) -> NodePlan:
         ),
         env=_shared_env(settings, placement) | settings.variables,
         dask=merge_dask_config(node_config(settings, placement), job_config(settings, placement)),
-        stop_command=list(placement.stop_command),
         results=placement.results if placement.is_head else None,
     )
 

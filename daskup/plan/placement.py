@@ -43,6 +43,5 @@ class Placement:
     # None lets Dask pick the address that routes to the head.
     bind_host: str | None = None
     dashboard_host: str = "127.0.0.1"
-    stop_command: tuple[str, ...] = ()
     # Where the head copies its jobs. None where its own folder outlasts it.
     results: str | None = None

@@ -33,7 +33,7 @@ deployment:
         automountServiceAccountToken: false
         # A Service named dask would otherwise become Dask config.
         enableServiceLinks: false
-        terminationGracePeriodSeconds: 20
+        terminationGracePeriodSeconds: ${grace_seconds}
         nodeSelector: ${node_selector}
         tolerations: ${tolerations}
         runtimeClassName: ${runtime_class}

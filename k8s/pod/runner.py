@@ -11,11 +11,15 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from daskup.k8s.pod.packages import FAILURE_ADVICE, install_packages
-from daskup.k8s.pod.shared import PodFolder, Run
+from daskup.k8s.pod.shared import PodFolder
+from daskup.node.agent.host import NodeHost, run_node
 from daskup.node.folder import write_private
+from daskup.node.spec import NodePlan
+from daskup.node.state import CLUSTER, NodeState
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +27,9 @@ _POLL_SECONDS = 0.1
 _MOST_LOG_BYTES_AT_ONCE = 2**20
 
 
-class Runner:
+class Runner(NodeHost):
+    """The target is the sidecar, which it reaches through files."""
+
     def __init__(self, folder: PodFolder, node: str, boot: Path, secret: Path) -> None:
         self._folder = folder
         self._node = node
@@ -34,7 +40,6 @@ class Runner:
         folder.tls.mkdir(exist_ok=True)
         for file in (*secret.glob("*.crt"), *secret.glob("*.key")):
             write_private(folder.tls / file.name, file.read_bytes())
-        self._run: Run | None = None
         self._child: subprocess.Popen[bytes] | None = None
         self._is_terminating = False
         self._copied = {path: path.stat().st_size for path in folder.logs.glob("*.log")}
@@ -43,23 +48,36 @@ class Runner:
         signal.signal(signal.SIGTERM, self._on_termination)
         self._folder.ready.unlink(missing_ok=True)
         status = self._install_packages()
-        self._wait(lambda: bool(status or self._run or self._is_terminating))
-        # An agent that a leaving head sent home waits for the next head.
-        while not (status or self._is_terminating or self._folder.stop_request.exists()):
-            assert self._run
-            folder, started_at = self._folder, self._run.started_at
-            arguments = [
-                str(folder.agent),
-                str(folder.path),
-                f"--node={self._node}",
-                f"--started-at={started_at}",
-            ]
-            status = self._python(arguments, {})
+        folder = self._folder
+        self._wait(lambda: bool(status or folder.read_run() or self._is_terminating))
+        # A worker's agent exits when the head shuts down. Restart it, so that it joins the next head.
+        while not (status or self._is_terminating or folder.stop_request.exists()):
+            run = folder.read_run()
+            assert run
+            options = [f"--node={self._node}", f"--started-at={run.started_at}"]
+            agent = partial(self._python, [str(folder.agent), str(folder.path), *options], {})
+            status = run_node(folder, self, agent)
             self._pause(1)
-        self._folder.ready.unlink(missing_ok=True)
         if self._folder.stop_request.exists():  # A restart would only hide why it stopped.
             self._wait(lambda: self._is_terminating)
         return 0 if self._is_terminating else status
+
+    def fetch_plan(self) -> NodePlan:
+        if not (run := self._folder.read_run()):
+            raise OSError("the sidecar has not brought the limits")
+        return NodePlan.from_dict(self._plan | {"limits": asdict(run.limits)})
+
+    def publish(self, state: NodeState) -> None:
+        """The sidecar reads the state itself, so only the readiness probe needs a word."""
+        if state.ready and self._child and self._child.returncode is None and state.pid == self._child.pid:
+            self._folder.ready.touch()
+        else:
+            self._folder.ready.unlink(missing_ok=True)
+
+    def release(self, scope: str) -> None:
+        """Kubernetes restarts or replaces a single pod by itself."""
+        if scope == CLUSTER:
+            self._folder.stop_request.touch()
 
     def _on_termination(self, _number: int, _frame: object) -> None:
         self._is_terminating = True
@@ -90,23 +108,9 @@ class Runner:
         while not is_over():
             with suppress(OSError):  # The disk may be full for now.
                 self._folder.beat("dask")
-                self._take_up_limits()
-                self._show_readiness()
             self._copy_logs()
             self._reap_orphans()
             time.sleep(_POLL_SECONDS)
-
-    def _take_up_limits(self) -> None:
-        if (run := self._folder.read_run()) and run != self._run:
-            write_private(self._folder.plan, json.dumps(self._plan | {"limits": asdict(run.limits)}))
-            self._run = run
-
-    def _show_readiness(self) -> None:
-        state = self._folder.read_state()
-        if state and state.ready and self._child and state.pid == self._child.pid:
-            self._folder.ready.touch()
-        else:
-            self._folder.ready.unlink(missing_ok=True)
 
     def _copy_logs(self) -> None:
         for path in self._folder.logs.glob("*.log"):

@@ -31,7 +31,7 @@ class Run:
 class PodFolder(NodeFolder):
     @property
     def stop_request(self) -> Path:
-        """The agent's stop command makes it."""
+        """The runner makes it, for the sidecar to stop the cluster."""
         return self.path / "stop"
 
     @property

@@ -21,6 +21,8 @@ from daskup.backends.kubernetes.layout import (
 from daskup.k8s.pod.saved_logs import pack_saved_logs
 from daskup.k8s.pod.shared import PodFolder, Run
 from daskup.node.clocks import format_duration, lifetime_ending
+from daskup.node.deadlines import ANSWER_SECONDS, STOP_SECONDS
+from daskup.node.folder import write_private
 from daskup.node.state import NodeState, StopReason
 
 log = logging.getLogger(__name__)
@@ -30,7 +32,7 @@ _HEAD_REFRESH_SECONDS = 2
 _WORKER_REFRESH_SECONDS = 15
 _FIRST_CONTACT_SECONDS = 60
 # The agent keeps the same deadlines, and knows more about why.
-_HEAD_START_FOR_AGENT = 30
+_HEAD_START_FOR_AGENT = ANSWER_SECONDS
 _LONGEST_LOG = 8000
 
 
@@ -80,6 +82,8 @@ class Sidecar:
         self._unwritten_run = ""
         self._annotations: dict[str, str] = {}
         self._reported: NodeState | None = None
+        self._stopping_since: float | None = None
+        self._headless_since: float | None = None
 
     def run(self) -> int:
         try:
@@ -115,13 +119,30 @@ class Sidecar:
             self._refresh()
         state = self._state()
         if ENDING_ANNOTATION in self._annotations:
-            log.info("The cluster has stopped. `up` starts it again.")
-            self._scale_to_zero()
+            if not self._waits_for_head(state):
+                log.info("The cluster has stopped. `up` starts it again.")
+                self._scale_to_zero()
         elif ending := self._ending(state):
             self._stop(ending)
         elif self._is_head and state and not state.ending and state != self._reported:
             self._annotate(STATE_ANNOTATION, state)
             self._reported = state
+
+    def _waits_for_head(self, state: NodeState | None) -> bool:
+        """The pods stay while the head ends its jobs and copies their results."""
+        self._stopping_since = self._stopping_since or time.monotonic()
+        if not self._is_head:
+            reported = self._annotations.get(STATE_ANNOTATION)
+            state = NodeState.from_dict(json.loads(reported)) if reported else None
+        elif state:
+            with suppress(OSError):  # Nothing here may keep the pods running.
+                if state.has_work and not state.ending:
+                    reason = json.loads(self._annotations[ENDING_ANNOTATION])["ending"]
+                    write_private(self._folder.stop_reason, json.dumps(reason))
+                if state != self._reported:
+                    self._annotate(STATE_ANNOTATION, state)
+                    self._reported = state
+        return bool(state and state.has_work) and time.monotonic() - self._stopping_since < STOP_SECONDS
 
     def _refresh(self) -> None:
         try:
@@ -130,6 +151,8 @@ class Sidecar:
             self._scale_to_zero()  # Or the workers would hold their GPUs for ever.
             raise
         self._annotations = head["metadata"].get("annotations", {})
+        has_head = head["status"].get("readyReplicas")
+        self._headless_since = None if has_head else self._headless_since or time.monotonic()
         if RUN_ANNOTATION not in self._annotations:
             log.info("The cluster was not started. `up` starts it.")
             self._scale_to_zero()
@@ -156,10 +179,14 @@ class Sidecar:
         if self._folder.stop_request.exists():
             return ending or StopReason("requested", f"node {self._node} asked for it")
         if self._is_head and ending and ending.cause != "requested":
-            return ending  # Ahead of the request, which comes only once Dask has ended.
+            return ending  # Ahead of the request, which comes only once the agent has ended.
         if not self._run:
             return None
         limits = self._run.limits
+        # A failed worker never stops a cluster that runs, but nothing else would stop one that has no head.
+        headless_for = time.monotonic() - (self._headless_since or time.monotonic())
+        if ending and ending.failed and headless_for > limits.start_seconds:
+            return ending
         is_overdue = time.monotonic() - self._began > limits.start_seconds + _HEAD_START_FOR_AGENT
         if is_overdue and not state and (self._is_head or STATE_ANNOTATION not in self._annotations):
             waited = format_duration(limits.start_seconds)
@@ -176,7 +203,7 @@ class Sidecar:
                 ending, reason=str(ending.reason)[:_LONGEST_LOG], log=str(ending.log)[-_LONGEST_LOG:]
             )
             self._annotate(ENDING_ANNOTATION, NodeState(0, 0, "", ending=ending, ended_at=time.time()))
-        self._scale_to_zero()
+            self._refresh()
 
     def _annotate(self, name: str, state: NodeState) -> None:
         changes = {"metadata": {"annotations": {name: json.dumps(asdict(state))}}}

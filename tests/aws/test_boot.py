@@ -18,6 +18,29 @@ def stored_logs(cloud, outputs):
     return [each["Key"].split("/", 2)[2] for each in listed if "/logs/" in each["Key"]]
 
 
+def other_nodes(cloud):
+    return [each["InstanceId"] for each in cloud.groups()["nodes"]["Instances"]]
+
+
+def a_spot_node_is_replaced_and_a_scale_up_fails(stack, cloud, machines, **settings):
+    """Neither stops the cluster."""
+    (reclaimed,) = other_nodes(cloud)
+    machines.reclaimed.append(reclaimed)
+    eventually(lambda: set(other_nodes(cloud)) - {reclaimed}, 120)
+    (kept,) = other_nodes(cloud)
+    eventually(lambda: kept in machines.booted)
+
+    machines.fail_to_boot = True
+    stack.configure(workers=3, **settings)
+    said = stack.up(expect="failure").output
+    (failed,) = set(machines.booted) - {kept, reclaimed, cloud.groups()["head"]["Instances"][0]["InstanceId"]}
+    assert f"node {failed} could not run its agent" in said
+    assert "The cluster goes on running" in said
+    eventually(lambda: other_nodes(cloud) == [kept])
+    assert cloud.capacities() == {"head": 1, "nodes": 1}
+    assert daily.status(stack, expect=None)["state"] == "running"
+
+
 @pytest.mark.timeout(900)
 def test_a_head_and_a_second_node_pass_smoke_and_stop_themselves(stack, cloud, machines, tmp_path):
     awkward = 'it\'s "$HOME"\n`id`'
@@ -41,6 +64,7 @@ def test_a_head_and_a_second_node_pass_smoke_and_stop_themselves(stack, cloud, m
     ]
     assert len(list(machines.folder.glob("*/opt/dlami/nvme/daskup/dask-scratch-space"))) == 2
 
+    a_spot_node_is_replaced_and_a_scale_up_fails(stack, cloud, machines, env={"AWKWARD": awkward})
     booted = set(machines.booted)
     stack.configure(workers=2, env={"AWKWARD": awkward}, idleTimeout="10s")
     stack.up()
@@ -61,6 +85,7 @@ def test_a_head_and_a_second_node_pass_smoke_and_stop_themselves(stack, cloud, m
         ("s3", "PUT"),
         ("ssm", "GetParameter"),
         ("autoscaling", "ExecutePolicy"),
+        ("autoscaling", "TerminateInstanceInAutoScalingGroup"),
     }
 
 

@@ -59,7 +59,7 @@ def test_the_lifetime_ends_a_busy_cluster_and_survives_a_restart(make_cluster):
 
     status, ending = head.start().wait_exit()
     assert (status, ending.cause, head.folder.read_state().started_at) == (0, "lifetime", started_at)
-    assert cluster.stopped_by == ["head", "head"]
+    assert cluster.stopped_by == ["head"]
 
 
 def test_a_killed_scheduler_is_a_failure(make_cluster):
@@ -99,12 +99,6 @@ def test_a_killed_agent_leaves_no_orphan(make_cluster):
     head.agent.kill()
     head.agent.wait()
     eventually(lambda: not head.pids())
-
-
-def test_a_failing_stop_command_shows_in_the_exit_status(make_cluster):
-    head = make_cluster(0, idleTimeout="1s").node("head", 0, stop_command=("false",)).start()
-    status, ending = head.wait_exit()
-    assert (status, ending.cause) == (1, "idle")
 
 
 def test_a_second_agent_or_a_bad_plan_is_refused(make_cluster):

@@ -7,6 +7,7 @@ import psutil
 
 import daskup
 from daskup.node.processes import node_processes
+from daskup.node.state import NODE
 from daskup.smoke.checks import run_smoke
 from tests.testbeds.faults import means
 
@@ -55,12 +56,12 @@ def test_a_missing_node_fails_the_start_with_the_count(make_cluster):
     assert other.wait_exit()[0] == 1
 
 
-def test_a_node_that_finds_no_scheduler_fails_and_releases_the_machines(make_cluster):
+def test_a_node_that_finds_no_scheduler_fails_and_releases_only_itself(make_cluster):
     cluster = make_cluster(2, startTimeout="2s")
     status, ending = cluster.node("a", 1).start().wait_exit()
     assert status == 1
     assert f"the scheduler at {cluster.endpoints.scheduler_address} does not answer" in ending.reason
-    assert cluster.stopped_by == ["a"]
+    assert cluster.nodes[0].folder.read_state().release == NODE
 
 
 def test_a_job_survives_the_loss_of_a_node(make_cluster):

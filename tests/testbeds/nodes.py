@@ -12,6 +12,7 @@ from daskup.node.archive import build_archive
 from daskup.node.folder import NodeFolder
 from daskup.node.processes import kill_node_processes
 from daskup.node.software import installed_versions
+from daskup.node.state import CLUSTER
 from daskup.plan import Endpoints, Placement, client_config, plan_node
 from daskup.record import Connection, Credentials
 from daskup.settings.parse import parse_settings
@@ -74,7 +75,6 @@ class Cluster:
         self.settings = valid_settings(**raw_settings)
         self.nodes = []
         self.tls = certificates.issue()
-        self.stop_marker = root / "stop-command-ran"
         self.endpoints = Endpoints("127.0.0.1", *reserve_ports(root))
 
     def node(self, name, workers, env=None, **placement):
@@ -94,7 +94,6 @@ class Cluster:
             host_memory=16 * 2**30,
             gpu=self.gpu,
             bind_host="127.0.0.1",
-            stop_command=("sh", "-c", 'echo "$1" >>"$0"', str(self.stop_marker), name),
         )
         folder.write_plan(plan_node(self.settings, replace(usual, **placement)))
         self.nodes.append(Node(name, folder, env))
@@ -102,7 +101,9 @@ class Cluster:
 
     @property
     def stopped_by(self):
-        return self.stop_marker.read_text().split() if self.stop_marker.exists() else []
+        """The nodes that have asked their host to release the whole cluster."""
+        states = {node.name: node.folder.read_state() for node in self.nodes}
+        return [name for name, state in states.items() if state and state.release == CLUSTER]
 
     @property
     def connection(self):

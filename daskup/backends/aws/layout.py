@@ -14,6 +14,11 @@ NODES_PREFIX = "nodes/"
 JOBS_PREFIX = f"{NODES_PREFIX}jobs/"
 
 
+def stop_key(run: int) -> str:
+    """Holds the reason for which that start's head is asked to stop."""
+    return f"boot/stop/{run}"
+
+
 def plan_key(role: str) -> str:
     return f"boot/{role}.json"
 

@@ -10,14 +10,13 @@ from daskup.backends.aws import layout
 from daskup.backends.aws.account import Account, AwsError
 from daskup.backends.aws.launch_failures import explain_launch_failure
 from daskup.backends.aws.store import Store
-from daskup.backends.waiting import wait_until
+from daskup.backends.waiting import REPLACED, wait_for_head, wait_until
 from daskup.errors import ClusterError
 from daskup.node.archive import build_archive
+from daskup.node.deadlines import MACHINE_STOP_SECONDS
 from daskup.node.spec import NodePlan
 from daskup.node.state import NodeState, StopReason
 
-# The agent gets to stop first, and so to record why.
-_LIFETIME_MARGIN = 300
 # Metal instances take up to a quarter of an hour to terminate.
 _TERMINATION_SECONDS = 1200
 _PLAN_SECONDS = 180
@@ -54,6 +53,7 @@ class ScalingGroups:
     def update(self, head: NodePlan, node: NodePlan) -> None:
         run = self.store.started_at() or 0
         self.store.put_plans(head, node)
+        self.store.note_update(run)
         self._schedule_end(run, head.limits.lifetime_seconds)
 
         def taken_up() -> bool:
@@ -77,8 +77,11 @@ class ScalingGroups:
         )
 
     def stop(self, ending: StopReason | None = None) -> None:
-        """Returns once every instance has gone."""
+        """Returns once every instance has gone. A head with work in hand gets to end it first."""
         running = [name for name, group in self._groups().items() if group["DesiredCapacity"]]
+        if self._names.head_group in running:
+            with suppress(AwsError):  # A bucket that cannot be used must not keep the machines billing.
+                self._ask_head_to_stop(ending or REPLACED)
         self._set_capacities(dict.fromkeys(running, 0))
         if ending and (running or ending.failed) and (run := self.store.started_at()):
             self.store.record_verdict(run, ending)
@@ -107,6 +110,8 @@ class ScalingGroups:
     def start_phase(self) -> str:
         groups = self._groups()
         run = self.store.started_at() or 0
+        if failure := self.store.node_failure(run):
+            raise ClusterError(failure)
         waiting = [
             name
             for name, group in groups.items()
@@ -118,6 +123,12 @@ class ScalingGroups:
         if self._names.head_group in waiting:
             return f"launching instances: {running} of {wanted} running{setbacks}"
         return "waiting for the scheduler" if self.store.node_state(run, "head") else "booting the head"
+
+    def _ask_head_to_stop(self, ending: StopReason) -> None:
+        run = self.store.started_at() or 0
+        if (state := self.store.node_state(run, "head")) and state.has_work:
+            self.store.request_stop(run, ending)
+            wait_for_head(lambda: self.store.node_state(run, "head"), pause=1)
 
     def _launch_setback(self, group: str, since: int) -> str:
         """Describes a failed launch that will pass, and raises on any other."""
@@ -165,14 +176,15 @@ class ScalingGroups:
         wait_until(all_accepted, "Auto Scaling stayed too busy to take a new size", _BUSY_SECONDS, _PAUSE)
 
     def _schedule_end(self, started_at: int, lifetime: float | None) -> None:
-        """On AWS's side, for a head that hangs."""
+        """AWS ends a head that hangs, but only after the time that an orderly stop may take."""
         for group in self._both:
             action = {"AutoScalingGroupName": group, "ScheduledActionName": f"{group}-lifetime"}
             if lifetime is None:
                 with suppress(AwsError):  # There may be none.
                     self.account.call("autoscaling", "delete_scheduled_action", **action)
                 continue
-            end = datetime.fromtimestamp(int(max(started_at + lifetime, time.time()) + _LIFETIME_MARGIN), UTC)
+            due = max(started_at + lifetime, time.time()) + MACHINE_STOP_SECONDS
+            end = datetime.fromtimestamp(int(due), UTC)
             self.account.call(
                 "autoscaling", "put_scheduled_update_group_action", StartTime=end, DesiredCapacity=0, **action
             )

@@ -16,6 +16,7 @@ from daskup.node.state import NodeState, StopReason
 from daskup.node.stored import from_stored
 
 _VERDICT = "verdict.json"
+_UPDATED = "updated"
 # The most that S3 lists or deletes in one request.
 _PAGE_KEYS = 1000
 # The size of botocore's pool.
@@ -54,6 +55,24 @@ class Store:
     def record_verdict(self, run: int, ending: StopReason) -> None:
         self.put(_prefix(run) + _VERDICT, json.dumps(asdict(ending)).encode())
 
+    def request_stop(self, run: int, ending: StopReason) -> None:
+        self.put(layout.stop_key(run), json.dumps(asdict(ending)).encode())
+
+    def note_update(self, run: int) -> None:
+        """Nodes that failed before now are no longer anyone's concern."""
+        self.put(_prefix(run) + _UPDATED, b"")
+
+    def node_failure(self, run: int) -> str | None:
+        """Describe the first node, other than the head, that has failed since the last update."""
+        reports = self._reports(run)
+        since = next((when for name, when in reports if name == _UPDATED), 0)
+        for name, when in reports:
+            node = name.partition("/")[0]
+            if when > since and node != "head" and (failure := self._failure_in(run, name)):
+                log = "".join(f"\n  | {line}" for line in failure.log.splitlines())
+                return f"Node {node} gave back its machine, because {failure.reason}.{log}"
+        return None
+
     def cluster_state(self, run: int) -> NodeState | None:
         """The head's state. It may not know why it is being stopped, and then someone else does."""
         state = self.node_state(run, "head")
@@ -90,26 +109,31 @@ class Store:
         return BucketStore(self._account, self._bucket, prefix)
 
     def _ending_elsewhere(self, run: int) -> tuple[StopReason, float] | None:
+        """The failure of another node is never the cluster's."""
+        for name, when in self._reports(run):
+            if name == _VERDICT:
+                return from_stored(StopReason, json.loads(self.get(_prefix(run) + name) or b"")), when
+            if name == "head/failure.txt" and (failure := self._failure_in(run, name)):
+                return failure, when
+        return None
+
+    def _reports(self, run: int) -> list[tuple[str, float]]:
+        """The names and times of all that was written about a start, the oldest first."""
         listed = self._account.items(
             "s3", "list_objects_v2", "Contents", Bucket=self._bucket, Prefix=_prefix(run)
         )
-        for entry in sorted(listed, key=lambda each: each["LastModified"]):
-            node, _, name = entry["Key"].removeprefix(_prefix(run)).partition("/")
-            when = entry["LastModified"].timestamp()
-            if node == _VERDICT:
-                return from_stored(StopReason, json.loads(self.get(entry["Key"]) or b"")), when
-            if name == "failure.txt":
-                log = (self.get(entry["Key"]) or b"").decode(errors="replace")
-                return StopReason("failed", f"node {node} could not run its agent", log), when
-            if (
-                name == "state.json"
-                and node != "head"
-                and (state := self.node_state(run, node))
-                and state.ending
-                and state.ending.failed
-            ):
-                return state.ending, when
-        return None
+        found = (
+            (each["Key"].removeprefix(_prefix(run)), each["LastModified"].timestamp()) for each in listed
+        )
+        return sorted(found, key=lambda each: each[1])
+
+    def _failure_in(self, run: int, name: str) -> StopReason | None:
+        node, _, file = name.partition("/")
+        if file == "failure.txt":
+            log = (self.get(_prefix(run) + name) or b"").decode(errors="replace")
+            return StopReason("failed", f"node {node} could not run its agent", log)
+        state = self.node_state(run, node) if file == "state.json" else None
+        return state.ending if state and state.ending and state.ending.failed else None
 
 
 class BucketStore(FileStore):

@@ -16,8 +16,9 @@ from daskup.backends.kubernetes.layout import (
 )
 from daskup.backends.kubernetes.pod_group import PodGroup
 from daskup.backends.kubernetes.results_volume import FilesPod, create_claim
-from daskup.backends.waiting import wait_until
+from daskup.backends.waiting import REPLACED, wait_for_head, wait_until
 from daskup.errors import ClusterError
+from daskup.node.deadlines import MACHINE_STOP_SECONDS
 from daskup.node.spec import Limits
 from daskup.node.state import NodeState, StopReason
 
@@ -53,14 +54,16 @@ class Deployments(PodGroup):
         wait_until(lambda: len(self.pods()) <= pods, "The surplus pods did not end")
 
     def stop(self, ending: StopReason | None = None) -> None:
-        """Returns once every pod has gone."""
-        if ending and not (state := self.state()).ending:
-            ended = replace(state, ready=False, ending=ending, ended_at=time.time())
+        """Returns once every pod has gone. A head with work in hand gets to end it first."""
+        state = self.state()
+        if (ending or state.has_work) and not state.ending:
+            ended = replace(state, ready=False, ending=ending or REPLACED, ended_at=time.time())
             self._annotate({ENDING_ANNOTATION: asdict(ended)})
+        wait_for_head(self._live_head, pause=0.3)
         for name, count in self.counts().items():
             if count:
                 self._scale(name, 0)
-        wait_until(self.is_empty, "The pods did not end")
+        wait_until(self.is_empty, "The pods did not end", MACHINE_STOP_SECONDS)
 
     def counts(self) -> dict[str, int]:
         """The pods wanted, by Deployment."""
@@ -80,6 +83,8 @@ class Deployments(PodGroup):
         recorded = annotations.get(ENDING_ANNOTATION) or annotations.get(STATE_ANNOTATION)
         state = NodeState.from_dict(json.loads(recorded)) if recorded else NodeState(0, 0, "")
         state = replace(state, started_at=json.loads(annotations[RUN_ANNOTATION])["startedAt"])
+        if reported := annotations.get(STATE_ANNOTATION):  # The last copy comes after the reason.
+            state = replace(state, copy_failure=json.loads(reported).get("copy_failure"))
         if state.ending or head["spec"]["replicas"]:
             return state
         return replace(state, ready=False, ending=_SET_TO_ZERO)
@@ -103,6 +108,13 @@ class Deployments(PodGroup):
                 f"Someone deleted {', '.join(missing)}. "
                 "Repair the cluster with `pulumi up --refresh` or `daskup up --refresh`."
             )
+
+    def _live_head(self) -> NodeState | None:
+        """What the head has reported of itself, unless it is scaled to zero."""
+        head = self.api.find(self.names.deployment_path(self.names.head))
+        annotations = head and head["spec"]["replicas"] and head["metadata"].get("annotations")
+        reported = annotations and annotations.get(STATE_ANNOTATION)
+        return NodeState.from_dict(json.loads(reported)) if reported else None
 
     def _forget_logs(self) -> None:
         """Otherwise a start that leaves no logs would show those of the start before it."""

@@ -12,6 +12,7 @@ from dataclasses import replace
 from daskup.backends.waiting import comes_true
 from daskup.errors import ClusterError
 from daskup.node.archive import build_archive
+from daskup.node.deadlines import STOP_SECONDS
 from daskup.node.folder import NodeFolder, write_private
 from daskup.node.processes import NODE_VARIABLE, kill_node_processes, log_excerpt
 from daskup.node.spec import NodePlan
@@ -85,6 +86,6 @@ def stop_head(folder: NodeFolder) -> None:
     if (state := folder.read_state()) and folder.has_agent():
         with suppress(ProcessLookupError):
             os.kill(state.pid, signal.SIGTERM)
-        comes_true(lambda: not folder.has_agent(), _PATIENCE_SECONDS, _PAUSE)
+        comes_true(lambda: not folder.has_agent(), STOP_SECONDS, _PAUSE)
     if survivors := kill_node_processes(folder.path):
         raise ClusterError(f"These processes of the cluster would not die: {survivors}.")

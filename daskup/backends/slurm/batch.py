@@ -22,7 +22,7 @@ from daskup.backends.slurm.login import CommandError, Login
 from daskup.backends.slurm.queue import SBATCH, Slurm
 from daskup.backends.slurm.request import JobRequest
 from daskup.backends.slurm.stop_reasons import HEAD_STATE, find_ending
-from daskup.backends.waiting import wait_until
+from daskup.backends.waiting import REPLACED, wait_for_head, wait_until
 from daskup.errors import ClusterError
 from daskup.node.archive import build_archive, build_program
 from daskup.node.placeholders import fill_in
@@ -106,10 +106,13 @@ class Batch:
         """Returns once the job has left the queue."""
         if not (jobs := self._placed_jobs()):
             return
-        if ending and not (state := self.look().state).ending:
-            verdict = replace(state, ready=False, ending=ending, ended_at=time.time())
-            with suppress(CommandError):  # A full disk must not keep the job running.
+        state = self.look().state
+        with suppress(CommandError):  # A full disk must not keep the job running.
+            if (ending or state.has_work) and not state.ending:
+                verdict = replace(state, ready=False, ending=ending or REPLACED, ended_at=time.time())
                 self._write(self.current, {layout.VERDICT: json.dumps(asdict(verdict))})
+            if state.has_work:
+                wait_for_head(self._live_head, pause=0.3)
         try:
             self._system.cancel(jobs)
         except CommandError as error:
@@ -192,6 +195,10 @@ class Batch:
             jobs = self._system.jobs(self._name)
             self._asked = time.monotonic(), jobs
         return self._asked[1]
+
+    def _live_head(self) -> NodeState | None:
+        seen = self.look()
+        return seen.state if seen.job and seen.job.state == "RUNNING" else None
 
     def _placed_jobs(self) -> list[str]:
         self._asked = None

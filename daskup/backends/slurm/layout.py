@@ -22,7 +22,7 @@ OUTPUT = "slurm.out"
 # Where the scheduler will listen. The scheduler file comes only once it does.
 HEAD = "head.json"
 SCHEDULER_FILE = "scheduler.json"
-# Why daskup cancelled the job.
+# Why daskup ends the job. The head takes it as a request to stop.
 VERDICT = "verdict.json"
 
 # In a node's folder. nodes/head is a link to the first node's.

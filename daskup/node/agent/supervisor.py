@@ -4,7 +4,6 @@ import json
 import logging
 import os
 import signal
-import subprocess
 import threading
 import time
 from collections.abc import Sequence
@@ -15,14 +14,17 @@ from typing import Any
 import yaml
 
 from ..clocks import IdleClock, format_duration, lifetime_ending
+from ..deadlines import COPY_SECONDS
 from ..disk import keep_logs_small
 from ..folder import NodeFolder, write_private
 from ..jobs.worker_host import HostPlan, JobHost
 from ..processes import NODE_VARIABLE, Child, describe_exit, kill_node_processes, start_sweeper
 from ..spec import PlanError, node_of
-from ..state import NodeState, RunningJob, StopReason
+from ..state import CLUSTER, NODE, NodeState, RunningJob, StopReason
 from ..stored import from_stored
 from ..wire import HeadAccess
+from .notice import give_notice, wait_out_notice
+from .results import ResultCopier
 from .watcher import SchedulerWatcher
 
 log = logging.getLogger(__name__)
@@ -32,6 +34,8 @@ _POLL_WHILE_RUNNING = 0.5
 # Longer than a nanny takes to restart its worker.
 _MISSING_WORKER_SECONDS = 15
 _RESERVE_BYTES = 2**18
+# Longer than the copier takes to notice that a job has ended.
+_COPY_DELAY_SECONDS = 2
 
 
 class Agent:
@@ -47,6 +51,8 @@ class Agent:
         self._is_recorded = False
         self._watcher = SchedulerWatcher(folder, self._plan.address)
         self._job_host = JobHost(folder, node, self._head_access(), self._host_plan, has_logs=True)
+        self._copier = ResultCopier(folder, self._plan.results) if self._is_head else None
+        self._copy_expected_until = 0.0
         self._scheduler: Child | None = None
         self._workers: Child | None = None
         self._joining_since = time.monotonic()
@@ -62,8 +68,8 @@ class Agent:
         except Exception as error:
             log.exception("The agent broke")
             ending = StopReason("failed", f"the agent on node {self._node} broke: {error}")
-        released = self._shut_down(ending)
-        return 1 if ending.failed or not released else 0
+        is_clean = self._shut_down(ending)
+        return int(ending.failed or not is_clean)
 
     def _on_signal(self, number: int, _frame: object) -> None:
         self._signal = signal.Signals(number)
@@ -80,6 +86,8 @@ class Agent:
         if command := self._plan.scheduler:
             self._scheduler = self._launch("scheduler", command.arguments, command.env)
         self._job_host.start()
+        if self._copier:
+            self._copier.start()
         self._begin_joining()
         while True:
             status = self._watcher.status(since=self._joining_since)
@@ -92,7 +100,7 @@ class Agent:
             if ending:
                 return ending
             self._take_up_new_plan()
-            self._record_jobs(status)
+            self._record_work(status)
             if not self._is_recorded:
                 self._record()
             time.sleep(_POLL_WHILE_JOINING)
@@ -136,9 +144,9 @@ class Agent:
         self._record(ready=False, revision=self._plan.revision)
 
     def _requested_ending(self, status: dict[str, Any] | None) -> StopReason | None:
+        with suppress(AttributeError, OSError, TypeError, ValueError):
+            return from_stored(StopReason, json.loads(self._folder.stop_reason.read_bytes()))
         if self._signal:
-            with suppress(OSError, TypeError, ValueError):
-                return from_stored(StopReason, json.loads(self._folder.stop_reason.read_bytes()))
             return StopReason("requested", f"node {self._node} was told to stop ({self._signal.name})")
         return from_stored(StopReason, status["ending"]) if status and status["ending"] else None
 
@@ -198,17 +206,17 @@ class Agent:
         elif status:
             self._replace_missing_workers(status)
         self._idle.observe(status, time.monotonic())
-        if not self._is_head:
+        if not self._copier:
             return None
         now = time.monotonic()
         self._watcher.clocks = {
             "idle_seconds_left": self._idle.seconds_left(self._plan.limits, now),
             "lifetime_seconds_left": self._state.expires_at and self._state.expires_at - time.time(),
         }
-        return self._idle.ending(self._plan.limits, now)
+        return None if self._copier.is_busy else self._idle.ending(self._plan.limits, now)
 
     def _own_workers(self, names: list[str]) -> tuple[int, int]:
-        """Joined, and wanted."""
+        """Returns how many have joined, and how many are wanted."""
         wanted = self._plan.workers.count if self._plan.workers else 0
         return sum(node_of(name) == self._node for name in names), wanted
 
@@ -244,12 +252,16 @@ class Agent:
             self._begin_joining()
         self._record(revision=self._plan.revision)
 
-    def _record_jobs(self, status: dict[str, Any] | None) -> None:
-        """An `up` reads them from the target, so it needs no way to the scheduler."""
-        if self._is_head and status:
-            jobs = [from_stored(RunningJob, each) for each in status["jobs"]]
-            if jobs != self._state.jobs:
-                self._record(jobs=jobs)
+    def _record_work(self, status: dict[str, Any] | None) -> None:
+        """An `up` or a `stop` reads it from the target, so it needs no way to the scheduler."""
+        if not (self._copier and status):
+            return
+        jobs, now = [from_stored(RunningJob, each) for each in status["jobs"]], time.monotonic()
+        if self._state.jobs:
+            self._copy_expected_until = now + _COPY_DELAY_SECONDS
+        is_copying = bool(self._plan.results) and (self._copier.is_busy or now < self._copy_expected_until)
+        if (jobs, is_copying) != (self._state.jobs, self._state.is_copying):
+            self._record(jobs=jobs, is_copying=is_copying)
 
     def _record(self, **changes: Any) -> None:
         lifetime = self._plan.limits.lifetime_seconds
@@ -262,15 +274,16 @@ class Agent:
             self._is_recorded = True
 
     def _shut_down(self, ending: StopReason) -> bool:
+        """Returns whether every process has ended."""
         log.info("Stopping because %s", ending.reason)
-        self._record(ready=False, ending=ending, ended_at=time.time())
+        self._record(ready=False, ending=ending, ended_at=time.time(), is_copying=bool(self._plan.results))
         if self._is_head:
-            self._send_other_nodes_home(ending)
-            stops_cluster = True
+            give_notice(self._watcher, self._node, ending, has_jobs=bool(self._state.jobs))
+        elif ending.failed and not self._is_told_by_head():
+            # A head that is still starting gives up at that. One that runs goes on without this node.
+            self._watcher.tell("report_failure", ending)
         else:
-            # With no head to do it, this node releases the machines.
-            orphaned = ending.failed and not self._watcher.tell("report_failure", ending)
-            stops_cluster = ending.cause == "lifetime" or (orphaned and not self._told_by_head())
+            wait_out_notice(self._watcher)
         self._job_host.close()
         for child in (self._workers, self._scheduler):
             if child:
@@ -279,37 +292,22 @@ class Agent:
             log.error("These processes would not die: %s", survivors)
         with suppress(OSError):  # Only now, with no process left to take the room.
             self._folder.reserve.unlink()
-        if not self._is_recorded:
-            self._record()
-        # A signal comes from whoever owns the machines, who may only be restarting this node.
-        released = self._release_machines() if stops_cluster and not self._signal else True
-        return released and not survivors
+        if copy_failure := self._copier and self._copier.finish(COPY_SECONDS):
+            log.error(copy_failure)
+        self._record(jobs=[], is_copying=False, copy_failure=copy_failure, release=self._release(ending))
+        return not survivors
 
-    def _told_by_head(self) -> bool:
+    def _release(self, ending: StopReason) -> str | None:
+        """What the node's host is to give back."""
+        if self._signal:  # It comes from whoever owns the machines, who may only be restarting this node.
+            return NODE
+        if self._is_head:
+            return CLUSTER
+        if self._is_told_by_head():
+            return None
+        # The head keeps the same lifetime, so it must be hanging.
+        return CLUSTER if ending.cause == "lifetime" else NODE
+
+    def _is_told_by_head(self) -> bool:
         status = self._watcher.status(since=self._joining_since)
         return bool(status and status["ending"])
-
-    def _send_other_nodes_home(self, ending: StopReason) -> None:
-        """They hear the reason through the scheduler, so it stays up until their workers have left."""
-        self._watcher.interval = _POLL_WHILE_JOINING
-        if not self._watcher.tell("stop", ending):
-            return
-        deadline = time.monotonic() + 5
-        while time.monotonic() < deadline:
-            status = self._watcher.status(since=0)
-            if not status or all(node_of(name) == self._node for name in status["workers"]):
-                return
-            time.sleep(_POLL_WHILE_JOINING)
-
-    def _release_machines(self) -> bool:
-        if not self._plan.stop_command:
-            return True
-        for pause in (0, 1, 4):
-            time.sleep(pause)
-            try:
-                subprocess.run(self._plan.stop_command, stdin=subprocess.DEVNULL, timeout=60, check=True)
-            except (OSError, subprocess.SubprocessError) as error:
-                log.error("The stop command failed: %s", error)
-            else:
-                return True
-        return False

@@ -1,4 +1,4 @@
-"""The agent's line to the scheduler."""
+"""The agent's connection to the standing scheduler."""
 
 import logging
 import threading
@@ -33,22 +33,29 @@ class SchedulerWatcher:
         latest = self._latest
         return latest[1] if latest and latest[0] >= since else None
 
-    def tell(self, handler: str, ending: StopReason) -> bool:
+    def tell(self, handler: str, ending: StopReason, seconds: float = 3) -> bool:
+        """Returns whether the scheduler heard it. Its reply is the newest status."""
         try:
-            with Channel(self._address, self._context, timeout=3) as channel:
-                channel.call(handler, ending=asdict(ending))
+            with Channel(self._address, self._context, timeout=seconds) as channel:
+                self._ask(channel, handler, ending=asdict(ending))
         except (OSError, RefusedError) as error:
             log.info("Could not tell the scheduler: %s", error)
             return False
         return True
+
+    def _ask(self, channel: Channel, handler: str, **arguments: Any) -> None:
+        asked_at = time.monotonic()
+        status = channel.call(handler, **arguments)
+        if not self.status(since=asked_at):
+            self._latest = (asked_at, status)
+        self.last_error = None
 
     def _poll(self) -> None:
         while True:
             try:
                 with Channel(self._address, self._context, timeout=30) as channel:
                     while True:
-                        self._latest = (time.monotonic(), channel.call("status", clocks=self.clocks))
-                        self.last_error = None
+                        self._ask(channel, "status", clocks=self.clocks)
                         time.sleep(self.interval)
             except (OSError, RefusedError) as error:
                 self.last_error = str(error)

@@ -38,6 +38,7 @@ class JobRun:
         self._notes: list[str] = []
         self._beginning: asyncio.Future[None] | None = None
         self._early_signal: int | None = None
+        self._is_interrupted = False
 
     @property
     def is_isolated(self) -> bool:
@@ -63,8 +64,8 @@ class JobRun:
         trouble = await self._end(site)
         queue.leave(self.record.id)
         note = "\n".join(filter(None, [*self._notes, trouble])) or None
-        returncode = returncode or int(bool(trouble))
-        return replace(self.record, ended_at=time.time(), returncode=returncode, note=note)
+        status = None if self._is_interrupted else returncode or int(bool(trouble))
+        return replace(self.record, ended_at=time.time(), returncode=status, note=note)
 
     def signal(self, number: int) -> None:
         """A job whose script has not begun ends as if the script had died of it."""
@@ -74,6 +75,16 @@ class JobRun:
             self._early_signal = number
             if self._beginning:
                 self._beginning.cancel()
+
+    def interrupt(self, reason: str) -> None:
+        """The cluster stops for that reason. Unless its script has ended already, the job gets no status."""
+        if self.script and self.script.returncode is not None:
+            return
+        if not self.record.cancelled:  # A second SIGINT would break into its `finally`.
+            self._is_interrupted = True
+            what = "was interrupted" if self.script else "did not begin"
+            self._notes.append(f"The cluster stopped because {reason}, so the job {what}.")
+            self.signal(signal.SIGINT)
 
     def kill(self, note: str) -> None:
         if note not in self._notes:

@@ -5,6 +5,7 @@ Its argument is a socket to the head, which it closes once the script's output a
 
 import json
 import os
+import signal
 import socket
 import sys
 import traceback
@@ -87,7 +88,24 @@ def _prepare(launch: Launch) -> None:
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [launch.python_path, inherited]))
     if launch.sends_modules:
         send_modules_by_value(launch.context.roots)
+    if "SLURM_JOB_ID" in os.environ:
+        _interrupt_at_sigterm()
     launch.context.enter()
+
+
+def _interrupt_at_sigterm() -> None:
+    """Slurm may signal every process of a job at once, which would end the script without its `finally`."""
+
+    def interrupt(*_: object) -> NoReturn:
+        signal.signal(signal.SIGINT, lambda *_: None)  # The head's own notice follows.
+        raise KeyboardInterrupt
+
+    def restore_in_child() -> None:
+        if signal.getsignal(signal.SIGTERM) is interrupt:
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+
+    signal.signal(signal.SIGTERM, interrupt)
+    os.register_at_fork(after_in_child=restore_in_child)
 
 
 def _run(launch: Launch, just_before: Callable[[], object] = lambda: None) -> None:

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
 
+from ..deadlines import JOBS_END_SECONDS, NOTICE_SECONDS
 from ..disk import is_full
 from ..files.entries import inside
 from ..files.job_folder import (
@@ -39,6 +40,8 @@ log = logging.getLogger(__name__)
 
 _MOST_NAMED = 20
 _MOST_UNSTORED = 1000
+# A follower that has not asked for this long has gone.
+_FOLLOWER_SECONDS = 2
 Reply = dict[str, Any]
 
 
@@ -59,6 +62,11 @@ class Jobs:
         # The ended jobs that have no record on disk.
         self._unstored: dict[str, JobRecord] = {}
         self._is_closing = False
+        # Once the cluster is stopping: why, and when the jobs must have ended.
+        self._stop_reason: str | None = None
+        self._stop_deadline = 0.0
+        # By job, when a follower that has not seen its end last asked for output.
+        self._followed_at: dict[str, float] = {}
         self.handlers: list[Callable[..., Any]] = [self.start, self.read, self.signal, self.list_jobs]
         self.handlers += [self.send_cell, self.send_input]
 
@@ -68,6 +76,12 @@ class Jobs:
         return [
             each for each in self.runs.values() if each.record.kind != NOTEBOOK or each.folder.cell.exists()
         ]
+
+    @property
+    def has_followers(self) -> bool:
+        now = time.monotonic()
+        self._followed_at = {job: at for job, at in self._followed_at.items() if now - at < _FOLLOWER_SECONDS}
+        return bool(self._followed_at)
 
     def running_jobs(self) -> list[RunningJob]:
         """Users' own. Those on the standing workers come first, since more kinds of change end them."""
@@ -130,6 +144,8 @@ class Jobs:
                 shutil.rmtree(folder.path, ignore_errors=True)
                 raise
             self.runs[job] = run = JobRun(folder, record, launch, stdin == PIPED_INPUT)
+            if self._stop_reason:
+                run.interrupt(self._stop_reason)
             self._tasks.add(task := asyncio.ensure_future(self._see_through(run)))
             task.add_done_callback(self._tasks.discard)
             while not (run.is_isolated or run.script or task.done()):  # A notebook sends a cell next.
@@ -138,6 +154,8 @@ class Jobs:
 
     def send_cell(self, job: str, number: int, source: str) -> Reply:
         run = self.runs.get(job)
+        if self._stop_reason:
+            raise ValueError(f"it is stopping, because {self._stop_reason}")
         if run is None or run.script is None or run.script.stdin.closed:
             return {"alive": False}
         if number > run.cells:
@@ -163,6 +181,8 @@ class Jobs:
         while True:
             record, run = self.record_of(job), self.runs.get(job)
             has_cell = folder.cell.exists()
+            if record.kind == SCRIPT:
+                self._followed_at[job] = time.monotonic()
             chunks = dict.fromkeys(STREAMS, b"")
             if not run or run.has_output:
                 with suppress(FileNotFoundError):
@@ -172,6 +192,7 @@ class Jobs:
                 return {**chunks, "ended": False, "returncode": None, **going}
             if not run:
                 self._collect(record)
+                self._followed_at.pop(job, None)
                 ending = {"returncode": record.returncode, "note": record.note}
                 return {**chunks, "ended": True, "has_cell": False, **ending}
             await asyncio.sleep(0.01)
@@ -210,6 +231,24 @@ class Jobs:
     def disk_trouble(self) -> str | None:
         full = next(filter(is_full, (self._root, self._root.parent)), None)
         return f"The head's disk is full, at {full}." if full else None
+
+    def give_notice(self, reason: str) -> None:
+        """Interrupts the jobs, and lets no other begin. It does not wait, and only the first call counts."""
+        if self._stop_reason:
+            return
+        self._stop_reason, self._stop_deadline = reason, time.monotonic() + JOBS_END_SECONDS
+        for run in self.busy_runs:
+            run.interrupt(reason)
+        asyncio.get_running_loop().call_later(NOTICE_SECONDS, self._end_notice)
+
+    async def wait_out_notice(self) -> None:
+        while self.running_jobs() and time.monotonic() < self._stop_deadline:
+            await asyncio.sleep(0.05)
+
+    def _end_notice(self) -> None:
+        for run in self.busy_runs:
+            if run.script and run.script.returncode is None:
+                run.kill(f"It was killed, as it had not ended {NOTICE_SECONDS} s later.")
 
     def kill_all(self) -> None:
         """They get no status: whoever follows one is to hear why the cluster stopped."""

@@ -147,7 +147,7 @@
             seccompProfile:
               type: RuntimeDefault
           serviceAccountName: daskup-etl-dev-0123456789
-          terminationGracePeriodSeconds: 20
+          terminationGracePeriodSeconds: 225
           tolerations:
           - effect: NoSchedule
             key: nvidia.com/gpu
@@ -262,9 +262,6 @@
       - --preload=daskup_node.pandas_compat.preload
       - --preload=daskup_node.preload
       env: {}
-    stop_command:
-    - touch
-    - /daskup/node/stop
     version: 1
     workers:
       arguments:
@@ -452,7 +449,7 @@
             seccompProfile:
               type: RuntimeDefault
           serviceAccountName: daskup-etl-dev-0123456789
-          terminationGracePeriodSeconds: 20
+          terminationGracePeriodSeconds: 225
           tolerations:
           - effect: NoSchedule
             key: nvidia.com/gpu
@@ -554,9 +551,6 @@
     limits: null
     results: null
     scheduler: null
-    stop_command:
-    - touch
-    - /daskup/node/stop
     version: 1
     workers:
       arguments:

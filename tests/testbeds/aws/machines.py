@@ -65,6 +65,8 @@ class Machines:
         path = os.pathsep.join([str(tools.AWS_CLI_BIN), engine.env["PATH"]])
         self._env = environment({**cloud.env, **engine.env, "PATH": path, "AWS_ACCESS_KEY_ID": "node-key"})
         self.booted = {}
+        # While it is true, new instances cannot get their image.
+        self.fail_to_boot = False
         self._addresses = set()
         self._metadata = ThreadingHTTPServer(("127.0.0.1", 0), _Metadata)
         # The instances that have a spot notice.
@@ -115,6 +117,9 @@ class Machines:
         root = self.folder / instance
         metadata_url = f"http://127.0.0.1:{self._metadata.server_port}/{instance}"
         command = unpack_user_data(base64.b64decode(template["UserData"]), root, metadata_url)
+        if self.fail_to_boot:
+            with (root / "opt/daskup/node/settings.env").open("a") as settings:
+                settings.write("IMAGE=localhost/absent:1\nSOURCE_IMAGE=localhost/absent:1\n")
         (root / "opt/dlami/nvme").mkdir(parents=True)
         (root / "var/lib/cloud/data").mkdir(parents=True)
         (root / "var/lib/cloud/data/instance-id").write_text(f"{instance}\n")

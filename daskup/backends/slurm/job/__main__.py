@@ -10,6 +10,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(prog="daskup-launcher")
     parser.add_argument("run", type=Path)
     parser.add_argument("--started-at", type=float, required=True)
+    parser.add_argument("--ends-at", type=lambda text: int(text) if text.isdigit() else None, required=True)
     parser.add_argument("--gpus", type=lambda text: int(text or 0), required=True)
     parser.add_argument("--interface", required=True)
     parser.add_argument("--peer", required=True, help="a host that must be able to reach the head")
@@ -22,7 +23,7 @@ def main() -> int:
         )
     from daskup.backends.slurm.job.launcher import Launcher
 
-    return Launcher(arguments.run, arguments.started_at).run(
+    return Launcher(arguments.run, arguments.started_at, arguments.ends_at).run(
         arguments.gpus, arguments.interface, arguments.peer
     )
 

@@ -5,6 +5,8 @@ readonly daskup_run=$1 daskup_gres=$2 daskup_interface=$3 daskup_python_folder=$
 set --
 daskup_started=$(date +%s)
 daskup_srun=$(command -v srun)
+# A site may have given the job less time than it asked for.
+daskup_ends=$(SLURM_TIME_FORMAT=%s squeue --noheader --jobs="$SLURM_JOB_ID" --format='%l %e' | sed -n 's/^[0-9].* //p')
 daskup_peer=$(scontrol show hostnames | sed -n 2p)
 
 # NFS may show the folder a little before its files.
@@ -58,10 +60,13 @@ if ! python3 -I -S -c 'import sys; sys.exit(sys.version_info < (3, 11))'; then
     exit 1
 fi
 
+# At SIGTERM srun kills its tasks at once. Most sites signal only this shell and those tasks, so it stays.
+trap : TERM
 # An agent that fails ends the job; a node that is lost does not.
 # Since Slurm 22.05, srun does not inherit the CPUs by itself.
-exec "$daskup_srun" --export=ALL --mpi=none --cpu-bind=none --kill-on-bad-exit=1 --wait=30 --no-kill \
+"$daskup_srun" --export=ALL --mpi=none --cpu-bind=none --kill-on-bad-exit=1 --wait=30 --no-kill \
     --nodes="$SLURM_JOB_NUM_NODES" --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 \
     ${SLURM_CPUS_PER_TASK:+"--cpus-per-task=$SLURM_CPUS_PER_TASK"} ${daskup_gres:+"--gres=$daskup_gres"} \
-    "$(command -v python3)" "$daskup_run/launcher.zip" "$daskup_run" --started-at="$daskup_started" \
+    "$(command -v python3)" "$daskup_run/launcher.zip" "$daskup_run" \
+    --started-at="$daskup_started" --ends-at="$daskup_ends" \
     --gpus="${daskup_gres##*:}" --interface="$daskup_interface" --peer="${daskup_peer:-$SLURM_SUBMIT_HOST}"

@@ -8,41 +8,41 @@ import shutil
 import socket
 import sys
 import tempfile
-import threading
 import time
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 from daskup.backends.slurm import layout
 from daskup.backends.slurm.job import allocation
+from daskup.node.agent.host import NodeHost, run_node
 from daskup.node.agent.supervisor import Agent
 from daskup.node.clocks import format_duration
+from daskup.node.deadlines import JOBS_END_SECONDS
 from daskup.node.folder import NodeFolder, write_private
 from daskup.node.placeholders import fill_in
+from daskup.node.spec import NodePlan
 from daskup.node.state import NodeState, StopReason
 
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.05
-_PLAN_POLL_SECONDS = 2
 
 
-class Launcher:
-    def __init__(self, run: Path, started_at: float) -> None:
+class Launcher(NodeHost):
+    def __init__(self, run: Path, started_at: float, ends_at: float | None) -> None:
+        """`ends_at` is the job's time limit, in Unix time."""
         self._run = run
-        self._started_at = started_at
+        self._started_at, self._ends_at = started_at, ends_at
         self._node = os.environ["SLURMD_NODENAME"]
         self._is_head = os.environ["SLURM_PROCID"] == "0"
         self._shared = run / "nodes" / self._node
         self._template = run / layout.plan_file("head" if self._is_head else "node")
         self._values: dict[str, Any] = {}
-        # The digests of the shared plan that the agent was last given, and that it is known to run.
-        self._given = self._in_use = ""
-        self._reported: NodeState | None = None
-        self._has_announced = False
-        self._done = threading.Event()
+        # By the agent's revision, the digest of the shared plan that it came from.
+        self._digests: dict[str, str] = {}
+        self._written: dict[Path, str] = {}
 
     def run(self, gpus: int, interface: str, peer: str) -> int:
         (self._shared / "logs").mkdir(parents=True, exist_ok=True)
@@ -66,7 +66,7 @@ class Launcher:
             what = error if isinstance(error, allocation.UnfitNodeError) else f"could not begin: {error}"
             ending = StopReason("failed", f"node {self._node} {what}")
             print(ending.reason, file=sys.stderr)
-            self._report(NodeState(0, self._started_at, "", ending=ending, ended_at=time.time()))
+            self.publish(NodeState(0, self._started_at, "", ending=ending, ended_at=time.time()))
             return 1
         finally:
             if self._is_head:
@@ -103,59 +103,49 @@ class Launcher:
         folder.tls.symlink_to(self._run / "tls")
         folder.jobs.symlink_to(self._run.parents[1] / layout.JOBS)
         folder.agent.symlink_to(self._run / layout.AGENT)
-        self._take_up_plan()
         log.info(
             "Job %s gave this node %s CPUs and %s MiB",
             os.environ["SLURM_JOB_ID"],
             self._values["cpus"],
             self._values["memory"] >> 20,
         )
-        mirror = threading.Thread(target=self._mirror, daemon=True)
-        mirror.start()
-        try:
-            return Agent(folder, self._node, self._started_at).run()
-        finally:
-            self._done.set()
-            mirror.join(10)
-            self._report(folder.read_state())
+        return run_node(folder, self, lambda: Agent(folder, self._node, self._started_at).run())
 
-    def _mirror(self) -> None:
-        """In a thread, so that a shared disk that hangs does not hold up the time limits."""
-        plan_due = 0.0
-        while not self._done.wait(_POLL_SECONDS):
-            try:
-                state = self._folder.read_state()
-                self._report(state)
-                if self._is_head and not self._has_announced:
-                    self._announce()
-                if (
-                    self._in_use != self._given
-                    and state
-                    and state.revision == self._folder.read_plan().revision
-                ):
-                    write_private(self._shared / layout.PLAN_IN_USE, self._given)
-                    self._in_use = self._given
-                if time.monotonic() > plan_due:
-                    plan_due = time.monotonic() + _PLAN_POLL_SECONDS
-                    self._take_up_plan()
-            except (OSError, ValueError) as error:
-                log.error("Cannot use the shared folder: %s", error)
-                self._done.wait(5)
-
-    def _take_up_plan(self) -> None:
+    def fetch_plan(self) -> NodePlan:
         template = self._template.read_bytes()
-        if (digest := hashlib.sha256(template).hexdigest()) != self._given:
-            write_private(self._folder.plan, json.dumps(fill_in(json.loads(template), self._values)))
-            self._given = digest
+        plan = NodePlan.from_dict(fill_in(json.loads(template), self._values))
+        if self._ends_at:
+            # Slurm signals every process at its limit, so the jobs get their notice before that.
+            allowed = self._ends_at - self._started_at
+            allowed -= min(JOBS_END_SECONDS, allowed / 4)
+            lifetime = min(allowed, plan.limits.lifetime_seconds or allowed)
+            plan = replace(plan, limits=replace(plan.limits, lifetime_seconds=lifetime))
+        self._digests[plan.revision] = hashlib.sha256(template).hexdigest()
+        return plan
+
+    def fetch_stop_reason(self) -> StopReason | None:
+        # Listing the folder makes NFS look again for a file that it found missing.
+        if self._is_head and (verdict := self._run / layout.VERDICT) in list(self._run.iterdir()):
+            return NodeState.from_dict(json.loads(verdict.read_bytes())).ending
+        return None
+
+    def publish(self, state: NodeState) -> None:
+        if self._is_head and not state.ending and self._run / layout.SCHEDULER_FILE not in self._written:
+            self._announce()
+        self._write(self._shared / layout.STATE, json.dumps(asdict(state)))
+        if digest := self._digests.get(state.revision):
+            self._write(self._shared / layout.PLAN_IN_USE, digest)
+
+    def release(self, scope: str) -> None:
+        """The job ends with its launchers."""
 
     def _announce(self) -> None:
         host, port = self._values["host"], self._values["scheduler_port"]
         with suppress(ConnectionError, TimeoutError), socket.create_connection((host, port), timeout=1):
             content = {"type": "Scheduler", "address": f"tls://{host}:{port}"}
-            write_private(self._run / layout.SCHEDULER_FILE, json.dumps(content))
-            self._has_announced = True
+            self._write(self._run / layout.SCHEDULER_FILE, json.dumps(content))
 
-    def _report(self, state: NodeState | None) -> None:
-        if state and state != self._reported:
-            write_private(self._shared / layout.STATE, json.dumps(asdict(state)))
-            self._reported = state
+    def _write(self, path: Path, text: str) -> None:
+        if self._written.get(path) != text:
+            write_private(path, text)
+            self._written[path] = text
