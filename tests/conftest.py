@@ -14,6 +14,37 @@ from tests.testbeds.projects import Project
 
 settings.register_profile("seeded", derandomize=True, max_examples=200, deadline=None, database=None)
 settings.load_profile("seeded")
+pytest.register_assert_rewrite("tests.contract", "tests.testbeds.daily", "tests.testbeds.faults")
+
+# A test that asks for one of these starts Dask, Pulumi or a testbed.
+_END_TO_END = {
+    "empty_project",
+    "make_cluster",
+    "cluster",
+    "running_cloud",
+    "running_kubernetes",
+    "running_slurm",
+}
+_TIERS = ("unit", "contract", "e2e", "gpu")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Gives each test its tier, unless it names one itself."""
+    for item in items:
+        tier = next((each for each in _TIERS if item.get_closest_marker(each)), None) or _tier_of(item)
+        item.add_marker(tier)
+        if tier == "unit" or item.path.parent.name == "contract":
+            item.add_marker("quick")
+
+
+def _tier_of(item):
+    if item.path.parent.name == "gpu":
+        return "gpu"
+    if item.path.parent.name == "contract" or item.path.name == "test_contract.py":
+        return "contract"
+    is_testbed = item.path.parent.name == "testbeds"
+    return "e2e" if is_testbed or _END_TO_END & set(item.fixturenames) else "unit"
 
 
 @pytest.fixture(scope="session")

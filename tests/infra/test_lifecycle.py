@@ -24,6 +24,7 @@ def workers_seen(outputs):
         return len(client.run(os.getpid))
 
 
+@pytest.mark.quick
 def test_from_preview_to_destroy(project):
     project.configure(env={"API_TOKEN": "hunter2-hunter2"})
     assert set(project.preview().values()) == {"create"}
