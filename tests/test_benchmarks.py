@@ -3,11 +3,15 @@
 import json
 import sys
 
+import pytest
+
 from benchmarks.clusters import by_hand
 from benchmarks.speed.report import tables
 from benchmarks.speed.runs import Memory, Result, Series, run_series
 from benchmarks.speed.tables import write_tables
 from tests.testbeds.commands import ROOT, execute
+
+pytestmark = pytest.mark.e2e
 
 ROWS = 6400
 

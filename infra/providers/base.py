@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, ParamSpec, TypeVar
 
 from pulumi.dynamic import CreateResult, DiffResult, ResourceProvider, UpdateResult
+from pulumi.output import Unknown
 
 from daskup.errors import DaskupError
 from daskup.node.state import NodeState
@@ -29,6 +30,11 @@ def plain_errors(method: Callable[P, R]) -> Callable[P, R]:
             raise error from None
 
     return call
+
+
+def is_unknown(value: object) -> bool:
+    """True in a preview, for a property that another resource has yet to decide."""
+    return isinstance(value, Unknown)
 
 
 def changed_keys(old: Properties, new: Properties, keys: Iterable[str]) -> list[str]:

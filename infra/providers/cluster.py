@@ -10,13 +10,20 @@ from pulumi.dynamic import CreateResult, DiffResult, UpdateResult
 from daskup.backends.base import Backend, Launch
 from daskup.errors import ClusterError
 from daskup.infra import plan_properties
-from daskup.infra.providers.base import Properties, Provider, changed_keys, keeps_stopped, plain_errors, say
+from daskup.infra.providers.base import (
+    Properties,
+    Provider,
+    changed_keys,
+    is_unknown,
+    keeps_stopped,
+    plain_errors,
+    say,
+)
 from daskup.infra.providers.running_jobs import JOB_POLICY, protect_running_jobs
 from daskup.lifecycle import Action, ClusterSpec, ClusterState, Decision, decide
 from daskup.node.spec import Limits
 from daskup.node.state import describe_stop
 from daskup.node.stored import from_stored
-from daskup.settings.values import UNKNOWN
 
 
 class ClusterProvider(Provider):
@@ -57,7 +64,7 @@ class ClusterProvider(Provider):
     @classmethod
     def limits(cls, props: Properties) -> Limits | None:
         text = props[f"{cls.PLANS.get('head', '')}limits"]
-        return None if text == UNKNOWN else from_stored(Limits, json.loads(text))
+        return None if is_unknown(text) else from_stored(Limits, json.loads(text))
 
     def observe(self, props: Properties) -> ClusterState:
         return self.backend(props).state()
@@ -70,7 +77,7 @@ class ClusterProvider(Provider):
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
         changed = changed_keys(_olds, _news, _news.keys() - {JOB_POLICY, "run", "job"})
         has_new_access = bool({*changed} & {*self.ACCESS})
-        if any(_news[key] == UNKNOWN for key in (*self.PLACE, *self.ACCESS)):
+        if any(is_unknown(_news[key]) for key in (*self.PLACE, *self.ACCESS)):
             # The cluster cannot be asked. With new access, a preview lacks even a place that stays.
             moved = [] if has_new_access else [key for key in self.PLACE if key in changed]
             return DiffResult(changes=True, replaces=moved, delete_before_replace=True)

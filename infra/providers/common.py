@@ -10,12 +10,12 @@ from daskup.infra.providers.base import (
     Properties,
     Provider,
     changed_keys,
+    is_unknown,
     plain_errors,
     say,
 )
 from daskup.infra.readiness import wait_until_proven
 from daskup.record import Connection
-from daskup.settings.values import UNKNOWN
 
 
 class Token(Provider):
@@ -48,7 +48,7 @@ class Ready(Provider):
         return CreateResult(secrets.token_hex(4), props)
 
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
-        if changed_keys(_olds, _news, ["run"]) or _news["connection"] == UNKNOWN:
+        if changed_keys(_olds, _news, ["run"]) or is_unknown(_news["connection"]):
             return DiffResult(changes=True)
         state = backend_of(Connection.from_output(_news["connection"], "The stack")).head_state()
         return DiffResult(changes=bool(state and state.short and not state.ending))

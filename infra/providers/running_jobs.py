@@ -16,14 +16,13 @@ from daskup.client.running_jobs import ask_for_running_jobs
 from daskup.client.session import Session
 from daskup.errors import ClusterError, DaskupError
 from daskup.infra.progress import stop_if_cancelled
-from daskup.infra.providers.base import Properties, Provider, changed_keys, plain_errors, say
+from daskup.infra.providers.base import Properties, Provider, changed_keys, is_unknown, plain_errors, say
 from daskup.lifecycle import Action, ClusterSpec, Decision, decide
 from daskup.node.spec import Limits
 from daskup.node.state import RunningJob, name_jobs
 from daskup.node.stored import from_stored
 from daskup.program_variables import INTERRUPT, REFUSAL_MARKER, RUNNING_JOBS, WAIT, leave_marker
 from daskup.record import Connection
-from daskup.settings.values import UNKNOWN
 
 # A property that is true where `interruptJobs` is set. Providers tell a preview by its being unknown.
 JOB_POLICY = "interruptJobs"
@@ -33,7 +32,7 @@ _CHOICES = (
 
 
 def protect_running_jobs(
-    decision: Decision, backend: Backend, policy: bool | str, record: Connection | None = None
+    decision: Decision, backend: Backend, policy: object, record: Connection | None = None
 ) -> bool:
     """Raise if the decision would end a job, or wait for that job if asked to. Returns whether it waited."""
     choice = os.environ.get(RUNNING_JOBS) or (INTERRUPT if policy is True else None)
@@ -42,7 +41,7 @@ def protect_running_jobs(
     said, began = "", time.monotonic()
     while jobs := [job for job in _running_jobs(backend, record) if decision.ends(job)]:
         names = name_jobs(jobs)
-        if policy == UNKNOWN:
+        if is_unknown(policy):
             say(f"That would end {names}. `up` refuses to, unless it is told to wait or to end jobs.")
             return False
         if choice != WAIT:
@@ -102,9 +101,9 @@ class JobGuard(Provider):
         changes = bool(changed_keys(_olds, _news, ["spec", "place", "connection"]))
         has_moved = _news["place"] != _olds["place"]
         # The stored credentials may have expired, but only they lead to a place that is being left.
-        known = _olds if has_moved or _news["connection"] == UNKNOWN else _news
+        known = _olds if has_moved or is_unknown(_news["connection"]) else _news
         backend = backend_of(Connection.from_output(known["connection"], "The stack"))
-        if changes and _news[JOB_POLICY] != UNKNOWN and (decision := _decision(_olds, _news, backend)):
+        if changes and not is_unknown(_news[JOB_POLICY]) and (decision := _decision(_olds, _news, backend)):
             protect_running_jobs(decision, backend, _news[JOB_POLICY])
         return DiffResult(changes=changes)
 
@@ -115,7 +114,7 @@ class JobGuard(Provider):
 def _decision(olds: Properties, news: Properties, backend: Backend) -> Decision | None:
     """None where the target cannot be asked. The steps that follow cannot stop the cluster either."""
     old = _spec_from_text(olds["spec"])
-    new = old if news["spec"] == UNKNOWN else _spec_from_text(news["spec"])
+    new = old if is_unknown(news["spec"]) else _spec_from_text(news["spec"])
     if news["place"] != olds["place"]:
         new = replace(old, fixed={**old.fixed, "where it runs": news["place"]})
     with suppress(ClusterError):

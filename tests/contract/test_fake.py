@@ -5,12 +5,12 @@ import threading
 from dataclasses import replace
 
 import pytest
+from pulumi.output import UNKNOWN
 
 from daskup.backends.file_store import MemoryStore
 from daskup.errors import ClusterError, DaskupError
 from daskup.node.state import RunningJob, StopReason
 from daskup.program_variables import CANCEL_MARKER, RUNNING_JOBS
-from daskup.settings.values import UNKNOWN
 from tests.contract import backend as backend_contract
 from tests.contract import file_store as file_store_contract
 from tests.contract.fake import FakeBackend, properties, provider_of

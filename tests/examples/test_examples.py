@@ -11,6 +11,8 @@ from tests.testbeds import notebooks
 from tests.testbeds.commands import ROOT
 from tests.testbeds.projects import Project
 
+pytestmark = pytest.mark.e2e
+
 FULL_NAME = "organization/analytics/dev"
 
 

@@ -28,7 +28,9 @@ def stop_on_a_terminal(project, answer):
     os.write(near, answer)
     try:
         options = {"cwd": project.folder, "env": environment(project.env), "timeout": 120}
-        status = subprocess.run([*DASKUP, "stop"], stdin=far, stdout=far, check=False, **options).returncode
+        status = subprocess.run(
+            [*DASKUP, "stop"], stdin=far, stdout=far, stderr=far, check=False, **options
+        ).returncode
         return status, os.read(near, 10**4).decode()
     finally:
         os.close(near)

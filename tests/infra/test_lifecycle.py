@@ -210,5 +210,7 @@ pulumi.export("connection", second.connection)
         "daskup:index:DaskCluster$pulumi-python:dynamic/daskup:Certificates::first-certificates",
         "daskup:index:DaskCluster$pulumi-python:dynamic/daskup:LocalClaim::first-claim",
         "daskup:index:DaskCluster$pulumi-python:dynamic/daskup:LocalHead::first-head",
+        "daskup:index:DaskCluster$pulumi-python:dynamic/daskup:JobGuard::first-job-guard",
+        "daskup:index:DaskCluster$pulumi-python:dynamic/daskup:Results::first-results",
         "daskup:index:DaskCluster$pulumi-python:dynamic/daskup:Ready::first-ready",
     }

@@ -12,6 +12,8 @@ from daskup.node.files.merge import FolderMerge
 from tests.testbeds import downloads
 from tests.testbeds.nodes import Cluster
 
+pytestmark = pytest.mark.e2e
+
 BEGINNING = """
 import os, pathlib, shutil, dask, dask.dataframe as dd
 from distributed import Client, get_worker, wait

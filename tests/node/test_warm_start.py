@@ -13,6 +13,8 @@ from daskup.smoke.checks import run_smoke
 from tests.testbeds.commands import eventually
 from tests.testbeds.nodes import Cluster
 
+pytestmark = pytest.mark.e2e
+
 WAS_WARM = "import sys; print('dask.dataframe' in sys.modules)\n"
 SURROUNDINGS = """
 import atexit, os, sys, helper, statistics

@@ -69,7 +69,7 @@ def test_a_job_that_pulumi_never_heard_of_is_adopted_or_destroyed(on_laptop, slu
         """Leaves what an `up` does that is killed just after sbatch."""
         stack.up()
         job = stack.outputs()["jobId"]
-        urn = re.search(r"urn:\S+::cluster-job", stack.pulumi("stack", "--show-urns").stdout)[0]
+        urn = re.search(r"urn:\S+::cluster-job(?!-)", stack.pulumi("stack", "--show-urns").stdout)[0]
         stack.pulumi("state", "delete", "--yes", urn)
         (Path(stack.outputs()["schedulerFile"]).parent / "job-id").unlink()
         return job
