@@ -11,6 +11,7 @@ from typing import Any
 from daskup.client.session import Session, UnreachableError
 from daskup.errors import ClusterError
 from daskup.node.files.job_folder import CHUNK_BYTES, INTERNAL, STREAMS
+from daskup.node.jobs.output import TAKES_OFFSETS
 
 log = logging.getLogger(__name__)
 
@@ -108,7 +109,7 @@ class HeadJob:
 
     def read(self, wait: float) -> bool:
         """Hands the next output to the sink. Returns whether there was any."""
-        reply = self.call("read", offsets=self._offsets, wait=wait)
+        reply = self.call("read", offsets=self._offsets | {TAKES_OFFSETS: 1}, wait=wait)
         self.has_ended, self.returncode = reply["ended"], reply["returncode"]
         self.has_cell = reply["has_cell"]
         if (waits_for := reply.get("waits_for")) and waits_for != self._waits_for:
@@ -116,7 +117,9 @@ class HeadJob:
         self._waits_for = waits_for
         for stream in STREAMS:
             if reply[stream]:
-                self._offsets[stream] += len(reply[stream])
+                # The head of release 0.1.0 drops no output, and gives no offsets.
+                after = self._offsets[stream] + len(reply[stream])
+                self._offsets[stream] = reply.get("offsets", {}).get(stream, after)
                 self._sink(stream, reply[stream])
         if note := reply.get("note"):
             self._sink("stderr", note_as_output(note))

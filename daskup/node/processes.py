@@ -6,8 +6,8 @@ import signal
 import subprocess
 import sys
 import time
-from collections.abc import Mapping, Sequence
-from contextlib import nullcontext, suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 
 import psutil
@@ -19,6 +19,7 @@ JOB_VARIABLE = "DASKUP_JOB_MARK"
 _EXCERPT_LINES = 12
 _GRACE_SECONDS = 5
 _KILL_SECONDS = 20
+_PAUSE_SECONDS = 2
 _EXCEPTION_LINE = re.compile(r"[\w.]*(Error|Exception)\w*: .*")
 
 
@@ -100,7 +101,7 @@ def start_sweeper(agent: Path, folder: Path) -> subprocess.Popen[bytes]:
 
 def node_processes(folder: Path) -> list[psutil.Process]:
     """The live processes of the node in this folder, other than the caller."""
-    return _marked_processes(NODE_VARIABLE, str(folder))
+    return _marked_processes(NODE_VARIABLE, lambda value: value == str(folder))
 
 
 def kill_node_processes(folder: Path) -> list[int]:
@@ -119,9 +120,31 @@ def kill_node_processes(folder: Path) -> list[int]:
 def kill_job_processes(mark: str) -> None:
     """Kills every process that carries the mark, and their children. It does not wait for them to go."""
     killed: set[psutil.Process] = set()
-    while found := set(_marked_processes(JOB_VARIABLE, mark)) - killed:
+    while found := set(_marked_processes(JOB_VARIABLE, lambda value: value == mark)) - killed:
         _kill(found)
         killed |= found
+
+
+@contextmanager
+def paused_job_processes(prefix: str) -> Iterator[None]:
+    """Suspends the processes whose mark begins so, and their children, for as long as the context lasts."""
+    processes = _marked_processes(JOB_VARIABLE, lambda value: value.startswith(prefix))
+    deadline = time.monotonic() + _PAUSE_SECONDS
+    try:
+        for process in processes:
+            with suppress(psutil.Error):
+                process.suspend()
+        for process in processes:
+            with suppress(psutil.Error):
+                while is_alive(process) and process.status() != psutil.STATUS_STOPPED:
+                    if time.monotonic() > deadline:
+                        break
+                    time.sleep(0.002)
+        yield
+    finally:
+        for process in processes:
+            with suppress(psutil.Error):
+                process.resume()
 
 
 def prefer_for_oom_kill(pid: int) -> None:
@@ -137,12 +160,12 @@ def is_alive(process: psutil.Process) -> bool:
         return False
 
 
-def _marked_processes(variable: str, value: str) -> list[psutil.Process]:
+def _marked_processes(variable: str, matches: Callable[[str], bool]) -> list[psutil.Process]:
     found: set[psutil.Process] = set()
     for pid in psutil.pids():
         with suppress(psutil.Error, OSError):
             process = psutil.Process(pid)
-            if process not in found and process.environ().get(variable) == value:
+            if process not in found and matches(process.environ().get(variable, "")):
                 found |= {process, *process.children(recursive=True)}
     return [process for process in found if process.pid != os.getpid() and is_alive(process)]
 

@@ -68,7 +68,7 @@ def test_losses_and_deaths(rig):
 @pytest.mark.long
 @pytest.mark.timeout(1500)
 def test_too_much_of_everything(rig):
-    floods.from_up_to_down(rig, margin=110)
+    floods.from_up_to_down(rig, margin=130)
 
 
 @pytest.mark.long

@@ -2,6 +2,7 @@
 
 import re
 import time
+from datetime import datetime
 from pathlib import Path
 
 import pytest
@@ -51,6 +52,10 @@ def test_a_queued_job_keeps_its_place_and_ended_ones_are_explained(on_laptop, sl
         eventually(lambda: not ours(slurm, "pending,running,completing"), 120)
         return daily.status(stack)
 
+    # The cluster means to stop ahead of Slurm's limit.
+    running = daily.status(stack)
+    started_at = datetime.fromisoformat(running["startedAt"]).timestamp()
+    assert time.time() + running["lifetimeSecondsLeft"] < started_at + 12 * 3600 - 20
     assert after(lambda job: slurm.admin("scancel", job))["reason"] == f"its Slurm job {job} was cancelled"
     assert f"its Slurm job {job} was cancelled" in stack.up().output
     preempted = after(lambda _: slurm.submit("true", "--partition=urgent", "--nodes=3", "--exclusive"))

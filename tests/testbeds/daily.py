@@ -23,6 +23,15 @@ worker = min(client.scheduler_info(n_workers=-1)["workers"].values(), key=lambda
 client.submit(lambda: path.write_text(str(total(5))), workers=[worker["name"]]).result()
 print("written")
 """
+SLOW = """
+import sys, time
+try:
+    print("begun")
+    time.sleep(600)
+finally:
+    time.sleep(1)
+    print("cleaned up", file=sys.stderr)
+"""
 
 
 def status(stack, *arguments, **options):
@@ -57,7 +66,7 @@ def use_and_stop(stack, workers):
     code.mkdir()
     (code / "job.py").write_text(JOB)
     (code / "sums.py").write_text("def total(n):\n    return sum(range(n))\n")
-    (code / "slow.py").write_text("import time\nprint('begun')\ntime.sleep(600)\n")
+    (code / "slow.py").write_text(SLOW)
     assert stack.daskup("run", "--folder=code", "--fetch=out", "code/job.py").stdout == "written\n"
     assert (stack.folder / "out/total.txt").read_text() == "10"
 
@@ -97,7 +106,10 @@ def use_and_stop(stack, workers):
     eventually(lambda: "| " in stack.daskup("logs").stdout)
     eventually(lambda: stack.daskup("attach", unread, expect=None).stdout == "written\n")
     eventually(lambda: stack.daskup("attach", cut_off, expect=None).stdout == "begun\n")
-    assert "the cluster stopped while it ran" in stack.daskup("attach", cut_off, expect=1).stderr
+    said = stack.daskup("attach", cut_off, expect=1).stderr
+    assert "cleaned up\n" in said
+    assert "so the job was interrupted" in said
+    assert "the cluster stopped while it ran" in said
     assert stack.daskup("fetch", unread, "out", "--into=stopped").stdout == "stopped/out/total.txt\n"
     assert (stack.folder / "stopped/out/total.txt").read_text() == "10"
     return unread

@@ -7,7 +7,6 @@ from typing import Any
 
 from ..files.job_folder import STREAMS
 from ..files.merge import FolderMerge
-from .disk_limits import MOST_OUTPUT_BYTES
 from .run import JobRun
 
 Reply = dict[str, Any]
@@ -31,13 +30,11 @@ class NodeRequests:
         run = self._run(job)
         if stream not in STREAMS:
             raise ValueError(f"{stream!r} is not a stream")
-        if run.folder.output_bytes() > MOST_OUTPUT_BYTES:
-            return {"is_full": True}
         if new := data[run.forwarded.get((source, stream), 0) - offset :]:
             with (run.folder.path / stream).open("ab") as file:
                 file.write(new)
             run.forwarded[source, stream] = offset + len(data)
-        return {"is_full": False}
+        return {}
 
     def _for_any_job(self, request: Callable[..., Reply]) -> Callable[..., Any]:
         @wraps(request, assigned=["__name__"])

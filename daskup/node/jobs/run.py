@@ -13,6 +13,7 @@ from ..files.job_folder import NOTEBOOK, STREAMS, JobFolder, JobRecord
 from ..files.merge import FolderMerge
 from ..processes import kill_job_processes
 from .cluster import JobCluster, JobSite, StartError
+from .output import OutputFile, cut_output, is_too_large
 from .piped_input import InputError, JobInput
 from .queue import JobQueue
 from .script import LAUNCH_FILE, Launch
@@ -27,6 +28,7 @@ class JobRun:
     def __init__(self, folder: JobFolder, record: JobRecord, launch: Launch, has_input: bool) -> None:
         self.folder, self.record, self._launch = folder, record, launch
         self.input = JobInput(folder.path / "input") if has_input else None
+        self.output = {stream: OutputFile(folder.path / stream) for stream in STREAMS}
         # These three are None until the job has its turn, and the last two for a job on the standing workers.
         self.script: ScriptProcess | None = None
         self.cluster: JobCluster | None = None
@@ -90,6 +92,11 @@ class JobRun:
         if note not in self._notes:
             self._notes.append(note)
         self.signal(signal.SIGKILL)
+
+    async def bound_output(self, site: JobSite) -> None:
+        # The folder may be on a slow shared disk. The cut itself blocks, so that no handler sees half of it.
+        if self.has_output and await asyncio.to_thread(is_too_large, self.output.values()):
+            cut_output(self.output.values(), self.cluster.id if self.cluster else self._mark(site))
 
     async def _run_script(self, site: JobSite, queue: JobQueue, store: Callable[[JobRecord], object]) -> int:
         if not self._early_signal:

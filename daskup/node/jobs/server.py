@@ -28,9 +28,9 @@ from ..files.job_folder import (
 )
 from ..folder import write_private
 from ..state import RunningJob
-from . import disk_limits
 from .cluster import JobSite
 from .context import JobContext
+from .output import TAKES_OFFSETS, OutputFile
 from .piped_input import LOST_INPUT, NO_INPUT, PIPED_INPUT
 from .queue import JobQueue
 from .run import JobRun
@@ -61,6 +61,8 @@ class Jobs:
         self._tasks: set[asyncio.Future[None]] = set()
         # The ended jobs that have no record on disk.
         self._unstored: dict[str, JobRecord] = {}
+        # The output of ended jobs that was cut, since their followers' offsets are not positions in it.
+        self._cut_output: dict[str, dict[str, OutputFile]] = {}
         self._is_closing = False
         # Once the cluster is stopping: why, and when the jobs must have ended.
         self._stop_reason: str | None = None
@@ -183,11 +185,9 @@ class Jobs:
             has_cell = folder.cell.exists()
             if record.kind == SCRIPT:
                 self._followed_at[job] = time.monotonic()
-            chunks = dict.fromkeys(STREAMS, b"")
-            if not run or run.has_output:
-                with suppress(FileNotFoundError):
-                    chunks = {stream: _chunk(folder.path / stream, offsets[stream]) for stream in STREAMS}
-            if any(chunks.values()) or (run and time.monotonic() > deadline):
+            is_held_back = run and not run.has_output
+            chunks = dict.fromkeys(STREAMS, b"") if is_held_back else self._read_output(job, offsets)
+            if any(chunks[each] for each in STREAMS) or (run and time.monotonic() > deadline):
                 going = {"has_cell": has_cell, "waits_for": self._queue.waiting.get(job)}
                 return {**chunks, "ended": False, "returncode": None, **going}
             if not run:
@@ -224,9 +224,7 @@ class Jobs:
 
     async def bound_output(self) -> None:
         for run in list(self.runs.values()):
-            # The folder may be on a slow shared disk.
-            if await asyncio.to_thread(run.folder.output_bytes) > disk_limits.MOST_OUTPUT_BYTES:
-                run.kill(disk_limits.FLOOD_NOTE)
+            await run.bound_output(self._site)
 
     def disk_trouble(self) -> str | None:
         full = next(filter(is_full, (self._root, self._root.parent)), None)
@@ -278,7 +276,19 @@ class Jobs:
             record = replace(record, note="\n".join(filter(None, [record.note, trouble])))
         self._store(record)
         del self.runs[job]
+        if any(each.is_cut for each in run.output.values()):
+            self._cut_output[job] = run.output
         self.activity += 1
+
+    def _read_output(self, job: str, offsets: Mapping[str, int]) -> Reply:
+        """Each stream's next part, and under `offsets` where to go on."""
+        files = self.runs[job].output if job in self.runs else self._cut_output.get(job)
+        files = files or {stream: OutputFile(self._folder(job).path / stream) for stream in STREAMS}
+        if TAKES_OFFSETS not in offsets and any(each.is_cut for each in files.values()):
+            raise ValueError("this job's output has lost its middle; upgrade daskup here to follow it")
+        parts = {stream: file.read(offsets[stream], CHUNK_BYTES) for stream, file in files.items()}
+        following = {stream: offset for stream, (_, offset) in parts.items()}
+        return {"offsets": following, **{stream: data for stream, (data, _) in parts.items()}}
 
     def _store(self, record: JobRecord) -> None:
         self._unstored[record.id] = record
@@ -310,8 +320,3 @@ def _as_plain_data(record: JobRecord) -> Reply:
 
 def _shown(text: str | bytes) -> str:
     return os.fsencode(text).decode(errors="replace")
-
-
-def _chunk(path: Path, offset: int) -> bytes:
-    with path.open("rb") as file:
-        return os.pread(file.fileno(), CHUNK_BYTES, offset)

@@ -17,7 +17,6 @@ from typing import Any
 
 from ..files.folder_copy import PART_BYTES, FolderCopy
 from ..files.job_folder import STREAMS
-from ..files.listing import read_part
 from ..placeholders import fill_in
 from ..processes import (
     JOB_VARIABLE,
@@ -29,6 +28,7 @@ from ..processes import (
 )
 from ..spec import JOB_ADDRESS, JOB_SCRATCH
 from ..wire import HeadAccess, RefusedError
+from .output import OutputFile, cut_output, is_too_large
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +76,9 @@ class JobWorkers:
         self._child: Child | None = None
         # A node that comes back under the same name begins its output anew.
         self._source = secrets.token_hex(8)
-        self._forwarded = dict.fromkeys(STREAMS, 0)
+        self._output = {stream: OutputFile(Path(place.folder, stream)) for stream in STREAMS}
+        # By stream, the offset of what comes next, and the bytes that the head has. They differ after a cut.
+        self._forwarded = dict.fromkeys(STREAMS, (0, 0))
         threading.Thread(target=self._run, daemon=True).start()
 
     def obey(self, wanted: Mapping[str, Any] | None) -> None:
@@ -155,15 +157,24 @@ class JobWorkers:
 
     def _forward_output(self, whole_lines: bool) -> None:
         for stream in STREAMS if self._job and not self._place.is_head else ():
-            while data := read_part(Path(self._place.folder, stream), self._forwarded[stream], PART_BYTES):
-                if whole_lines and len(data) < PART_BYTES:
-                    data = data[: data.rfind(b"\n") + 1]
-                if not data or (whole_lines and self._is_ending.is_set()):
-                    break
-                part = {"stream": stream, "offset": self._forwarded[stream], "data": data}
-                if self._call("add_output", source=self._source, job=self._job, **part)["is_full"]:
-                    return
-                self._forwarded[stream] += len(data)
+            while not (whole_lines and self._is_ending.is_set()) and self._forward_part(stream, whole_lines):
+                pass
+
+    def _forward_part(self, stream: str, whole_lines: bool) -> bool:
+        """Returns whether there was one."""
+        if is_too_large(self._output.values()):
+            cut_output(self._output.values(), self._mark)
+        file, (offset, sent) = self._output[stream], self._forwarded[stream]
+        data, following = file.read(offset, PART_BYTES)
+        if whole_lines and len(data) < PART_BYTES and not file.is_gap(following):
+            unfinished = len(data) - data.rfind(b"\n") - 1
+            data, following = data[: len(data) - unfinished], following - unfinished
+        if data:
+            self._call(
+                "add_output", source=self._source, job=self._job, stream=stream, offset=sent, data=data
+            )
+            self._forwarded[stream] = following, sent + len(data)
+        return bool(data)
 
     def _call(self, handler: str, **arguments: Any) -> dict[str, Any]:
         with self._place.head.connect() as head:

@@ -49,13 +49,16 @@ def flood():
         print("x" * 10**6, flush=True)
 
 Client().submit(flood).result()
-while True:
+for _ in range(1000):
     sys.stdout.write("y" * 10**6 + "\\n")
+print("the end")
 """
 COLLECTS = """
 import daskup
 result = daskup.run("prints.py", outputs="saved.json", echo=False)
-print(result.returncode, result.stderr.splitlines()[-1], result.stdout[:90], sep="\\n")
+# A caller either kept up, and holds only the end, or was told what it missed.
+is_told = "only the end" in result.stdout[:90] or "are left out here" in result.stdout
+print(result.returncode, result.stdout[-8:-1], is_told, sep="\\n")
 # Not ru_maxrss, which starts at the parent's peak.
 print(int(open("/proc/self/status").read().partition("VmHWM:")[2].split()[0]) * 1024)
 """
@@ -92,17 +95,16 @@ def a_crowd_leaks_nothing(rig, scripts):
         assert late[2] < early[2] + 40e6
 
 
-def a_script_prints_without_end(rig):
+def a_script_prints_past_the_limit(rig):
     scheduler = rig.scheduler
     memory = scheduler.memory_info().rss
     rig.script("prints.py", PRINTS)
-    status, note, start, *_, peak = rig.stack.execute(sys.executable, "-c", COLLECTS).stdout.splitlines()
-    assert (status, "its output passed 1 GB" in note, "only the end" in start) == ("-9", True, True)
+    *outcome, peak = rig.stack.execute(sys.executable, "-c", COLLECTS).stdout.splitlines()
+    assert outcome == ["0", "the end", "True"]
     assert int(peak) < 500e6
     assert scheduler.memory_info().rss < memory + 100e6
-    assert (
-        rig.daskup("run", "--shared", rig.script("task.py", PRINTS.partition("while True")[0])).stdout == ""
-    )
+    task = rig.script("task.py", PRINTS.partition("for _ in range(1000)")[0])
+    assert rig.daskup("run", "--shared", task).stdout == ""
     for nanny in rig.processes("dask_worker"):
         eventually(lambda pid=nanny.pid: os.stat(f"/proc/{pid}/fd/1").st_size <= MOST_LOG_BYTES, 5)  # noqa: PTH116
     rig.whole()
@@ -128,7 +130,7 @@ def the_disk_fills_and_the_lifetime_still_ends_a_script(rig, margin):
 def from_up_to_down(rig, margin, scripts=SCRIPTS_THROUGH_A_TUNNEL):
     rig.up()
     a_crowd_leaks_nothing(rig, scripts)
-    a_script_prints_without_end(rig)
+    a_script_prints_past_the_limit(rig)
     the_disk_fills_and_the_lifetime_still_ends_a_script(rig, margin)
     rig.stack.daskup("down", "--yes", "--discard-results")
     assert not rig.leftovers()
