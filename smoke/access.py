@@ -1,4 +1,4 @@
-"""The checks made from the caller's side: the scheduler, its lock, its workers and their versions."""
+"""Checks from the caller's side: the scheduler, its authentication, its workers and their versions."""
 
 import time
 from collections import defaultdict

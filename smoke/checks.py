@@ -25,7 +25,7 @@ _DEVICE_CHECKS: dict[str, Callable[[Any, Expectations], Verdict]] = {
     "allocator": devices.judge_allocator,
     "spilling": devices.judge_spilling,
 }
-# These hold their own answers against the known ones, on the head, and raise when they differ.
+# These run on the head, and raise if their answer differs from the known one.
 _JOBS = ("every-worker", "network", "timeseries-mean", "groupby", "join", "transfer", "parquet", "bucket")
 CHECK_NAMES = (*_ACCESS_CHECKS, *_DEVICE_CHECKS, *_JOBS)
 # Going on could harm a cluster that others use: pickles between different versions can crash the
@@ -56,7 +56,7 @@ def run_smoke(
             raise _BlockedError
 
     def judge(outcome: Outcome) -> None:
-        if outcome.step in checks:  # Blocked, and finished before the script could be ended.
+        if outcome.step in checks:  # An earlier failure skipped it, but it finished anyway.
             return
         if outcome.error:
             verdict = Verdict("fail", outcome.error)

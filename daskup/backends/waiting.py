@@ -12,7 +12,7 @@ REPLACED = StopReason("requested", "its stack was restarted or destroyed")
 
 
 def comes_true(condition: Callable[[], bool], seconds: float, pause: float) -> bool:
-    """The longer it takes, the less often it asks, since what answers is often shared."""
+    """Poll until the condition holds or time is up. The pauses grow, to spare a shared service."""
     began = time.monotonic()
     while not condition():
         if (waited := time.monotonic() - began) > seconds:

@@ -17,17 +17,17 @@ from daskup.client.stack import Stack, find_stack
 from daskup.errors import UsageError
 from daskup.home import private_folder
 
-# In the stack's environment these would take its backend for the user's choice.
+# In the stack's environment, these would mistake the stack's backend for the user's choice.
 _ABOUT_LOGINS = ("login", "logout")
-# With --config-file these would take one file for both stacks.
+# With --config-file, these would use one file for both stacks.
 _ON_TWO_STACKS = ("config cp", "config copy")
-# A private stack's random passphrase is kept by its name, and opens no other stack.
+# A private stack's random passphrase is filed under its name, and opens no other stack.
 _CHANGING_KEY_OR_NAME = ("stack rename", "stack change-secrets-provider", *_ON_TWO_STACKS)
 
 
 @dataclass(frozen=True)
 class _Command:
-    # Such as `stack output`. Empty where Pulumi will only show its help or a mistake.
+    # For example `stack output`. It is empty if Pulumi will only show its help or an error.
     name: str
     takes_stack: bool
     takes_config_file: bool
@@ -51,7 +51,7 @@ def run_in_stack(name: str | None, arguments: Sequence[str]) -> int:
 
 
 def _look_up(arguments: Sequence[str], options: Sequence[str]) -> _Command:
-    """From Pulumi's help, since its commands and their options vary with its version."""
+    """Read the command's options from Pulumi's help, since they vary with its version."""
     if any(re.match(r"-h$|--help(=|$)", each) for each in options):
         return _Command("", False, False)
     shown = run_quietly(["--help=true", *arguments], Path.cwd(), os.environ).stdout
@@ -61,7 +61,7 @@ def _look_up(arguments: Sequence[str], options: Sequence[str]) -> _Command:
 
 
 def _refuse_another_stack(command: _Command, options: Sequence[str]) -> None:
-    """It would get the backend, the passphrase and the settings of this one."""
+    """Another stack would get the backend, the passphrase and the settings of this one."""
     if command.takes_stack and any(re.match(r"-[a-zA-Z]?s|--stack(=|$)", each) for each in options):
         raise UsageError("Name the stack before the `--`, as in `daskup pulumi --stack NAME -- ARGS`.")
     if any(re.match(r"-C|--cwd(=|$)", each) for each in options):
@@ -69,7 +69,7 @@ def _refuse_another_stack(command: _Command, options: Sequence[str]) -> None:
 
 
 def _run_with_stack_file(engine: Engine, arguments: Sequence[str]) -> int:
-    engine.stack_file.quote_variables()  # First, as creating the stack rewrites the copy too.
+    engine.stack_file.quote_variables()  # Do this first, as creating the stack rewrites the copy.
     if engine.state is None:
         engine.create_stack()
     engine.note_folder()

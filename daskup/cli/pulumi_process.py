@@ -22,9 +22,9 @@ _WATCHER_SECONDS = 1
 def run_pulumi(
     command: Sequence[str], folder: Path, env: Mapping[str, str], scratch: Path, to_stderr: bool = False
 ) -> int:
-    """Returns the exit status as a shell gives it."""
+    """Run Pulumi, and return its exit status as a shell would report it."""
     marker = scratch / "cancelled"
-    # Only the terminal's own group may prompt on it. With none, a group of its own shields Pulumi.
+    # Only the terminal's process group may prompt on it. With no terminal, Pulumi gets its own group.
     shares_group = _has_terminal()
 
     def on_signal(number: int, _frame: object) -> None:

@@ -1,4 +1,4 @@
-"""How a new project names the daskup that wrote it. No package index has daskup."""
+"""Lets a new project require the daskup that wrote it, although no package index has daskup."""
 
 import base64
 import hashlib
@@ -12,7 +12,7 @@ import daskup
 
 
 def requirement_for_this_daskup(extras: str) -> tuple[str, dict[str, bytes]]:
-    """A line for requirements.txt, and the files that it refers to."""
+    """Return a line for requirements.txt, and the files that it refers to."""
     distribution = metadata.distribution("daskup")
     origin = json.loads(distribution.read_text("direct_url.json") or "{}")
     if (vcs := origin.get("vcs_info")) and not origin["url"].startswith("file:"):
@@ -23,7 +23,7 @@ def requirement_for_this_daskup(extras: str) -> tuple[str, dict[str, bytes]]:
 
 
 def _wheel_of(distribution: metadata.Distribution) -> bytes:
-    """From the installed files, as there may be no source tree, build tool or network."""
+    """Build the wheel from the installed files, as there may be no source tree, build tool or network."""
     info = f"daskup-{distribution.version}.dist-info"
     files = _files_under(Path(daskup.__file__).parent, "daskup")
     for name in ("METADATA", "WHEEL", "entry_points.txt"):

@@ -32,7 +32,7 @@ def smoke_test(
                 )
 
         if junit:
-            _write(junit, b"")  # Fails before the checks run, and leaves no stale report.
+            _write(junit, b"")  # A bad path fails before the checks run, and no stale report stays.
         connection = find_connection(stack, outputs)
         if on_gateway or needs_gateway(connection):
             interrupt_on(signal.SIGTERM, signal.SIGHUP)

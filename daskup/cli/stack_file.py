@@ -60,8 +60,7 @@ def text_of(file: Path) -> str:
     if not file.exists():
         return ""
     read_yaml(file)  # It explains a file that is not valid.
-    content = file.read_bytes()
-    return content.decode(str(Reader(content).encoding)).removeprefix("\ufeff").replace("\r\n", "\n")
+    return file.read_text(str(Reader(file.read_bytes()).encoding)).removeprefix("\ufeff")
 
 
 def with_entry(text: str, key: str, value: str | None) -> str:

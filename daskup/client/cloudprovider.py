@@ -87,7 +87,7 @@ class _Instance:
         return self.instance["PrivateIpAddress"], None
 
     async def destroy_vm(self) -> None:
-        if self.instance:  # Else the library's own error would hide why the launch failed.
+        if self.instance:  # Otherwise the library's own error would hide why the launch failed.
             await super().destroy_vm()  # type: ignore[misc]
 
 
@@ -149,12 +149,12 @@ class _Cluster(EC2Cluster):
         return link and with_token(link, self._dashboard_secret)
 
     def render_process_cloud_init(self, process: Any) -> bytes:
-        """The keys and the guard together pass EC2's limit of 16 KB, and cloud-init reads gzip."""
+        """Compress the user data, since the keys and the guard together exceed EC2's limit of 16 KB."""
         return gzip.compress(super().render_process_cloud_init(process).encode())
 
     @property
     def boto_session(self) -> Any:
-        """The stack's identity, fresh for each call, since an assumed role's keys expire."""
+        """Make a new session with the stack's identity for each call, since an assumed role's keys expire."""
         keys = self.account.frozen_credentials()
         session = get_session()
         session.set_credentials(keys.access_key, keys.secret_key, keys.token)

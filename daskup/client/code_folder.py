@@ -1,4 +1,4 @@
-"""Decides what of a folder goes to the head."""
+"""Decides which files of a folder are sent to the head."""
 
 import hashlib
 import os
@@ -34,7 +34,7 @@ from daskup.node.files.entries import (
 )
 
 MOST_BYTES = 10**9
-# Of files that only `.gitignore` names, which the user may not have thought of.
+# A lower limit applies to files that only `.gitignore` names, as the user may have forgotten them.
 MOST_IGNORED_BYTES = 50 * 10**6
 MOST_FILES = 20_000
 # Files that describe a folder, and are not data in it.
@@ -42,7 +42,7 @@ FOLDER_MARKERS = (GITIGNORE, DASKUPIGNORE, ".gitkeep")
 _TOOL_FOLDERS = {".git", "__pycache__", ".ipynb_checkpoints", "node_modules"}
 _TOOL_FOLDERS |= {f".{tool}_cache" for tool in ("mypy", "pytest", "ruff", "import_linter")}
 _RESULTS = "results"
-# Why what a link leads to is not sent under its own name.
+# These are the reasons why a link's target is not sent under its own name.
 _OUTSIDE, _OMITTED, _OF_A_TOOL = "link out of the folder", f"link to what {DASKUPIGNORE} omits", "of a tool"
 
 
@@ -50,7 +50,7 @@ _OUTSIDE, _OMITTED, _OF_A_TOOL = "link out of the folder", f"link to what {DASKU
 class CodeFolder:
     path: Path
     entries: list[Entry]
-    # The names that stay at home although no `.daskupignore` omits them, each with its reason.
+    # The names that are not sent although no `.daskupignore` omits them, each with its reason.
     held_back: dict[str, str]
 
     def held_back_line(self) -> str:
@@ -62,7 +62,7 @@ class CodeFolder:
 
 
 def read_folder(folder: Path, script: str, fetch_paths: Sequence[str] = ()) -> CodeFolder:
-    """The script always goes along. Limits are checked before any file is read."""
+    """The script is always sent. Limits are checked before any file is read."""
     try:
         return _Survey(folder, fetch_paths).run(script)
     except OSError as error:
@@ -73,7 +73,7 @@ def read_folder(folder: Path, script: str, fetch_paths: Sequence[str] = ()) -> C
 
 
 def is_tool_folder(path: Path) -> bool:
-    """Git's own folder, a tool's cache, or an environment."""
+    """Return whether this is Git's own folder, a tool's cache, or an environment."""
     return (
         path.name in _TOOL_FOLDERS
         or is_daskups_own(path.name)
@@ -83,18 +83,18 @@ def is_tool_folder(path: Path) -> bool:
 
 @dataclass(frozen=True)
 class _Place:
-    """What holds for all that lies in one folder."""
+    """The rules and context that apply to everything in one folder."""
 
     git: Rules
     own: Rules
-    # The outermost name that only `.gitignore` names.
+    # The outermost enclosing path that only `.gitignore` names.
     ignored_as: str = ""
-    # The innermost name that `.daskupignore` asks for by name.
+    # The innermost enclosing path that `.daskupignore` asks for by name.
     asked_as: str = ""
-    # The real folders on the way here. Below a link that is followed, all links are.
+    # The resolved folders above this one. Below a followed link, every link is followed.
     above: frozenset[Path] = frozenset()
     follows_links: bool = False
-    # Where the innermost link that `.daskupignore` asks for leads.
+    # The target of the innermost link that `.daskupignore` asks for.
     asked_target: Path | None = None
 
 
@@ -120,7 +120,7 @@ class _Survey:
         }
         # The files that a link's name shows to be secrets, each with its kind.
         self._linked_secrets: dict[str, str] = {}
-        # The files that go along even if they hold a secret.
+        # The files that are sent even if they hold a secret.
         self._demanded: set[str] = set()
         self._ignored_bytes: Counter[str] = Counter()
 
@@ -139,7 +139,7 @@ class _Survey:
     def _enter(self, name: str, place: _Place) -> bool:
         """Returns whether the folder holds results and nothing else."""
         path = self._folder / name
-        if (real := path.resolve()) in place.above:  # A link back up.
+        if (real := path.resolve()) in place.above:  # The link leads to a folder above it.
             return False
         inner = replace(
             place, git=place.git.entering(path), own=place.own.entering(path), above=place.above | {real}
@@ -213,7 +213,7 @@ class _Survey:
         return self._add(entry)
 
     def _real_name(self, name: str) -> str:
-        """With links resolved, unless they lead out of the folder."""
+        """Return the name with its links resolved, unless they lead out of the folder."""
         real = Path(os.path.realpath(self._folder / name))
         return real.relative_to(self._folder).as_posix() if real.is_relative_to(self._folder) else name
 
@@ -224,7 +224,7 @@ class _Survey:
                 self._linked_secrets[self._real_name(name)] = secret
 
     def _verdict(self, path: Path) -> tuple[str, Rules | None]:
-        """Why the path is left out, if it is, and the rules of `.daskupignore` that hold inside it."""
+        """Return why the path is left out, if it is, and the `.daskupignore` rules that apply inside it."""
         if not path.is_relative_to(self._folder):
             return _OUTSIDE, None
         if path not in self._verdicts:
@@ -245,7 +245,7 @@ class _Survey:
         return "" if reason == _OF_A_TOOL else reason
 
     def _target_in_copy(self, link: Entry, real: Path) -> str | None:
-        """None if what the link leads to is left out."""
+        """Return the link's target as the copy should have it, or None if that target is left out."""
         if self._verdict(real)[0] or not (target := portable_target(self._folder, link)):
             return None
         parent = (self._folder / link.name).parent
@@ -315,12 +315,12 @@ class _Survey:
             )
 
     def _with_digest(self, entry: Entry) -> Entry | None:
-        """None if its content shows it to be a secret."""
+        """Add the file's digest, or return None if its content shows it to be a secret."""
         if entry.kind != FILE:
             return entry
         path, digest, size = self._folder / entry.name, hashlib.sha256(), 0
         with path.open("rb") as file:
-            # Only as much as it had, since a log may grow meanwhile.
+            # Read only the size that was listed, since a log may grow meanwhile.
             while block := file.read(min(MOST_SEARCHED_BYTES, entry.size - size)):
                 is_searched = not size and entry.name not in self._demanded
                 if is_searched and (secret := secret_by_content(path, block)):

@@ -1,4 +1,4 @@
-"""The ways to a cluster's dashboard: its secret, a tunnel, and the browser."""
+"""Reaches a cluster's dashboard: gets its secret, opens a tunnel and starts the browser."""
 
 import hashlib
 import html
@@ -15,12 +15,12 @@ from daskup.home import private_folder
 from daskup.node.folder import write_private
 from daskup.node.wire import RefusedError
 
-# Dask's own, which the stack's dashboardUrl names too.
+# This is Dask's usual port, which the stack's dashboardUrl names too.
 _PREFERRED_PORT = 8787
 
 
 def dashboard_secret(session: Session) -> str | None:
-    """None for a cluster that 0.1.0 started, which has no guard."""
+    """Return None for a cluster that 0.1.0 started, which has no guard."""
     try:
         return str(session.call("dashboard_secret")["secret"])
     except RefusalError:
@@ -28,7 +28,7 @@ def dashboard_secret(session: Session) -> str | None:
 
 
 def dashboard_tunnel(session: Session, **arguments: object) -> AbstractContextManager[int]:
-    """A port on loopback that leads there through the TLS port. The arguments go to the relay's handler."""
+    """Open a loopback port that reaches the dashboard over TLS. The arguments go to the relay's handler."""
 
     def relay(browser: socket.socket) -> None:
         with suppress(ClusterError, RefusedError), session.new_channel() as channel:
@@ -47,7 +47,7 @@ def dashboard_tunnel(session: Session, **arguments: object) -> AbstractContextMa
 
 
 def open_privately(link: str) -> None:
-    """Every user can read a browser's command line, so that names only a private file which leads on."""
+    """Other users can read a browser's command line, so give it a private file that redirects to the link."""
     name = hashlib.sha256(urlsplit(link).netloc.encode()).hexdigest()[:12]
     page = private_folder("dashboards") / f"{name}.html"
     write_private(page, f'<!doctype html>\n<meta http-equiv="refresh" content="0;url={html.escape(link)}">\n')

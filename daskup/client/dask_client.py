@@ -23,7 +23,7 @@ _MISSING = object()
 
 
 class ClusterClient(Client):
-    """Closing it also closes its way to the cluster, and takes back the stack's Dask config."""
+    """Closing this client also closes its tunnel, and restores Dask's earlier config."""
 
     def __init__(self, cleanup: ExitStack, source: object, secret: str | None, **options: Any) -> None:
         self.daskup_source = source  # For `%%daskup`.
@@ -101,7 +101,7 @@ def _config_for_this_machine(connection: Connection, has_cudf: bool) -> dict[str
 
 
 def import_gateway_package() -> Any:
-    """It also teaches Dask the addresses that begin with gateway://."""
+    """Importing it also registers the gateway:// scheme with Dask."""
     try:
         return import_module("dask_gateway")
     except ModuleNotFoundError:

@@ -1,11 +1,11 @@
-"""Files' names in messages."""
+"""Formats file names for messages."""
 
 import os
 from collections.abc import Sequence
 
 
 def shown(name: str | os.PathLike[str]) -> str:
-    """On one line, and printable even if the name is not UTF-8."""
+    """Return the name on one line, printable even if it is not UTF-8."""
     text = os.fsencode(name).decode(errors="backslashreplace")
     return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 

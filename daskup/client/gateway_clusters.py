@@ -1,4 +1,4 @@
-"""Clusters from Gateway for daskup's own commands, on a stack with no standing one."""
+"""Starts Gateway clusters for daskup's own commands, on a stack that has no standing cluster."""
 
 import logging
 import time
@@ -36,7 +36,7 @@ def _tell(line: str) -> None:
 
 @contextmanager
 def cluster_for_now(stack: Connection) -> Iterator[Connection]:
-    """The standing cluster, or else a new one that ends with the context."""
+    """Give the standing cluster, or else a new one that ends with the context."""
     if needs_gateway(stack):
         with one_off_cluster(stack) as connection:
             yield connection
@@ -54,14 +54,14 @@ def one_off_cluster(stack: Connection, say: Callable[[str], object] = _tell) -> 
 
 
 def cluster_for_later(stack: Connection) -> Connection:
-    """The standing cluster, or else the one for detached scripts. It stays until it is idle."""
+    """Return the standing cluster, or else the one for detached scripts, which stays until it is idle."""
     if not needs_gateway(stack):
         return stack
     return next(_running(stack, LASTING_ACCOUNT), None) or _start(stack, LASTING_ACCOUNT, _tell)
 
 
 def running_cluster(stack: Connection) -> Connection:
-    """The standing cluster, or else one that daskup's commands have running."""
+    """Return the standing cluster, or else a running one that daskup's commands started."""
     if not needs_gateway(stack):
         return stack
     for account in (LASTING_ACCOUNT, ONE_OFF_ACCOUNT):
@@ -74,7 +74,7 @@ def running_cluster(stack: Connection) -> Connection:
 
 
 def shut_down_own(stack: Connection) -> int:
-    """Those of daskup's commands, and nobody else's. Returns how many there were."""
+    """Shut down the clusters that daskup's commands started, and no others. Return their number."""
     own = [each for account in (LASTING_ACCOUNT, ONE_OFF_ACCOUNT) for each in _of_account(stack, account)]
     for connection in own:
         GatewayBackend(connection).stop(_DONE)

@@ -15,25 +15,25 @@ GITIGNORE, DASKUPIGNORE = ".gitignore", ".daskupignore"
 
 @dataclass(frozen=True)
 class Rules:
-    """Those of one kind of file that hold in some folder, each with the folder of its file."""
+    """The rules from one kind of ignore file that apply in a folder, each with its file's folder."""
 
     file_name: str
     specs: tuple[tuple[str, GitIgnoreSpec], ...] = ()
 
     @classmethod
     def above(cls, folder: Path, file_name: str) -> Self:
-        """A repository's rules hold in its subfolders too, but do not leave out this very folder."""
+        """Collect the repository's rules from the folders above. They never exclude `folder` itself."""
         top = next((each for each in (folder, *folder.parents) if (each / ".git").exists()), folder)
         rules = cls(file_name)
         for parent in reversed(folder.parents):
             rules = rules.entering(parent) if parent.is_relative_to(top) else rules
         if not rules.ignore(folder, is_folder=True):
             return rules
-        # Git says nothing about what is in such a folder, but our other lines may keep secrets at home.
+        # Git's rules end at an ignored folder, but other `.daskupignore` lines may protect secrets in it.
         return rules._sparing(folder) if file_name == DASKUPIGNORE else cls(file_name)
 
     def _sparing(self, folder: Path) -> Self:
-        """A line that matches the folder goes, or holds only inside it if it names files at any depth."""
+        """Drop the lines that match the folder. Those that match at any depth still apply inside it."""
         specs = []
         for base, spec in self.specs:
             name = f"{folder}/".removeprefix(base)
@@ -50,7 +50,7 @@ class Rules:
         return type(self)(self.file_name, ((f"{folder}".rstrip("/") + "/", _read(file)), *self.specs))
 
     def deciding_line(self, path: Path, is_folder: bool) -> str:
-        """The line that has the last word on the path, or an empty one."""
+        """Return the last line that matches the path, or an empty one."""
         for base, spec in self.specs:
             index = spec.check_file(f"{path}".removeprefix(base) + "/" * is_folder).index
             if index is not None:
@@ -68,7 +68,7 @@ def asks_by_name(line: str, path: Path) -> bool:
 
 
 def line_for(name: str) -> str:
-    """The line of an ignore file that names this path and no other."""
+    """Return the line of an ignore file that names this path and no other."""
     return "/" + re.sub(r"([*?\[\\]| $)", r"\\\1", name)
 
 
@@ -85,7 +85,7 @@ def _read(file: Path) -> GitIgnoreSpec:
             GitIgnoreSpec.from_lines([line])
             lines.append(line)
         except (ValueError, re.error):
-            # Git passes over such a line, but ours may have been meant to keep something at home.
+            # Git skips such a line, but in `.daskupignore` it may be meant to keep a file from being sent.
             if file.name == DASKUPIGNORE:
                 raise UsageError(
                     f"Line {number} of {file}, {line!r}, is not a pattern. Correct it."

@@ -1,4 +1,4 @@
-"""What a killed Pulumi leaves in a backend that is a folder."""
+"""Finds the locks and damaged files that a killed Pulumi leaves in a file backend."""
 
 import json
 import socket
@@ -15,7 +15,7 @@ def lock_files(stack: Stack) -> list[Path]:
 
 
 def live_holder(stack: Stack) -> int | None:
-    """The id of a Pulumi on this machine that holds the lock."""
+    """Return the id of a Pulumi process on this machine that holds the lock."""
     for file in lock_files(stack):
         with suppress(OSError, KeyError, ValueError, psutil.Error):
             lock = json.loads(file.read_bytes())

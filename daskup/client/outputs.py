@@ -22,7 +22,7 @@ def plain(value: Any) -> Any:
 
 
 def clusters_in(outputs: object) -> dict[str, dict[str, Any]]:
-    """Each cluster's outputs, by the keys that lead to them, joined with dots. The top's name is empty."""
+    """Return each cluster's outputs, keyed by their dotted path. The top level's path is empty."""
     return {".".join(path): values for path, values in _find_clusters(outputs, ())}
 
 
@@ -47,7 +47,7 @@ def _is_record(value: object) -> bool:
 
 
 class StackOutputs(dict[str, Any]):
-    """Shown without its secrets, which a saved notebook would keep."""
+    """Its repr leaves out secrets, since a saved notebook would keep them."""
 
     _secret_names: frozenset[str] = frozenset()
 
@@ -62,13 +62,13 @@ class StackOutputs(dict[str, Any]):
 
 
 def with_secrets_hidden(value: Any, shown: Any) -> Any:
-    """An equal value whose repr, at every depth, leaves out secrets. `shown` is how Pulumi shows it."""
+    """Return an equal value whose repr leaves out secrets at every depth. `shown` is Pulumi's masked copy."""
     if isinstance(value, list):
         is_alike = isinstance(shown, list) and len(shown) == len(value)
         return list(map(with_secrets_hidden, value, shown if is_alike else value))
     if not isinstance(value, dict):
         return value
-    # Whoever picks a secret such as `passwords` out of the outputs wants to see it. That is not so of a key.
+    # Someone who picks a secret such as `passwords` out of the outputs wants to see it, but not a key.
     shown = shown if isinstance(shown, dict) else value
     secret_names = {
         name

@@ -36,7 +36,7 @@ def kind_of_input(is_detached: bool) -> str:
 
 
 def send_all_input(job: HeadJob) -> None:
-    """Returns at the end of the input, which waits on the head. A job that cannot get it all is cancelled."""
+    """Return once all input is stored on the head. A job that cannot get all of it is cancelled."""
     try:
         _send(job, wait=None)
     except BaseException:
@@ -70,7 +70,7 @@ def _send(job: HeadJob, wait: float | None) -> None:
 
 
 def _chunks(wait: float | None) -> Iterator[bytes | None]:
-    """Ends with an empty one. None stands for a wait in which nothing came, so the head hears from us."""
+    """Yield chunks, and an empty one at the end. None marks an idle wait, so the caller can tell the head."""
     source = sys.stdin.fileno()
     if stat.S_ISREG(os.fstat(source).st_mode):
         # This leaves the file's position alone, which a shell's `while read` loop shares.

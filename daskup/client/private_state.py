@@ -1,4 +1,4 @@
-"""Pulumi state for someone who has no backend: a file backend in daskup's home. A stored layout."""
+"""Keeps Pulumi's state in daskup's home, for users who have no backend. The layout is a stored format."""
 
 import json
 import os
@@ -32,7 +32,7 @@ def full_name(project: str, stack: str) -> str:
 
 
 def stored_stacks() -> list[tuple[str, str]]:
-    """As (project, stack)."""
+    """List the private stacks as (project, stack)."""
     stacks = state_folder() / ".pulumi/stacks"
     if any(file.is_file() for ending in _STATE_ENDINGS for file in stacks.glob(f"*{ending}")):
         raise UsageError(
@@ -90,7 +90,7 @@ def require_same_folder(project: str, stack: str, folder: Path) -> None:
 
 
 def deployed_from(folder: Path, project: str, stack: str) -> list[str]:
-    """The projects' names under which the folder has this stack deployed. It is called `project` now."""
+    """List the project names under which this folder deployed the stack. Its present name is `project`."""
     found = []
     for name in sorted({project, *(note.parent.name for note in home().glob(f"folders/*/{stack}"))}):
         noted = _noted_folder(name, stack)
@@ -105,14 +105,14 @@ def is_state_url(url: str) -> bool:
 
 
 def _noted_folder(project: str, stack: str) -> Path | None:
-    """None if there is no note, or the folder is gone."""
+    """Return the folder that deployed the stack, or None if there is no note or the folder is gone."""
     note = home() / "folders" / project / stack
     folder = Path(os.fsdecode(note.read_bytes())) if note.exists() else None
     return folder if folder and folder.exists() else None
 
 
 def environment(project: str, stack: str, inherited: Mapping[str, str]) -> dict[str, str]:
-    """In which Pulumi reaches the stack. Without a passphrase file, the user's own passphrase applies."""
+    """Return Pulumi's environment for the stack. With no passphrase file, the user's passphrase applies."""
     env = {name: value for name, value in inherited.items() if not _FORMAT_VARIABLE.fullmatch(name)}
     if has_own_passphrase(project, stack):
         env.pop("PULUMI_CONFIG_PASSPHRASE", None)
@@ -148,7 +148,7 @@ def retire(project: str, stack: str, url: str, stack_file: Path) -> Path:
 
 
 def moved_to(project: str | None, stack: str) -> tuple[str, str] | None:
-    """The project's name and the backend's URL."""
+    """Return the project's name and the backend's URL, if the stack was moved."""
     notes = [each for each in home().glob(f"moved/*/{stack}") if project in (None, each.parent.name)]
     return (notes[0].parent.name, notes[0].read_text()) if len(notes) == 1 else None
 

@@ -21,7 +21,7 @@ def private_install() -> Path:
 
 
 def find_pulumi() -> str | None:
-    """The user's own comes first."""
+    """Prefer the user's own Pulumi to the one that daskup installed."""
     places = [*os.get_exec_path(), pulumi_home() / "bin", private_install() / "bin"]
     found = shutil.which("pulumi", path=os.pathsep.join(map(str, places)))
     return found and str(Path(found).absolute())

@@ -21,7 +21,7 @@ _WILDCARD_FOR_SECRETS = re.compile(r"!(.*/)?(\.env[._-]?\*|\*\.(env|pem|key|der|
 
 
 def secret_by_name(path: Path) -> str | None:
-    """What kind of secret it is, if any."""
+    """Return the kind of secret that the file's name suggests, if any."""
     if _ENV_FILE.fullmatch(path.name) and not _TEMPLATE.fullmatch(path.name):
         return "environment file"
     if _LOGINS.search(str(path)):

@@ -1,4 +1,4 @@
-"""Which stack is meant, where its state is, and how to run Pulumi on it."""
+"""Finds the stack that the user means and its state, and runs Pulumi on it."""
 
 import json
 import os
@@ -23,12 +23,12 @@ _RECORD_HOLDERS = {"Ready": "connection", "Results": "record"}
 
 @dataclass(frozen=True)
 class Stack:
-    # As Pulumi's --stack takes it.
+    # The name, as Pulumi's --stack takes it.
     name: str
     project: Project | None
     # (project, stack) when the state is daskup's private one.
     private: tuple[str, str] | None
-    # Where it went from there, unless the project or the environment names a backend.
+    # The backend that it was moved to, unless the project or the environment names one.
     moved_to: str | None = None
 
     def env(self) -> dict[str, str]:
@@ -43,7 +43,7 @@ class Stack:
         return env
 
     def backend_url(self) -> str:
-        """Empty where it is unknown."""
+        """Return the backend's URL, or an empty text if it is unknown."""
         if url := self.env().get("PULUMI_BACKEND_URL"):
             return url
         if (url := _stored_login()) is not None:
@@ -58,7 +58,7 @@ class Stack:
         return output_of(self.query(*arguments, stdin=stdin))
 
     def stored_state(self) -> dict[str, Any] | None:
-        """With its secrets still encrypted. None where the backend has no such stack."""
+        """Return the state with its secrets still encrypted, or None if the backend has no such stack."""
         if self._is_missing_from_private_state():
             return None
         answer = self.query("stack", "export", "--stack", self.name)
@@ -85,7 +85,7 @@ class Stack:
         return dict(json.loads(answer.stdout))
 
     def records_in_state(self) -> dict[str, dict[str, Any]]:
-        """The connection records by cluster, for when a failed `up` has made Pulumi drop the outputs."""
+        """Read each cluster's record from the state, since a failed `up` makes Pulumi drop the outputs."""
         exported = json.loads(self.require("stack", "export", "--show-secrets", "--stack", self.name))
         resources = (exported.get("deployment") or {}).get("resources") or []
         return {
@@ -121,7 +121,7 @@ def find_stack(name: str | None) -> Stack:
 
 
 def _unless_it_hides_a_private_one(stack: Stack, project: Project, is_given: bool) -> Stack:
-    """A new backend or a new `name:` would turn commands to another stack, while this folder's runs on."""
+    """A new backend or `name:` would point commands at another stack, while this folder's keeps running."""
     *qualifiers, short_name = stack.name.split("/")
     owners = private_state.deployed_from(project.folder, project.name, short_name)
     if is_given and qualifiers:
@@ -212,7 +212,7 @@ def _is_logged_in() -> bool:
 
 
 def _stored_login() -> str | None:
-    """The backend's URL, or nothing. None where only Pulumi can tell, as when it has encrypted the file."""
+    """Return the login's URL, or "" with no login. None means that only Pulumi can read the file."""
     folder = Path(os.environ.get("PULUMI_CREDENTIALS_PATH") or pulumi_home())
     try:
         stored = json.loads((folder / "credentials.json").read_bytes() or "{}")

@@ -9,7 +9,7 @@ _CUT_NOTE = "[daskup: only the end of this output is here; `daskup attach` shows
 
 
 class Transcript:
-    """Of one stream, "stdout" or "stderr"."""
+    """Holds one stream, "stdout" or "stderr"."""
 
     def __init__(self, stream: str, echo: bool) -> None:
         self._echo_to = stream if echo else None

@@ -1,4 +1,4 @@
-"""Whether this environment may exchange pickles with a cluster."""
+"""Checks whether this environment can safely exchange pickles with a cluster."""
 
 import warnings
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Whether the settings fit the GPUs that a target has."""
+"""Checks whether the settings fit the GPUs that a target has."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

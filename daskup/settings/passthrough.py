@@ -1,4 +1,4 @@
-"""`env`, `dask` and Helm values: maps whose keys belong to other programs."""
+"""Parses `env`, `dask` and Helm values, which are maps whose keys belong to other programs."""
 
 import json
 import re
@@ -9,7 +9,7 @@ from typing import Any
 from daskup.errors import Problem
 from daskup.settings.values import BadValueError, parse_flag
 
-# Pulumi passes config in one variable, and Linux starts no program with one of 128 KiB.
+# Pulumi passes all config in one variable, and Linux refuses to start a program if one has 128 KiB.
 MOST_CONFIG_BYTES = 100_000
 TOO_LARGE, TOO_LARGE_FIX = "is over 100 kB", "put data in a bucket or in the image, and name it here"
 _DASKS_OWN = ("admin", "array", "daskup", "dataframe", "distributed", "optimization")
@@ -45,7 +45,7 @@ def parse_plain_data(value: object) -> dict[str, Any]:
 
 
 def parse_dask_config(value: object) -> dict[str, Any]:
-    """Nested, as Dask's files are. Like `dask.config.set`, this reads dots in the outer keys only."""
+    """Nest the keys as Dask's files do. Like `dask.config.set`, this splits only the outer keys at dots."""
     nested: dict[str, Any] = {}
     for key, setting in parse_map(value).items():
         for part in reversed(key.split(".")):

@@ -1,4 +1,4 @@
-"""Single values as people write them. Pulumi hands top-level numbers and booleans over as text."""
+"""Parses single values as people write them. Pulumi passes top-level numbers and booleans as text."""
 
 import math
 import re
@@ -43,7 +43,7 @@ def _folded(value: object) -> str:
 
 
 def parse_size(value: object) -> int | float:
-    """Bytes as an int, or a share of the memory as a float."""
+    """Return bytes as an int, or a share of the memory as a float."""
     match = re.fullmatch(rf"{_NUMBER}\s*([a-z]*|%)", _folded(value))
     if not match or (match[2] not in ("", "%") and match[2] not in _BYTES_PER_UNIT):
         raise BadValueError(f"{value!r} is not a size", _SIZE_FIX)
@@ -63,14 +63,14 @@ def parse_size(value: object) -> int | float:
 
 
 def parse_limit(value: object) -> int | float | None:
-    """A size, 0 for no limit, or None for the default."""
+    """Return a size, 0 for no limit, or None for the default."""
     if _folded(value) in ("auto", "default"):
         return None
     return 0 if _folded(value) in ("0", "none") else parse_size(value)
 
 
 def parse_disk_size(value: object) -> int:
-    """In GiB."""
+    """Return the size in GiB, rounded up."""
     size = parse_size(value)
     if isinstance(size, float) or not 8 * 2**30 <= size <= 16 * 2**40:
         raise BadValueError(f"{value!r} is not a disk's size", "write a size from 8GiB to 16TiB")
@@ -82,7 +82,7 @@ def format_size(size: int | float) -> str:
 
 
 def parse_duration(value: object) -> float:
-    """Seconds, or NEVER."""
+    """Return seconds, or NEVER."""
     text = _folded(value)
     if text == "never":
         return NEVER
@@ -120,7 +120,7 @@ def parse_texts(value: object) -> tuple[str, ...]:
 
 
 def parse_names(value: object) -> tuple[str, ...]:
-    """A list, or Dask-CUDA's own form with commas."""
+    """Accept a list, or names separated by commas as Dask-CUDA takes them."""
     return tuple(parse_text(name).strip() for text in parse_texts(value) for name in text.split(","))
 
 

@@ -1,4 +1,4 @@
-"""Holds the user's Helm values against the charts' keys, and against what keeps the tunnels closed."""
+"""Checks the user's Helm values against the charts' keys, and refuses those that daskup must set."""
 
 import functools
 from collections.abc import Iterator, Mapping

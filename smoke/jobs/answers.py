@@ -11,7 +11,7 @@ from distributed import Worker, get_worker
 
 from .cluster import ByValue, CheckError, Cluster, expect, load_collections, on_host
 
-# For each partition. Enough to fill a GPU's cores, and few enough for a laptop's.
+# Rows in each partition: enough to fill a GPU's cores, and few enough for a laptop.
 ROWS = 120_000
 _PAYLOAD_BYTES = {"cudf": 64_000_000, "pandas": 16_000_000}
 
@@ -25,7 +25,7 @@ def _partitions(cluster: Cluster) -> int:
 
 
 def _sum_of_squares(engine: str) -> int:
-    load_collections(engine)  # A worker that cannot is of no use, and the first real job starts sooner.
+    load_collections(engine)  # This must work on every worker, and it speeds up the first real job.
     numbers = import_module(engine).Series(_ids(0))
     return int((numbers * numbers).sum())
 
@@ -130,10 +130,10 @@ def _arrival(dask_worker: Worker, key: str) -> dict[str, Any]:
 
 
 def _bandwidth(cluster: Cluster) -> str:
-    """Of one large column, from the first worker to the last, which is on another node if there is one."""
+    """Time a large column's transfer from the first worker to the last, which may be on another node."""
     first, *_, last = cluster.workers
     arrivals = []
-    for _ in range(2):  # The first may have to open the connection.
+    for _ in range(2):  # The first transfer may have to open the connection.
         sent = cluster.submit(0, _payload, cluster.engine)
         rows = cluster.submit(-1, _length, sent).result()
         expect("the number of rows that arrived", rows, _PAYLOAD_BYTES[cluster.engine] // 8)

@@ -1,4 +1,4 @@
-"""Parquet to the stack's bucket and back, with the workers' own identity."""
+"""Writes Parquet to the stack's bucket and reads it back, with the workers' own identity."""
 
 import secrets
 import time
@@ -20,10 +20,10 @@ def _sales(engine: str, partition: int) -> Any:
 
 
 def round_trips(cluster: Cluster) -> str:
-    """A second write to one place needs the right to delete, and a partitioned one has lost credentials."""
+    """An overwrite needs the right to delete, and partitioned writes can lose credentials, so try both."""
     prefix = f"{cluster.bucket_url}/daskup-smoke/{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(4)}"
     store, path = fsspec.url_to_fs(prefix, use_listings_cache=False)
-    if not store.exists(cluster.bucket_url):  # Writing would make it.
+    if not store.exists(cluster.bucket_url):  # A write would create a missing bucket.
         raise CheckError(f"{cluster.bucket_url} does not exist, or the workers may not see it")
     partitions = min(max(2, len(cluster.workers)), 16)
     sales, rows = cluster.collection(_sales, partitions), partitions * _ROWS

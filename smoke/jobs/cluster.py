@@ -1,4 +1,4 @@
-"""What every step works with."""
+"""The cluster as smoke's steps use it."""
 
 import sys
 from collections.abc import Callable
@@ -9,7 +9,7 @@ from typing import Any
 import cloudpickle
 from distributed import Client
 
-# Ahead of whatever else the cluster has queued.
+# Smoke's tasks run ahead of whatever else the cluster has queued.
 _PRIORITY = 1000
 
 
@@ -57,7 +57,7 @@ class Cluster:
         self.moved_bytes: int | None = None
 
     def on_each_worker(self, function: Callable[..., Any], *arguments: Any) -> dict[str, Any]:
-        """As tasks, since a worker's CUDA context belongs to the thread that computes."""
+        """Run it as tasks, since a worker's CUDA context belongs to the thread that computes."""
         futures = {name: self.submit(i, function, *arguments) for i, name in enumerate(self.workers)}
         results = {}
         for name, future in futures.items():

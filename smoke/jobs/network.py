@@ -1,4 +1,4 @@
-"""Whether the workers reach each other. If they do not, Dask tries again for ever and says nothing."""
+"""Checks that the workers reach each other. If they do not, Dask silently retries for ever."""
 
 import asyncio
 from typing import Any

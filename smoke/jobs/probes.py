@@ -10,7 +10,7 @@ from .cluster import ByValue, CheckError, Cluster
 
 
 def _context_device() -> dict[str, Any]:
-    """The device that cuDF really computes on, whatever the environment says."""
+    """Return the device that cuDF really computes on, whatever the environment says."""
     import cudf
 
     cudf.Series([1, 2]).sum()

@@ -15,6 +15,7 @@ SAVED = {
     "no salt": BLOCK.encode(),
     "byte-order mark": (SALT + BLOCK).encode("utf-8-sig"),
     "utf-16 and crlf": (SALT + BLOCK).replace("\n", "\r\n").encode("utf-16"),
+    "carriage returns": (SALT + BLOCK).replace("\n", "\r").encode(),
     "tabs": (SALT + BLOCK).replace(": ", ":\t").encode(),
     "indented document": ("---\n  " + (SALT + BLOCK).replace("\n", "\n  ") + "\n...\n").encode(),
     "braces": '{"encryptionsalt": "v1:theirs", "config": {"daskup:image": "secure:1", "daskup:env": '

@@ -126,12 +126,12 @@ def _existing(paths: Sequence[str]) -> tuple[str, ...]:
 
 def _read(path: str) -> dict[str, Any]:
     try:
-        return _parse(Path(path).read_text(errors="replace"), path)
+        return _parse(Path(path).read_bytes(), path)
     except OSError as error:
         raise KubeconfigError(f"{path} cannot be read: {error.strerror}") from None
 
 
-def _parse(text: str, source: str) -> dict[str, Any]:
+def _parse(text: str | bytes, source: str) -> dict[str, Any]:
     with suppress(yaml.YAMLError):  # Its message would quote the text.
         if isinstance(document := yaml.safe_load(text), dict):
             return document

@@ -1,4 +1,4 @@
-"""The notebook's end of a shell on the head."""
+"""The notebook's side of the shell that runs its cells on the head."""
 
 import codecs
 import json
@@ -40,7 +40,7 @@ class CellError(Exception):
 
 
 class CellResult:
-    """How the value of a cell's last line looks. The value itself stays on the head."""
+    """The display forms of a cell's last value. The value itself stays on the head."""
 
     def __init__(self, data: dict[str, Any], metadata: dict[str, Any] | None) -> None:
         self._data = data
@@ -72,7 +72,7 @@ class HeadShell:
 
     def run(self, source: str) -> CellResult | None:
         try:
-            self._wait_for_cell()  # One that a second interrupt left running.
+            self._wait_for_cell()  # A second interrupt may have left a cell running.
             self._result, self._error, self._traceback = None, None, []
             self._send(source)
             self._wait_for_cell()
@@ -107,12 +107,12 @@ class HeadShell:
             self._read_until_done()
 
     def _read_until_done(self) -> None:
-        self._take("stdout", b"")  # An interrupt may have left some.
+        self._take("stdout", b"")  # An interrupt may have left output unparsed.
         while self._done < self._sent:
             had_output = self._job.read(wait=0.5)
             if self._job.has_ended:
                 raise self._gone()
-            if not (had_output or self._job.has_cell):  # An interrupt swallowed the word of it.
+            if not (had_output or self._job.has_cell):  # An interrupt lost the end marker.
                 self._done = self._sent
 
     def _gone(self) -> ShellGoneError:
@@ -131,7 +131,7 @@ class HeadShell:
         self._unparsed += data
         while True:
             text, marker, rest = self._unparsed.partition(self._marker)
-            if not marker:  # Its end may be the start of a marker.
+            if not marker:  # The text may end with the start of a marker.
                 begun = (size for size in range(1, len(self._marker)) if text.endswith(self._marker[:size]))
                 text = text[: len(text) - max(begun, default=0)]
             self._unparsed = self._unparsed[len(text) :]

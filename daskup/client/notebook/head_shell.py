@@ -62,7 +62,7 @@ class _Shell(InteractiveShell):
 
 def main() -> None:
     announcements = os.fdopen(os.dup(0))
-    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # Or `input()` would wait for ever.
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)  # Otherwise `input()` would wait for ever.
     os.environ.setdefault("MPLBACKEND", "module://matplotlib_inline.backend_inline")
     os.environ["IPYTHONDIR"] = str(_FOLDER / "ipython")
     sys.argv[:], sys.path[0] = [""], ""

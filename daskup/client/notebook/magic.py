@@ -22,7 +22,7 @@ _PARSER.add_argument("--restart", action="store_true")
 
 
 class Notebook:
-    """Has a shell on the head of each cluster that its cells name."""
+    """Keeps one shell on the head of each cluster that the notebook's cells name."""
 
     def __init__(self) -> None:
         # The cluster that cells go to, and whether a cell has named it.
@@ -89,7 +89,7 @@ def _parse(line: str) -> Namespace:
 
 
 def _of_open_client() -> Source | None:
-    """A notebook that called `daskup.connect` means that cluster."""
+    """If the notebook has called `daskup.connect`, its cells go to that cluster."""
     if "distributed" not in sys.modules:
         return None
     try:

@@ -24,7 +24,7 @@ _REFUSAL = """<!doctype html>
 """
 
 
-@web.stream_request_body  # Or Tornado would first read a stranger's upload into memory.
+@web.stream_request_body  # Without this, Tornado would first read a stranger's upload into memory.
 class Refusal(web.RequestHandler):
     def prepare(self) -> None:
         self.set_status(403)
@@ -42,7 +42,7 @@ class Guard(Router):
         self._secret = secret
 
     def find_handler(self, request: HTTPServerRequest, **kwargs: Any) -> HTTPMessageDelegate | None:
-        """None hands the request on to Dask's own routes."""
+        """Returning None passes the request on to Dask's own routes."""
         token, slash, page = request.path.removeprefix("/").partition("/")
         if not is_valid(token, self._secret):
             is_admitted = self._comes_from_admitted_page(request)

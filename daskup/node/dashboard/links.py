@@ -17,7 +17,7 @@ def secret_of(key: bytes) -> str:
 
 
 def with_token(link: str, secret: str | None, seconds: int = LINK_SECONDS) -> str:
-    """Takes Dask's own link to the status page. A cluster with no secret has no guard."""
+    """Add a token to Dask's link to the status page. A cluster with no secret needs none."""
     if secret is None:
         return link
     token = _token(secret, str(int(time.time()) + seconds))

@@ -1,4 +1,4 @@
-"""dask-cudf's backend, with Parquet partitions sized for the workers, and readers that follow pandas."""
+"""Wraps dask-cudf's backend, to size Parquet partitions for the workers and to read as pandas does."""
 
 from functools import partial
 from importlib import import_module
@@ -22,7 +22,7 @@ def _readers() -> Any:
 
 
 class CudfBackend(backends.DataFrameBackendEntrypoint):
-    """No subclass of dask-cudf's, so that cuDF is imported only once it is used."""
+    """It delegates to dask-cudf's backend instead of subclassing it, so cuDF is imported only when used."""
 
     def __getattribute__(self, name: str) -> Any:
         if name == "read_parquet" or name.startswith("__"):
@@ -41,6 +41,6 @@ class CudfBackend(backends.DataFrameBackendEntrypoint):
 
 
 def register() -> None:
-    """Under dask-cudf's own name, which `dask_cudf.read_parquet` and many scripts select."""
+    """Register it as "cudf", the name that `dask_cudf.read_parquet` and many scripts select."""
     for module in (backends, _backends):  # Dask has some readers in each table.
         module.dataframe_creation_dispatch.register_backend("cudf", CudfBackend())

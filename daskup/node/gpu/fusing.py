@@ -14,7 +14,11 @@ def _client_get() -> Any:
 
 
 class FusingScheduler(str):
-    """For Dask's `scheduler` setting. To whatever reads or copies that setting, it is the usual name."""
+    """A value for Dask's `scheduler` setting that is both a scheduler function and the usual name.
+
+    The setting is Dask's only public hook between `compute()` and the client. Dask and other libraries also
+    compare, pickle and dump it, so it must still pass for the name "dask.distributed".
+    """
 
     __slots__ = ()
 
@@ -32,11 +36,11 @@ class FusingScheduler(str):
 
     @property
     def __self__(self) -> Any:
-        """By this `persist()` and xarray know a cluster."""
+        """`persist()` and xarray look here for the client, to tell that they run on a cluster."""
         return _client_get().__self__
 
     def __eq__(self, other: object) -> bool:
-        """By this Dask knows that a lock must hold across the cluster."""
+        """Dask compares the setting with the client's `get`, to choose a cluster-wide lock."""
         return other == (_client_get() if hasattr(other, "__self__") else USUAL_SCHEDULER)
 
     __hash__ = str.__hash__

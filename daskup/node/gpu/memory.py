@@ -52,7 +52,7 @@ def own_device() -> str:
 
 class GpuMemory:
     def __init__(self, job: str | None, on_pressure: Callable[[], object] | None = None) -> None:
-        """Only a worker gives `on_pressure`, which is called while another job lacks memory."""
+        """Only workers pass `on_pressure`. It is called while another job lacks memory."""
         self._job, self._on_pressure = job, on_pressure
         self._users, self._device = gpu_users(), own_device()
         self._published: GpuUser | None = None
@@ -68,7 +68,7 @@ class GpuMemory:
         """Wraps the present allocator. Call it again after that was replaced."""
         import rmm
 
-        # cuDF adds its own callback when it first looks whether to spill. Ours takes its place.
+        # cuDF installs its own callback on first use of the spill manager. Ours then replaces it.
         self._spilling = import_module("cudf.core.buffer.spill_manager").get_global_manager()
         resource = rmm.mr.get_current_device_resource()
         if isinstance(resource, rmm.mr.FailureCallbackResourceAdaptor):
@@ -93,7 +93,7 @@ class GpuMemory:
         return int(next((each.pool_size() for each in self._stack if hasattr(each, "pool_size")), 0))
 
     def wait_for(self, size: int) -> bool:
-        """After an allocation of this size has failed. Returns whether to try it again, after a pause."""
+        """Call this after an allocation has failed. It pauses, and returns whether to try again."""
         now = time.monotonic()
         if now - self._failed_at > _SAME_WAIT_SECONDS:
             self._waiting_since = now
@@ -114,7 +114,7 @@ class GpuMemory:
         return True
 
     def _retries(self, size: int) -> bool:
-        """RMM's callback, which must not raise."""
+        """RMM calls this when an allocation fails, so it must not raise."""
         try:
             if self._spill(size):
                 return True
@@ -173,13 +173,13 @@ class GpuMemory:
 
 
 def share_once_cudf_is_used(job: str | None) -> None:
-    """For a script's process, which may never use the GPU."""
+    """Wait for cuDF's import, since a script's process may never use the GPU."""
     if "CUDF_SPILL" in os.environ and NODE_VARIABLE in os.environ:
         when_imported("cudf", lambda: GpuMemory(job).install(cap=None))
 
 
 def _could_make_room(size: int, others: list[GpuUser]) -> bool:
-    """Whether the allocation would fit once the others have gone."""
+    """Return whether the allocation would fit once the other processes have gone."""
     import rmm
 
     return bool(
@@ -188,7 +188,7 @@ def _could_make_room(size: int, others: list[GpuUser]) -> bool:
 
 
 def _pool_of(resource: Any) -> Any:
-    """RMM does not give away the handle of the async allocator's pool, but CUDA knows it for a pointer."""
+    """RMM does not expose the async allocator's pool, so ask CUDA which pool a pointer came from."""
     driver = import_module("cuda.bindings.driver")
     pointer = resource.allocate(256)
     try:
@@ -199,7 +199,7 @@ def _pool_of(resource: Any) -> Any:
 
 
 def _trim(pool: Any, synchronize: bool) -> None:
-    """The pool only gives back memory whose freeing the host has seen complete."""
+    """Give unused memory back. The pool only releases what the host knows to have been freed."""
     runtime = import_module("cuda.bindings.runtime")
     if synchronize:
         runtime.cudaDeviceSynchronize()

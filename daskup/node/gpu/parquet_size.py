@@ -1,4 +1,4 @@
-"""How large Parquet files are in memory, from their sizes and the footers of the largest."""
+"""Estimates a Parquet dataset's size in memory, from the files' sizes and the largest files' footers."""
 
 import json
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from itertools import cycle, islice
 from typing import Any
 
 _FOOTERS = 3
-# Each path of a list costs a request in a bucket.
+# In a bucket each listed path costs a request, so only this many are looked at.
 _REMOTE_PATHS = 4
 _WIDTHS = {"BOOLEAN": 1, "INT32": 4, "FLOAT": 4, "FIXED_LEN_BYTE_ARRAY": 16}
 
@@ -22,7 +22,7 @@ class Dataset:
     decoded_bytes: float
     largest_group_bytes: float
     is_local: bool = True
-    # Of the range indexes, which pandas and cuDF write by default.
+    # The steps of the files' range indexes, which pandas and cuDF write by default.
     range_steps: frozenset[int] = frozenset()
 
 
@@ -47,7 +47,7 @@ def estimate(path: Any, storage_options: Mapping[str, Any] | None) -> Dataset:
         for group in map(footer.row_group, range(footer.num_row_groups)):
             encoded += group.total_byte_size
             groups.append(sum(map(_decoded_size, map(group.column, range(group.num_columns)))))
-    # Those that were seen stand for the rest.
+    # The sampled files stand in for the rest.
     files = list(islice(cycle(sizes.values()), round(len(sizes) * len(roots) / len(seen))))
     total = sum(files)
     scale = total / sum(sizes[name] for name in sample)
@@ -71,7 +71,7 @@ def _range_steps(footer: Any) -> set[int]:
 def _decoded_size(column: Any) -> int:
     if column.physical_type != "BYTE_ARRAY":
         return int(column.num_values * _WIDTHS.get(column.physical_type, 8))
-    # A dictionary hides how long the texts are. The least and the greatest give an idea.
+    # Dictionary encoding hides the texts' lengths, so estimate them from the minimum and maximum.
     known = column.statistics
     length = max(len(known.min_raw), len(known.max_raw)) if known and known.has_min_max else 16
     return int(max(column.total_uncompressed_size, column.num_values * (4 + length)))

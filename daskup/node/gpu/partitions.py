@@ -30,7 +30,7 @@ _USERS_OWN_LAYOUT = {"blocksize", "split_row_groups", "aggregate_files", "filesy
 
 
 def layout(data: Dataset, workers: int, memory: float) -> dict[str, Any]:
-    """Options of `read_parquet` for as few partitions as fit, and some for each worker."""
+    """Choose `read_parquet` options that give the fewest partitions that fit and keep all workers busy."""
     needed = math.ceil(max(data.decoded_bytes * _PARTITIONS_A_GPU / memory, data.rows / _MOST_ROWS))
     busy = max(1, min(workers, int(data.decoded_bytes // _SMALLEST_PARTITION)))
     count = math.ceil(max(needed, 1) / busy) * busy
@@ -51,11 +51,11 @@ def layout(data: Dataset, workers: int, memory: float) -> dict[str, Any]:
 
 
 def _whole_files(data: Dataset, count: int, most_bytes: float) -> dict[str, Any]:
-    """Has dask-cudf join as many files as fit, even if they are the largest."""
+    """Make dask-cudf join as many files per partition as would fit if they were the largest ones."""
     totals = accumulate(sorted(data.files, reverse=True))
     fitting = sum(share * data.decoded_bytes <= most_bytes for share in totals)
     joined = max(1, min(fitting, len(data.files) // count))
-    # It divides the block size by this, and rounds up.
+    # dask-cudf divides the block size by this file size, and rounds up.
     assumed = data.encoded_bytes * sum(data.files[:_SAMPLED_BY_DASK_CUDF]) / _SAMPLED_BY_DASK_CUDF
     return {"blocksize": math.ceil((joined - 0.5) * assumed), "split_row_groups": False}
 

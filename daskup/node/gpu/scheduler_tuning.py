@@ -1,4 +1,4 @@
-"""What the standing scheduler and every job's have in common: warming up, GPU plugins, workers' usage."""
+"""Sets up the standing scheduler and each job's alike: warm-up, GPU plugins and the workers' usage."""
 
 import asyncio
 import os
@@ -26,7 +26,7 @@ class Tuning(SchedulerPlugin):
 
     @property
     def is_warming(self) -> bool:
-        """Of the scheduler itself."""
+        """Whether the scheduler's own process is still warming up."""
         return bool(self.engine) and not (self._warming and self._warming.done())
 
     async def start(self, scheduler: Scheduler) -> None:

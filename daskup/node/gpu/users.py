@@ -17,10 +17,10 @@ class GpuUser:
     device: str
     # None for the standing workers, notebooks and shared scripts.
     job: str | None
-    # In bytes: what it has taken, and the allocation that it cannot make.
+    # In bytes: the memory that it holds, and the size of the allocation that is failing.
     held: int = 0
     wanted: int = 0
-    # Whether it has long waited for that.
+    # Whether it has waited a long time for that allocation.
     is_stuck: bool = False
 
 

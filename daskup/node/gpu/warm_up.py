@@ -1,4 +1,4 @@
-"""Pays for imports, and for loading CUDA's kernels, before anyone waits for a query."""
+"""Imports the libraries and loads CUDA's kernels ahead of time, so that the first query is quick."""
 
 import asyncio
 import logging
@@ -19,7 +19,7 @@ _DONE_TOPIC = "daskup-warm"
 
 
 def warm_up(engine: str) -> bool:
-    """Returns whether it worked. A cluster does not need it to."""
+    """Return whether it worked. A cluster runs without it too."""
     try:
         with tempfile.TemporaryDirectory() as folder, dask.config.set(scheduler="synchronous"):
             _exercise(engine, folder)
@@ -60,7 +60,7 @@ def _exercise(engine: str, folder: str) -> None:
 
 
 class WarmUp(WorkerPlugin):
-    """As the scheduler's plugin it comes after Dask-CUDA's, which choose the allocator."""
+    """The scheduler adds this plugin after Dask-CUDA's, which choose the allocator."""
 
     name = "daskup-warm-up"
 

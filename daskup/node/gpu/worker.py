@@ -75,7 +75,7 @@ class GpuSharing(WorkerPlugin):
         return not self.has_small_pool
 
     def _give_pool_back(self) -> None:
-        """By a restart, since a pool cannot shrink and the smallest cached buffer keeps it alive."""
+        """Restart the worker, since a pool cannot shrink and any cached buffer keeps it alive."""
         is_large = self._memory.pool_bytes > self._gpu_memory * _LARGE_POOL_SHARE
         if is_large and not (self._is_restarting or self._worker.state.tasks or self._worker.state.actors):
             self._is_restarting = True
@@ -83,7 +83,7 @@ class GpuSharing(WorkerPlugin):
 
 
 def make_worker(*arguments: Any, **options: Any) -> Worker:
-    """For `--worker-class`. Dask-CUDA takes shares of the first card, or of a MIG instance's whole card."""
+    """`--worker-class` names this. Dask-CUDA would size shares by the first GPU, or a whole MIG card."""
     memory = _own_gpu_memory()
     # The allocator has to be in place before any plugin imports cuDF.
     plugins = sorted(options["plugins"], key=lambda each: not hasattr(each, "initial_pool_size"))
@@ -99,7 +99,7 @@ def make_worker(*arguments: Any, **options: Any) -> Worker:
 
 
 def _own_gpu_memory() -> int | None:
-    """Through NVML, which Dask-CUDA brings, since CUDA must not start yet. None if it shares the host's."""
+    """Ask NVML, since CUDA must not start yet. Return None for a GPU that shares the host's memory."""
     nvml, device = import_module("pynvml"), own_device()
     nvml.nvmlInit()
     if device.isdecimal():

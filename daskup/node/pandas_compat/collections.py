@@ -76,7 +76,7 @@ def _try_gpu(rule: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> A
         return rule(*arguments, **keywords)
     except MemoryError:
         raise
-    except Exception:  # pandas has the answer, or the right error.
+    except Exception:  # Falling back to pandas gives the answer, or the right error.
         return None
 
 
@@ -94,7 +94,7 @@ def _call_pandas(method: Any, /, *arguments: Any, **keywords: Any) -> Any:
 
 
 class _OnPandas:
-    """An accessor, a window, a group-by or an indexer of a collection that was taken to pandas."""
+    """Wraps an accessor, window, group-by or indexer of a collection that was converted to pandas."""
 
     def __init__(self, part: Any) -> None:
         self._part = part
@@ -114,7 +114,7 @@ class _OnPandas:
 
 
 class _Accessor:
-    """`str`, `dt` or `cat`."""
+    """Wraps the `str`, `dt` or `cat` accessor."""
 
     def __init__(self, column: Any, name: str) -> None:
         getattr(column._meta.to_series() if isinstance(column, dd.Index) else column._meta, name)
@@ -309,7 +309,7 @@ def _host_subclass(stock: type) -> type:
 
 
 def _checked(expr: Any) -> Any:
-    """The expression, or one that gives pandas' answer in its place."""
+    """Return the expression, or a replacement that gives pandas' answer."""
     made = type(expr)
     if made not in _CHECKED or not any(is_cudf(each._meta) for each in expr.dependencies()):
         return expr

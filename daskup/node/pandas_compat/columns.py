@@ -51,7 +51,7 @@ def compute_step(column: Any, other: Any, name: str) -> Any:
                 return result
         except MemoryError:
             raise
-        except Exception:  # pandas has the answer, or the right error.
+        except Exception:  # Falling back to pandas gives the answer, or the right error.
             pass
     return to_cudf(_call(to_pandas(column), to_pandas(other), name))
 
@@ -83,7 +83,7 @@ def _add_or_multiply(column: Any, other: Any, name: str) -> Any:
 
 
 def _fit_one_unit(column: Any, other: Any) -> bool:
-    """cuDF takes both sides to the finer unit, though nanoseconds span only 584 years."""
+    """cuDF converts both sides to the finer unit, which can overflow: nanoseconds span only 584 years."""
     theirs = other if is_cudf(other) else pd.Series([other])
     are_fine = ["[ns]" in str(each.dtype) for each in (column, theirs)]
     if are_fine[0] != are_fine[1]:
@@ -139,7 +139,7 @@ def _cast(column: Any, other: Any, name: str) -> Any:
 
 
 def _round(column: Any, other: Any, name: str) -> Any:
-    """As NumPy does it. cuDF rounds the fraction alone, which differs near a half."""
+    """Round as NumPy does. cuDF rounds the fraction alone, which gives other results near a half."""
     scale = 10.0 ** other[0][0]
     return _divide((column * scale).round(), scale, "__truediv__") if column.dtype == "float64" else None
 

@@ -30,7 +30,7 @@ when_imported("cudf", set_cudf_mode)
 
 
 class _SameRows(Blockwise):
-    """Dask picks columns and partitions before such a step. Picking rows could change a type."""
+    """Dask may select columns and partitions before such a step, but not rows, which could change a type."""
 
     _parameters = ["frame"]
     _is_length_preserving = True
@@ -105,7 +105,7 @@ class NullsForNans(Elemwise):
 
 
 class ColumnStep(Binop):
-    """As a binary operator, it lets Dask move a filter in front of a join."""
+    """It is a binary operator so that Dask can move a filter in front of a join."""
 
     _parameters = ["left", "right", "step"]
     operation = staticmethod(compute_step)
@@ -119,7 +119,7 @@ class ColumnStep(Binop):
 
 
 class Variance(Reduction):
-    """dask-cudf's gives NaN if any partition has no values."""
+    """Replaces dask-cudf's variance, which is NaN if any partition has no values."""
 
     _parameters = ["frame", "ddof", "root"]
     split_every = False
@@ -149,7 +149,7 @@ class Variance(Reduction):
 
 
 def on_pandas(value: Any) -> Any:
-    """The value with pandas in place of cuDF, also inside lists and dictionaries."""
+    """Convert cuDF values to pandas, also inside lists and dictionaries."""
     if isinstance(value, FrameBase):
         return new_collection(on_pandas(value.expr))
     if isinstance(value, Expr):
@@ -164,14 +164,14 @@ def on_pandas(value: Any) -> Any:
 
 
 def on_gpu(value: Any) -> Any:
-    """A collection or a frame with cuDF in place of pandas, if cuDF can hold it."""
+    """Convert a pandas collection or frame to cuDF, if cuDF can hold it."""
     if isinstance(value, FrameBase) and frames.is_pandas(value._meta) and frames.fits_cudf(value._meta):
         return new_collection(ToCudf(value.expr))
     return frames.to_cudf(value) if frames.is_pandas(value) and frames.fits_cudf(value) else value
 
 
 def without_nans(expr: Expr, keys: Any = None) -> Expr:
-    """With nulls for the NaN in these columns, or in all."""
+    """Replace NaN with null in the given columns, or in all of them."""
     dtypes = frames.dtypes_by_name(expr._meta).items()
     floats = [name for name, dtype in dtypes if frames.kind(dtype) == "f" and (keys is None or name in keys)]
     is_done = isinstance(expr, NullsForNans) and expr.keys == floats

@@ -26,7 +26,7 @@ def is_pandas(data: Any) -> bool:
 
 
 def kind(dtype: Any) -> str:
-    """NumPy's letter for its own types, s for text, c for categories, d for decimals, and x for the rest."""
+    """Return NumPy's letter for its types, s for text, c for categories, d for decimals, and else x."""
     if isinstance(dtype, np.dtype):
         return dtype.kind
     if isinstance(dtype, pd.StringDtype):
@@ -66,7 +66,7 @@ def to_cudf(data: Any) -> Any:
 
 
 def dtypes_by_name(data: Any) -> dict[Any, Any]:
-    """Of a frame's columns, or of the one that a series is. An index has none."""
+    """Return the types of a frame's columns, or the one type of a series. An index has none."""
     if data.ndim == 1:
         return {data.name: data.dtype} if hasattr(data, "index") else {}
     try:
@@ -84,7 +84,7 @@ def _are_flags(data: Any, name: Any) -> bool:
 
 
 def _changed(data: Any, names: Iterable[Any], change: Callable[[Any], Any]) -> Any:
-    """A copy in which those of the columns that it has are changed."""
+    """Return a copy in which `change` is applied to each named column that exists."""
     if not (names := list(names)):
         return data
     if data.ndim == 1:

@@ -73,7 +73,7 @@ def _is_exact(part: Any, other_columns: set[Any]) -> bool:
 
 
 def _parts(values: Any, seen: dict[int, Any]) -> Iterator[Any]:
-    """Functions, their code, and the values that they refer to."""
+    """Yield the functions in a value, their code, and the values that they refer to."""
     for value in values:
         if id(value) in seen:
             continue
@@ -105,7 +105,7 @@ def _referred_to(value: Any) -> list[Any]:
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
-    """Of the globals that it loads."""
+    """List the names of the globals that the code loads."""
     yield from (each.argval for each in dis.get_instructions(code) if each.opname == "LOAD_GLOBAL")
     for inner in code.co_consts:
         if isinstance(inner, CodeType):
@@ -126,7 +126,7 @@ def _pandas_names() -> set[str]:
 
 @cache
 def _gpu_names() -> set[str]:
-    """Packages that a function may import, and the methods that only cuDF has."""
+    """List the GPU packages that a function may import, and the methods that only cuDF has."""
     cudf, text = import_module("cudf"), import_module("cudf.core.accessors").StringMethods
     methods = {name for each in (cudf.DataFrame, cudf.Series, text) for name in dir(each)}
     return _GPU_PACKAGES | (methods - _pandas_names())

@@ -69,7 +69,7 @@ def aggregate(
 
 
 def _wanted(columns: list[Any], name: str, given: Any, named: dict[str, Any]) -> list[tuple[Any, Any]]:
-    """Pairs of a column and an aggregation."""
+    """List the requested aggregations, as pairs of a column and a function's name."""
     if name not in ("agg", "aggregate"):
         return [(column, "with options" if given or named else name) for column in columns]
     if named:

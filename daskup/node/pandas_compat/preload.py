@@ -37,7 +37,7 @@ def _register_collections() -> None:
 
 
 def _is_mentioned() -> bool:
-    """Each step looks at the setting, which a script may have turned off for just the line that imports."""
+    """A script may turn the setting off just for an import, so only its presence is checked here."""
     return import_module("dask.config").get(FOLLOWING_KEY, None) is not None
 
 

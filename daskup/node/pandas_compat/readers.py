@@ -12,7 +12,7 @@ from dask.dataframe.dask_expr.io.parquet import ReadParquet
 from .exprs import AsPandasReads, on_gpu
 from .frames import dtypes_by_name, is_cudf, kind
 
-# dask-cudf's. Dask's own would make four times as many partitions.
+# This is dask-cudf's default. Dask's own would make four times as many partitions.
 _CSV_BLOCK = "256 MiB"
 _PANDAS_ONLY_OPTIONS = ("dtype_backend", "categories", "arrow_to_pandas")
 
@@ -51,7 +51,7 @@ def read_parquet(stock: Callable[..., Any], /, *arguments: Any, **given: Any) ->
 
 
 def _with_pandas_types(frame: Any, filters: list[Any]) -> Any:
-    """None if only pandas' reader will do: for time zones, categories, nullable types and bytes."""
+    """Return None if only pandas can read the data: time zones, categories, nullable types and bytes."""
     (reader,) = frame.expr.find_operations(ReadParquet)
     schema, in_paths = reader._dataset_info["schema"], reader._dataset_info.get("partition_names", ())
     dtypes = schema.empty_table().to_pandas().reset_index(allow_duplicates=True).dtypes

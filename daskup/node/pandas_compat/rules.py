@@ -41,7 +41,7 @@ EXACT_UFUNCS = (np.sqrt, np.floor, np.ceil, np.absolute)
 
 
 def kinds(frame: Any, names: Any = None) -> str:
-    """Of the columns, or of those that are named, of which one may be the index."""
+    """Return the kind of every column, or of the named ones. A name may also be the index's."""
     meta = frame._meta
     if meta.ndim == 1:
         return kind(meta.dtype)
@@ -62,7 +62,7 @@ def is_column(value: Any) -> bool:
 
 
 def operand_kind(frame: Any, value: Any) -> str:
-    """Of a scalar, or of a column that has the frame's partitions. Anything else is x."""
+    """Return the kind of a scalar, or of a column that is partitioned like the frame. Anything else is x."""
     if isinstance(value, Scalar):
         value = value._meta
     elif is_column(value):
@@ -88,7 +88,7 @@ def _when(is_exact: Callable[..., Any]) -> Rule:
 
 
 def _keyed(keys_of: Callable[..., Any], allowed: str = KEYS) -> Rule:
-    """For a step that compares the rows' keys, or looks for missing values."""
+    """Make the rule for a step that compares the rows' keys, or looks for missing values."""
 
     def rule(stock: Method, frame: Any, /, *arguments: Any, **keywords: Any) -> Any:
         keys = keys_of(*arguments, **keywords)
@@ -132,7 +132,7 @@ def _ufunc(stock: Method, frame: Any, ufunc: Any, how: str, *inputs: Any) -> Any
 
 
 def _is_complete(value: Any) -> bool:
-    """Whether booleans are sure to have no missing values, as those from a file or a join are not."""
+    """Return whether these booleans cannot have missing values. Those from a file or a join can."""
     expr = getattr(value, "expr", value)
     if isinstance(expr, ColumnStep):
         return expr.step in (*columns.COMPARISONS, *columns.TEXT_TESTS, *columns.LOGIC)
@@ -175,7 +175,7 @@ def _assign(stock: Method, frame: Any, /, **values: Any) -> Any:
 
 
 def _by_column(frame: Any, change: Callable[[Any, Any], Any], settings: Any) -> Any:
-    """`settings` is for all columns, or a dictionary by column."""
+    """`settings` is one value for all columns, or a dictionary by column."""
     chosen = settings if isinstance(settings, dict) else dict.fromkeys(frame.columns, settings)
     return frame.assign(**{name: change(frame[name], each) for name, each in chosen.items()})
 
@@ -242,12 +242,12 @@ def _variance(root: bool) -> Rule:
 
 
 def _unique(stock: Method, frame: Any, **options: Any) -> Any:
-    """cuDF's own gives no series while it follows pandas."""
+    """cuDF's own `unique` does not return a series in its pandas-compatible mode."""
     return frame.drop_duplicates(ignore_index=True, **options) if is_column(frame) else None
 
 
 def _rename_axis(stock: Method, frame: Any, *, index: Any) -> Any:
-    """dask-cudf's changes its input, which may be persisted. After a join, Dask calls it on a new frame."""
+    """dask-cudf's version changes a persisted input. After a join, Dask calls it on a new frame."""
     return frame if frame._meta.index.name == index else None
 
 
@@ -320,7 +320,7 @@ RULES: dict[str, Rule] = {
     "rename": _when(lambda frame, index=None, columns=None: index is None or isinstance(index, str)),
     "rename_axis": _rename_axis,
     "map_partitions": _when(is_plain_function),
-    # `pandas_collections` checks the expression, which `dd.merge` makes too.
+    # `collections.py` checks the merge expression instead, since `dd.merge` makes one too.
     **dict.fromkeys(("merge", "join"), _when(_always)),
 }
 
