@@ -4,6 +4,7 @@ It needs no scheduler: all that it knows is in the jobs' folders. `files/kept.py
 """
 
 import logging
+import os
 import threading
 import time
 from collections.abc import Iterator
@@ -12,7 +13,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..files.entries import FILE, WRITTEN
-from ..files.job_folder import RECORD_FILE, SCRIPT, STREAMS, JobFolder, JobRecord, job_folders
+from ..files.job_folder import RECORD_FILE, SCRIPT, STREAMS, JobFolder, JobRecord, is_job_id
 from ..files.kept import LISTING_FILE, RECEIPT_FILE, Listing, copy_name
 from ..files.pruning import budget_at, prune
 from ..folder import NodeFolder, write_private
@@ -40,7 +41,8 @@ class _Job:
     is_settled: bool = False
     # By name below the job's id.
     copied: dict[str, _Version] = field(default_factory=dict)
-    published: dict[str, bytes] = field(default_factory=dict)
+    # The hashes of its listing, record and receipt, as they were last written.
+    published: dict[str, int] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -139,8 +141,10 @@ class ResultCopier:
             self._failure = failure
 
     def _due(self, is_full: bool) -> Iterator[_Job]:
-        for folder in job_folders(self._root):
-            job = self._jobs.setdefault(folder.path.name, _Job(folder))
+        names = sorted(filter(is_job_id, os.listdir(self._root))) if self._root.exists() else []  # noqa: PTH208
+        self._jobs = {name: self._jobs.get(name) or _Job(JobFolder(self._root, name)) for name in names}
+        for job in self._jobs.values():
+            folder = job.folder
             if job.is_settled and not self._destination:
                 continue
             marks = _version(folder.path / RECORD_FILE), _version(folder.path / RECEIPT_FILE)
@@ -175,9 +179,9 @@ class ResultCopier:
         if has_ended:
             self._bytes_since_pruning += folder.output_bytes() + sum(each.size for each in entries)
         if not self._destination:
-            if job.published.get(LISTING_FILE) != (text := listing.to_json()):
+            if job.published.get(LISTING_FILE) != hash(text := listing.to_json()):
                 write_private(folder.path / LISTING_FILE, text)
-            job.is_settled, job.published = has_ended, {} if has_ended else {LISTING_FILE: text}
+            job.is_settled, job.published = has_ended, {LISTING_FILE: hash(text)}
             return None
         with suppress(FileNotFoundError):
             texts[RECEIPT_FILE] = (folder.path / RECEIPT_FILE).read_bytes()
@@ -233,12 +237,12 @@ def _publish(destination: Destination, snapshots: list[_Snapshot]) -> list[Excep
         )
         whole += [snapshot.job] if listing.is_final and not listing.missing else []
         for name, text in {LISTING_FILE: listing.to_json(), **snapshot.texts}.items():
-            if snapshot.job.published.get(name) != text:
+            if snapshot.job.published.get(name) != hash(text):
                 texts[f"{snapshot.job.folder.path.name}/{name}"] = snapshot.job, name, text
     failed = destination.put({key: text for key, (_, _, text) in texts.items()}) if texts else {}
     for key, (job, name, text) in texts.items():
         if key not in failed:
-            job.published[name] = text
+            job.published[name] = hash(text)
     for job in whole:
         job.is_settled = not failed
     return list(failed.values())
