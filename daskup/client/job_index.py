@@ -103,7 +103,7 @@ def replay_kept(session: Session, job: Listed, sink: Sink) -> int:
         raise ClusterError(f"The scheduler does not answer, so job {kept.id} may have written more.")
     if kept.listing and set(kept.listing.missing) & set(STREAMS):
         sink("stderr", note_as_output("The copy to the store did not finish, so the output is not whole."))
-    if not (job.record.collected or kept.receipt.output):
+    if not (job.record.collected or kept.receipt.output or _is_being_copied(session, kept)):
         with suppress(ClusterError):  # A client may have only the right to read.
             store.write(f"{kept.id}/{RECEIPT_FILE}", kept.receipt.adding(output=True).to_json())
     return status_of(kept.id, job.record.returncode)
@@ -119,14 +119,25 @@ def kept_files(session: Session, job: Listed) -> StoreSource:
             f"The store has no files of job {kept.id}: daskup 0.1.0 left them on the head that ran the job. "
             f"`daskup attach {kept.id}` shows its output."
         )
+    is_being_copied = _is_being_copied(session, kept)
     if job.state == "unknown":
         log.warning("daskup: The scheduler does not answer, so job %s may write more.", kept.id)
+    elif is_being_copied:
+        log.warning("daskup: The head is still copying job %s, so files may be old or absent.", kept.id)
     elif not (kept.is_in_heads_folder or (kept.listing and kept.listing.is_final)):
         log.warning(
             "daskup: The head was lost before its last copy of job %s, so files may be old or absent.",
             kept.id,
         )
-    return StoreSource(store, kept, has_ended=job.state != "unknown")
+    return StoreSource(store, kept, has_ended=job.state != "unknown" and not is_being_copied)
+
+
+def _is_being_copied(session: Session, kept: KeptJob) -> bool:
+    """A receipt names no versions, so none may be written while a newer one can still arrive."""
+    if not kept.listing or (kept.listing.is_final and not kept.listing.missing):
+        return False
+    state = session.backend.head_state()
+    return bool(state and state.is_copying and kept.record and kept.record.started_at >= state.started_at)
 
 
 def _read_job(store: FileStore, job: Listed) -> KeptJob:

@@ -1,6 +1,8 @@
 """The stack's bucket as a store of jobs, on moto."""
 
 from daskup.backends.aws.backend import AwsBackend
+from daskup.node.files.entries import FILE, WRITTEN, Entry
+from daskup.node.files.kept import Listing
 from tests.testbeds.aws.cloud import REGION
 
 
@@ -25,3 +27,16 @@ def test_it_pages_past_the_jobs_files_and_an_empty_one_is_deleted(cloud, monkeyp
     for _ in range(2):
         assert backend.release_files(is_empty=True) == ""
     assert cloud.leftovers() == {}
+
+
+def test_a_kept_bucket_loses_the_files_that_a_job_removed_again(cloud):
+    backend = AwsBackend({"cluster": "daskup-a", "identity": {"region": REGION, "s3UsePathStyle": True}})
+    cloud.s3.create_bucket(Bucket="daskup-a")
+    store, parts = backend.files(), [Entry("part.0", FILE, origin=WRITTEN)]
+    for job, is_final in (("ended", True), ("lost", False)):
+        store.write(f"{job}/results.json", Listing(parts, is_final).to_json())
+        for name in ("part.0", "part.1"):
+            store.write(f"{job}/files/{name}", b"")
+    assert "aws s3 rb" in backend.release_files(is_empty=False)
+    assert [len(store.sizes(f"{job}/files/")) for job in ("ended", "lost")] == [1, 2]
+    assert "ended/files/part.0" in store.sizes("ended/")

@@ -16,9 +16,11 @@ from daskup.backends.slurm.backend import SlurmBackend
 from daskup.client.job_index import Listed, replay_kept
 from daskup.errors import ClusterError, UsageError
 from daskup.infra.providers.results import release_results
+from daskup.node.agent import results_destinations
 from daskup.node.files.job_folder import NOTEBOOK
 from daskup.node.files.kept import kept_jobs, prune_store
 from daskup.node.files.pruning import prune
+from daskup.node.state import NodeState
 from daskup.program_variables import DISCARD_RESULTS
 from tests.testbeds.commands import eventually
 from tests.testbeds.files import Head, texts, write
@@ -47,7 +49,8 @@ def unfetched(store):
 
 
 def attach(job, store):
-    session, heard = SimpleNamespace(backend=SimpleNamespace(files=lambda: store)), []
+    backend = SimpleNamespace(files=lambda: store, head_state=lambda: None)
+    session, heard = SimpleNamespace(backend=backend), []
     replay_kept(session, Listed(job.folder.read_record(), "done", False), lambda _, data: heard.append(data))
     return b"".join(heard).decode()
 
@@ -126,6 +129,90 @@ def test_a_full_store_makes_room_and_a_fetch_names_what_did_not_fit(head, folder
         job.fetch_from(DiskStore(folder), into="back")
     assert set(texts("back")) == {"fits"}
     assert "the output is not whole" in attach(job, DiskStore(folder))
+
+
+@pytest.fixture
+def failing(monkeypatch):
+    """By file name, the error numbers with which its next copies fail. Each file gets a batch of its own."""
+    numbers, copy = {}, results_destinations._replace
+
+    def copy_or_fail(path, content):
+        if numbers.get(path.name):
+            raise OSError(numbers[path.name].pop(), "It failed")
+        copy(path, content)
+
+    monkeypatch.setattr(results_destinations, "_replace", copy_or_fail)
+    monkeypatch.setattr("daskup.node.agent.results._BATCH_BYTES", 10)
+    return numbers
+
+
+def test_making_room_spares_the_job_that_needs_it(head, folder, failing):
+    job = printing(head.run({"large": "x" * 100}), "read", collected=True)
+    failing["large"] = [errno.ENOSPC]
+    assert head.copier(folder).finish(30) is None
+    assert (unfetched(DiskStore(folder)), attach(job, DiskStore(folder))) == ([job.id], "read")
+
+
+def test_the_last_whole_copy_of_a_checkpoint_outlives_the_head(head, folder, failing, caplog):
+    copier, store = head.copier(folder), DiskStore(folder)
+    job = head.start().write({"checkpoint": "1" * 100})
+    copier._try_round(is_full=True, is_last=False)
+    job.write({"checkpoint": "2" * 101})
+    failing["checkpoint"] = [errno.EIO]
+    copier._try_round(is_full=True, is_last=False)
+    job.fetch_from(store, into="back", head_state=NodeState(1, 0, "", is_copying=True))
+    assert (texts("back"), "still copying" in caplog.text) == ({"checkpoint": "1" * 100}, True)
+
+    # It is no result of the ended job, but `down` must not delete it.
+    failing["checkpoint"] = [errno.EIO]
+    assert "could not be copied" in copier.finish(30)
+    with pytest.raises(ClusterError, match="did not finish"):
+        job.fetch_from(store, into="again")
+    assert unfetched(store) == [job.id]
+
+
+def test_new_results_hold_off_the_idle_stop_after_a_failure_and_a_retry_does_not(head, folder, monkeypatch):
+    copier, seen = head.copier(folder), []
+
+    def refuse(path, content):
+        seen.append(copier.is_busy)
+        raise OSError(errno.EIO, "It failed")
+
+    def is_busy_in_a_round():
+        copier._try_round(is_full=True, is_last=False)
+        return seen[-1]
+
+    monkeypatch.setattr(results_destinations, "_replace", refuse)
+    job = head.start().write({"a": "1"})
+    assert (is_busy_in_a_round(), is_busy_in_a_round()) == (True, False)
+    job.write({"b": "2"}).end()
+    assert (is_busy_in_a_round(), is_busy_in_a_round()) == (True, False)
+
+
+def test_a_file_that_grows_under_its_upload_is_sent_from_a_copy(tmp_path, monkeypatch):
+    (log := tmp_path / "log").write_text("1")
+    bucket, root = fsspec.filesystem("memory"), f"memory://{tmp_path.name}"
+    put_file = type(bucket).put_file
+
+    def put_unless_it_grows(self, source, target):
+        size = Path(source).stat().st_size
+        log.write_text(log.read_text() + "2")
+        os.utime(log, ns=(size, size))
+        if Path(source).stat().st_size != size:
+            raise OSError("Invalid request")
+        put_file(self, source, target)
+
+    monkeypatch.setattr(type(bucket), "put_file", put_unless_it_grows)
+    assert results_destinations.FileSystem(root).put({"log": log}) == {}
+    assert bucket.cat_file(f"{root}/log") == b"12"
+
+
+def test_what_the_first_release_left_of_a_pruned_job_is_kept(head):
+    job, store = head.run({"result": "1"}), DiskStore(head.spool)
+    for name in ("sent.json", "files/job.py"):
+        (job.folder.path / name).unlink()
+    assert unfetched(store) == [job.id]
+    assert job.fetch_from(store, "result") == [Path("result")]
 
 
 def test_an_outbox_gets_the_files_before_their_listing_and_a_deadline_is_told(head, tmp_path, folder):

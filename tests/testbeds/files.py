@@ -120,8 +120,8 @@ class Job:
             return self.fetch_from(DiskStore(self._head.spool), *paths, into=into)
         return fetch_files(HeadSource(self, self.cwd), paths, Path(into), self.cwd)
 
-    def fetch_from(self, store, *paths, into="."):
-        session = SimpleNamespace(backend=SimpleNamespace(files=lambda: store))
+    def fetch_from(self, store, *paths, into=".", head_state=None):
+        session = SimpleNamespace(backend=SimpleNamespace(files=lambda: store, head_state=lambda: head_state))
         return scripts.fetch(session, Listed(self.folder.read_record(), "done", False), paths, into)
 
     def tick(self):

@@ -11,6 +11,7 @@ from daskup.backends.aws import layout
 from daskup.backends.aws.account import Account, AwsError, aws_errors
 from daskup.backends.file_store import FileStore, Part
 from daskup.backends.logs import LogFiles
+from daskup.node.files.kept import kept_jobs
 from daskup.node.spec import NodePlan
 from daskup.node.state import NodeState, StopReason
 from daskup.node.stored import from_stored
@@ -69,8 +70,7 @@ class Store:
         for name, when in reports:
             node = name.partition("/")[0]
             if when > since and node != "head" and (failure := self._failure_in(run, name)):
-                log = "".join(f"\n  | {line}" for line in failure.log.splitlines())
-                return f"Node {node} gave back its machine, because {failure.reason}.{log}"
+                return f"Node {node} gave back its machine, because {failure.reason}.{failure.quoted_log}"
         return None
 
     def cluster_state(self, run: int) -> NodeState | None:
@@ -89,11 +89,14 @@ class Store:
     def jobs(self) -> "BucketStore":
         return self._under(layout.JOBS_PREFIX)
 
-    def remove_all_but_jobs(self) -> None:
+    def remove_all_but_results(self) -> None:
         """The plans go first, since they hold the stack's secrets."""
         self._under(layout.BOOT_PREFIX).remove("")
         everything = self._under("")
         names = [name for name in everything.sizes() if not name.startswith(layout.JOBS_PREFIX)]
+        # Nodes may not delete, so the files that a job removed again are still there.
+        for job in kept_jobs(self.jobs()):
+            names += [f"{layout.JOBS_PREFIX}{job.id}/{name}" for name in job.outdated_copies()]
         for start in range(0, len(names), _PAGE_KEYS):
             everything.delete(names[start : start + _PAGE_KEYS])
 

@@ -24,6 +24,8 @@ from daskup.errors import ClusterError
 _START_SECONDS = 600
 # How long a pod that runs may fail to answer.
 _ANSWER_SECONDS = 60
+# A head may wait for a GPU for much longer than anyone would for a list of jobs.
+_HEAD_SECONDS = 30
 _CONNECTIONS = 4
 
 
@@ -166,18 +168,24 @@ class ResultsVolume(FileStore):
     def _serving_pod(self) -> Object:
         """Find the head's pod, or else start the `files` pod and wait for it."""
         group = PodGroup(self._api, self._names, self._names.selector("head", "files"))
-        diagnostician, deadline = Diagnostician(self._files_pod, False), time.monotonic() + _START_SECONDS
+        diagnostician, began = Diagnostician(self._files_pod, False), time.monotonic()
         while True:
             pods = [pod for pod in group.pods() if _mounts_the_volume(pod)]
             if serving := next(filter(_is_serving, pods), None):
                 return serving
             if not is_used(self._api.find(self._names.results_path)):
                 raise ClusterError(f"The claim {self._names.results} holds no results.")
-            # A head that is ending may still be copying, and the volume can be on only one node.
-            if not any("deletionTimestamp" in pod["metadata"] for pod in pods):
+            # The volume can be on only one node, and a head that starts or ends needs it there.
+            heads = [
+                pod for pod in pods if any(each["name"] == "keeper" for each in pod["spec"]["containers"])
+            ]
+            if not (heads or any("deletionTimestamp" in pod["metadata"] for pod in pods)):
                 self._files_pod.start()
+            is_starting = any("deletionTimestamp" not in pod["metadata"] for pod in heads)
+            if is_starting and time.monotonic() - began > _HEAD_SECONDS:
+                raise ClusterError("The results' volume waits for the head's pod. Try again once that runs.")
             diagnosis = diagnostician.examine()
-            if diagnosis.is_final or time.monotonic() > deadline:
+            if diagnosis.is_final or time.monotonic() - began > _START_SECONDS:
                 self._files_pod.stop()
                 raise ClusterError(f"The pod that serves the results did not start.\n{diagnosis.describe()}")
             time.sleep(0.5)

@@ -41,6 +41,8 @@ class _Job:
     is_settled: bool = False
     # By name below the job's id.
     copied: dict[str, _Version] = field(default_factory=dict)
+    # The versions that the last round set out to copy.
+    tried: set[tuple[str, _Version]] = field(default_factory=set)
     # The hashes of its listing, record and receipt, as they were last written.
     published: dict[str, int] = field(default_factory=dict)
 
@@ -90,14 +92,10 @@ class ResultCopier:
         self._jobs: dict[str, _Job] = {}
         self._thread = threading.Thread(target=self._work, name="results", daemon=True)
         self._is_finishing = threading.Event()
-        self._is_in_round = False
+        # Whether a copy is under way. Trying a failed one again does not count, as that may never end.
+        self.is_busy = False
         self._failure: str | None = None
         self._bytes_since_pruning = _PRUNE_AFTER_BYTES
-
-    @property
-    def is_busy(self) -> bool:
-        """Whether a copy is under way. Trying a failed one again does not count, as that may never end."""
-        return self._is_in_round and not self._failure
 
     def start(self) -> None:
         self._thread.start()
@@ -130,11 +128,11 @@ class ResultCopier:
         failure = None
         try:
             if due := list(self._due(is_full)):
-                self._is_in_round = True
+                self.is_busy = not self._failure
                 failure = self._round(due, is_last)
         except Exception as error:  # No failure of the store may end the copier, or a job.
             failure = _in_words(error)
-        self._is_in_round = False
+        self.is_busy = False
         if failure and failure != self._failure:
             log.warning("Could not copy the jobs' results: %s", failure)
         if failure or is_full:
@@ -159,6 +157,10 @@ class ResultCopier:
                 snapshots += filter(None, [self._look_at(job, is_last)])
             except OSError as error:
                 errors.append(error)
+        for snapshot in snapshots:
+            versions = {(each.name, each.version) for each in snapshot.files}
+            self.is_busy |= not versions <= snapshot.job.tried
+            snapshot.job.tried = versions
         if self._destination:
             errors += self._copy(self._destination, snapshots, is_last)
         return _in_words(errors[0]) if errors else None
@@ -232,9 +234,12 @@ def _publish(destination: Destination, snapshots: list[_Snapshot]) -> list[Excep
     """Write the listings, records and receipts that have changed."""
     texts, whole = {}, []
     for snapshot in snapshots:
-        listing = replace(
-            snapshot.listing, missing=[each.label for each in snapshot.files if not each.is_copied]
-        )
+        missing = [
+            each.label
+            for each in snapshot.files
+            if not each.is_copied and (snapshot.listing.is_final or each.name not in snapshot.job.copied)
+        ]
+        listing = replace(snapshot.listing, missing=missing)
         whole += [snapshot.job] if listing.is_final and not listing.missing else []
         for name, text in {LISTING_FILE: listing.to_json(), **snapshot.texts}.items():
             if snapshot.job.published.get(name) != hash(text):

@@ -3,6 +3,7 @@
 import errno
 import os
 import shutil
+import tempfile
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -100,7 +101,18 @@ class FileSystem(Destination, FileStore):
         elif isinstance(content, bytes):
             self._fs.pipe_file(path, content)
         else:
-            self._fs.put_file(str(content), path)
+            self._upload(content, path)
+
+    def _upload(self, file: Path, path: str) -> None:
+        version = file.stat().st_mtime_ns
+        try:
+            self._fs.put_file(str(file), path)
+        except Exception:
+            if file.stat().st_mtime_ns == version:
+                raise
+            # gcsfs announces a large file's size first, so it cannot upload one that grows.
+            with tempfile.TemporaryDirectory() as folder:
+                self._fs.put_file(str(shutil.copy(file, folder)), path)
 
 
 class Outbox(Destination):

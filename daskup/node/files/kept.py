@@ -17,6 +17,7 @@ import time
 from collections.abc import Collection, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from ..stored import from_stored
@@ -37,7 +38,8 @@ class Listing:
     entries: list[Entry] = field(default_factory=list)
     # Whether it was made after the job's end.
     is_final: bool = False
-    # What is yet to be copied or could not be, as `stdout` or `files/NAME`.
+    # What is yet to be copied or could not be, as `stdout` or `files/NAME`. While the job runs, an earlier
+    # version counts as a copy.
     missing: list[str] = field(default_factory=list)
 
     def to_json(self) -> bytes:
@@ -111,9 +113,10 @@ class KeptJob:
             self.listing = Listing.from_json(contents[LISTING_FILE])
         self.receipt = Receipt.from_json(contents.get(RECEIPT_FILE, b""))
 
-    @property
+    @cached_property
     def is_in_heads_folder(self) -> bool:
-        return SENT_FILE in self._sizes
+        """When release 0.1.0 pruned a job, it left only the record and what the job wrote."""
+        return SENT_FILE in self._sizes or (not self.listing and bool(self.file_sizes()))
 
     @property
     def size(self) -> int:
@@ -132,7 +135,8 @@ class KeptJob:
         """The listing's. In the head's own folder, also the files that came after it, told by their sizes."""
         entries = {each.name: each for each in self.listing.entries} if self.listing else {}
         if self.is_in_heads_folder and not (self.listing and self.listing.is_final):
-            sent = _parsed(self._store.read(f"{self.id}/{SENT_FILE}", 0, self._sizes[SENT_FILE]))
+            length = self.size_of(SENT_FILE)
+            sent = _parsed(self._store.read(f"{self.id}/{SENT_FILE}", 0, length)) if length else {}
             for key, size in self.file_sizes().items():
                 name = key.removeprefix("files/")
                 is_fetchable = not any(
@@ -145,12 +149,22 @@ class KeptJob:
                     entries[name] = Entry(name, FILE, size, time.time_ns(), origin=origin)
         return [entries[name] for name in sorted(entries)]
 
+    def outdated_copies(self) -> set[str]:
+        """What the store has in `files/`, though the job's folder no longer had it at the end."""
+        if not (self.listing and self.listing.is_final):
+            return set()
+        return self.file_sizes().keys() - map(copy_name, written_names(self.listing.entries))
+
     def is_unfetched(self) -> bool:
         if self.record is None:  # One that is damaged may be the only trace of results.
             return RECORD_FILE in self._sizes
         missing = set(self.listing.missing if self.listing else ())
         written = [] if self.record.cwd else written_names(self.entries())
-        written = [name for name in written if f"files/{name}" not in missing]
+        if missing:  # Nothing can be kept of such a file, unless an earlier version was copied.
+            copies = self.file_sizes()
+            written = [
+                name for name in written if f"files/{name}" not in missing or copy_name(name) in copies
+            ]
         return is_unfetched(self.record, written, any(map(self.size_of, STREAMS)), self.receipt)
 
 
@@ -173,7 +187,9 @@ def kept_jobs(store: FileStore, job: str = "") -> list[KeptJob]:
 
 def prune_store(store: FileStore, budget: int = MOST_FETCHED_BYTES) -> None:
     """Remove the oldest of the fetched jobs, until the rest of them fit in the budget."""
-    ended = [job for job in kept_jobs(store) if job.listing and job.listing.is_final]
+    ended = [
+        job for job in kept_jobs(store) if job.listing and job.listing.is_final and not job.listing.missing
+    ]
     for job in reversed([job for job in ended if not job.is_unfetched()]):
         # A head that may not delete has left the files of the jobs that it pruned.
         if (budget := budget - job.size) < 0 or (job.record and job.record.is_pruned):
