@@ -43,6 +43,8 @@ class ClusterState:
     nodes: int | None = None
     # What only a restart can repair, such as "its Slurm job has lost a node".
     damage: str | None = None
+    # How many of those nodes the target has yet to provide. A smaller count takes these first.
+    pending: int = 0
 
     @property
     def is_running(self) -> bool:
@@ -84,7 +86,8 @@ def decide(
     nodes = min(max(state.nodes, new.nodes[0]), new.nodes[-1])
     sentences.append(f"The cluster goes from {state.nodes} to {nodes} nodes, and the head keeps running.")
     # Every job has workers on every node, so none is safe from a node's removal.
-    return Decision(Action.SCALE, " ".join(sentences), nodes, restarts_workers, nodes < state.nodes)
+    ends_all_jobs = nodes < state.nodes - state.pending
+    return Decision(Action.SCALE, " ".join(sentences), nodes, restarts_workers, ends_all_jobs)
 
 
 def _cause_of_restart(

@@ -12,7 +12,8 @@ import pulumi
 
 from daskup.infra.awaited import unknown
 from daskup.infra.providers.cluster import ClusterProvider
-from daskup.infra.providers.running_jobs import JOB_POLICY, spec_as_text
+from daskup.infra.providers.job_guard import spec_as_text
+from daskup.infra.providers.running_jobs import JOB_POLICY
 from daskup.infra.resources import JobGuard
 from daskup.record import Connection, Credentials, Expectations
 from daskup.settings.hardware import GpuModel, spills_cudf

@@ -19,6 +19,8 @@ _HEAD_START_FOR_AGENTS = 20
 # A tunnel's far end may register a little after the cluster is up.
 _ROUTE_SECONDS = 120
 _WARM_UP_SECONDS = 60
+# Each node reports to the head about once a second.
+_REPORT_SECONDS = 3
 _LONGEST_QUEUE_PAUSE = 20
 _HINTS = {
     "NoPermission": f"NVML was refused the GPU. If it is split with MIG, {MIG_ADVICE}. If they are listed, "
@@ -32,7 +34,7 @@ _HINTS = {
 def wait_until_proven(
     connection: Connection, timeout: float, say: Callable[[str], object], is_start: bool
 ) -> None:
-    """A cluster that was running before, and has only lost workers, is left running whatever comes."""
+    """A cluster that was running before, or that has jobs by now, is left running whatever comes."""
     progress = Progress(say)
     with Session(connection, timeout=5) as session:
         _wait_in_queue(session, timeout, progress)
@@ -40,11 +42,14 @@ def wait_until_proven(
             _wait_for_workers(session, timeout, progress)
             if connection.expected.workers:
                 _prove(session, timeout, progress)
+            # The workers that answered may have been the old ones, started again.
+            if failure := not is_start and _lasting_update_failure(session):
+                raise ClusterError(failure)
             progress.finish()
         except ClusterError as error:
             cause = f"{error}\n{progress.obstacles}".strip()
             state = session.backend.head_state()
-            if not (is_start or (state and state.ending)):
+            if not (state and state.ending) and (not is_start or (state and state.jobs)):
                 raise ClusterError(f"{cause}\nThe cluster goes on running, while {progress.state}.") from None
             known = {**_HINTS, **target_named(connection.target).start_hints}
             hints = [f"Hint: {hint}" for sign, hint in known.items() if sign in cause]
@@ -89,7 +94,7 @@ def _wait_for_workers(session: Session, timeout: float, progress: Progress) -> N
         if state and state.ending:
             raise ClusterError(describe_stop(state))
         try:
-            joined = len(session.call("status")["workers"])
+            status = session.call("status")
         except ClusterError as error:
             last_error = str(error)
             if state and state.ready:
@@ -98,13 +103,24 @@ def _wait_for_workers(session: Session, timeout: float, progress: Progress) -> N
                 raise ClusterError(f"The cluster is up, but cannot be reached from here. {error}") from None
             progress.update(_phase(session, progress))
         else:
-            if joined >= wanted:
+            if status.get("update_failure") and (failure := _lasting_update_failure(session)):
+                raise ClusterError(failure)
+            if (joined := len(status["workers"])) >= wanted:
                 progress.obstacles = ""
                 return
             _phase(session, progress)  # Raises if another node cannot be launched.
             progress.update(f"waiting for workers: {joined} of {wanted} joined")
         time.sleep(session.backend.poll_seconds)
     raise ClusterError(f"It was not ready in {format_duration(timeout)} (startTimeout). {last_error}".strip())
+
+
+def _lasting_update_failure(session: Session) -> str | None:
+    """A node's report of an earlier `up`'s failure may still stand for a moment."""
+    if not session.call("status").get("update_failure"):
+        return None
+    time.sleep(_REPORT_SECONDS)
+    failure: str | None = session.call("status")["update_failure"]
+    return failure
 
 
 def _phase(session: Session, progress: Progress) -> str:

@@ -53,7 +53,8 @@ class Certificates(OwnResource, module="daskup", name="Certificates"):
 
 class JobGuard(OwnResource, module="daskup", name="JobGuard"):
     kept_by = providers.JobGuardProvider
-    secrets = ("connection", "spec")
+    computed = ("outdated",)
+    secrets = ("connection", "spec", "outdated")
 
 
 class Results(OwnResource, module="daskup", name="Results"):

@@ -40,6 +40,8 @@ CASES = {
     "a fixed part and the size": (NEW_ENV | nodes(3), RUNNING, RESTART, None, ALL, "daskup:env"),
     "more nodes": (nodes(5), RUNNING, SCALE, 5, NONE, "from 2 to 5 nodes"),
     "fewer nodes": (nodes(1), RUNNING, SCALE, 1, ALL, "from 2 to 1 nodes"),
+    "a failed scale-up undone": ({}, ClusterState(HEAD, 4, pending=2), SCALE, 2, NONE, "from 4 to 2"),
+    "a half-failed one undone": ({}, ClusterState(HEAD, 4, pending=1), SCALE, 2, ALL, "from 4 to 2"),
     "more nodes with new options": (nodes(3) | {"workers": "others"}, RUNNING, SCALE, 3, SHARED, "restart"),
     "a size changed by hand": ({}, replace(RUNNING, nodes=1), SCALE, 2, NONE, "from 1 to 2"),
     "a size within the range": (nodes(2, 6), replace(RUNNING, nodes=4), KEEP, None, NONE, ""),

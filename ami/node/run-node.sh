@@ -97,6 +97,13 @@ every() {
 release() {
     local group
     if [[ $ROLE == head ]] || { (($1 == 0)) && ! state_has '"release": "node"'; }; then
+        if [[ $ROLE != head ]]; then
+            # The head may still be copying results, and stops the cluster itself unless it hangs.
+            sleep "$STOP_SECONDS" &
+            $shutting_down || wait $!
+            kill $! 2>/dev/null
+            ! $shutting_down || return 0
+        fi
         attempts=60
         for group in "$NODE_GROUP" "$HEAD_GROUP"; do
             retry aws autoscaling execute-policy --auto-scaling-group-name "$group" --policy-name "$group-stop"

@@ -123,10 +123,11 @@ def _ask_scheduler(session: Session, status: Status, state: NodeState | None) ->
     status.departures = [from_stored(Departure, each) for each in usage.get("departures", [])]
     status.scheduler_answers = True
     status.idle_seconds_left = usage["idle_seconds_left"]
-    status.is_busy = session.call("status")["busy"]
+    head = session.call("status")
+    status.is_busy = head["busy"]
     status.scripts = [each for each in jobs_on_head(session, limit=0) if each.is_active]
     status.state = "running"
-    status.problem = status.problem or usage.get("disk_trouble")
+    status.problem = status.problem or usage.get("disk_trouble") or head.get("update_failure")
     if len(status.workers) >= status.expected_workers:
         return
     if state and not state.ready:

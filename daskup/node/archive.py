@@ -1,5 +1,6 @@
 """Packs this package as a zip that is both the agent and the scheduler's preload."""
 
+import hashlib
 import io
 import zipfile
 from collections.abc import Sequence
@@ -16,6 +17,10 @@ def build_archive() -> bytes:
         f"{PACKAGE_IN_ZIP}/{path.relative_to(package).as_posix()}": path.read_bytes() for path in sources
     }
     return _zip_of(files, PACKAGE_IN_ZIP)
+
+
+def archive_digest() -> str:
+    return hashlib.sha256(build_archive()).hexdigest()[:16]
 
 
 def build_program(patterns: Sequence[str], main_module: str) -> bytes:

@@ -89,6 +89,7 @@ class Head(SchedulerPlugin):
             "has_followers": self._jobs.has_followers,
             "ending": self._ending,
             "failure": self._failure,
+            "update_failure": self._nodes.update_failure,
         }
 
     def usage(self) -> Reply:

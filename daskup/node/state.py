@@ -23,6 +23,11 @@ class StopReason:
     def failed(self) -> bool:
         return self.cause == "failed"
 
+    @property
+    def quoted_log(self) -> str:
+        """To follow a sentence, with each line of the log on a line of its own."""
+        return "".join(f"\n  | {line}" for line in self.log.splitlines())
+
 
 @dataclass(frozen=True)
 class RunningJob:
@@ -78,6 +83,5 @@ def name_jobs(jobs: Sequence[RunningJob]) -> str:
 def describe_stop(state: NodeState) -> str:
     assert state.ending
     when = f" at {datetime.fromtimestamp(state.ended_at).astimezone():%F %T %Z}" if state.ended_at else ""
-    log = "".join(f"\n  | {line}" for line in state.ending.log.splitlines())
     copy = f"\n{state.copy_failure}" if state.copy_failure else ""
-    return f"The cluster stopped{when} because {state.ending.reason}.{log}{copy}"
+    return f"The cluster stopped{when} because {state.ending.reason}.{state.ending.quoted_log}{copy}"

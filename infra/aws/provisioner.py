@@ -23,6 +23,7 @@ from daskup.infra.aws.scope import Scope, after
 from daskup.infra.certificates import files_of_node
 from daskup.infra.provisioner import Deployment, Request, expectations
 from daskup.infra.resources import unique_name
+from daskup.node.archive import archive_digest
 from daskup.plan import Endpoints, Placement, plan_node
 from daskup.settings.model import Settings
 from daskup.settings.parse import Findings
@@ -130,6 +131,7 @@ class AwsProvisioner:
 
         return {
             "nodes": self._site.nodes,
+            "agent": archive_digest(),
             "machines": machines,
             "tls": request.tls_files["ca.crt"].apply(lambda text: hashlib.sha256(text.encode()).hexdigest()),
             **plan("head"),

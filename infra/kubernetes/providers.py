@@ -10,7 +10,7 @@ from daskup.backends.kubernetes.access import Access
 from daskup.backends.kubernetes.backend import KubernetesBackend
 from daskup.errors import ClusterError
 from daskup.infra.providers.base import Properties, Provider, changed_keys, plain_errors, say
-from daskup.infra.providers.cluster import ClusterProvider
+from daskup.infra.providers.cluster import ClusterProvider, stop_cluster
 from daskup.lifecycle import ClusterState, Decision
 
 
@@ -68,7 +68,7 @@ class Cluster(ClusterProvider):
 
     def delete(self, _id: str, _props: Properties) -> None:
         try:
-            self.backend(_props).stop()
+            stop_cluster(self.backend(_props))
         except ClusterError as error:  # The Deployments' own delete ends the pods too.
             say(f"Could not stop the pods. {error}")
 

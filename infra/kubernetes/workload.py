@@ -23,6 +23,7 @@ from daskup.k8s.hub.launch import HubSpec
 from daskup.k8s.nodes import Node, digest_of
 from daskup.k8s.site import Site
 from daskup.k8s.templates import Manifest
+from daskup.node.archive import archive_digest
 
 
 class Workload:
@@ -41,6 +42,7 @@ class Workload:
         self._place = {"namespace": names.namespace, "cluster": names.cluster}
         self._properties = {
             **self._place,
+            "agent": archive_digest(),
             "pods": pulumi.Output.json_dumps(templates, sort_keys=True).apply(_hash),
             "limits": json.dumps(asdict(self._nodes[0].plan.limits), sort_keys=True),
             **fixed,

@@ -10,6 +10,7 @@ from daskup.infra import plan_properties, providers
 from daskup.infra.certificates import files_for_node
 from daskup.infra.provisioner import Deployment, Request, expectations
 from daskup.infra.resources import OwnResource
+from daskup.node.archive import archive_digest
 from daskup.node.software import installed_versions
 from daskup.plan import Endpoints, plan_node
 from daskup.settings.model import Settings
@@ -51,6 +52,7 @@ class LocalProvisioner:
             "folder": claim.folder,
             # Projects link to their environment, and another checkout's link is no other Python.
             "python": str(Path(sys.executable).parent.resolve() / Path(sys.executable).name),
+            "agent": archive_digest(),
             "software": versions,
             "tls": request.tls_files.apply(lambda files: files_for_node(files, is_head=True)),
             **plan_properties.from_plan(plan, request.late_env, request.has_secrets),

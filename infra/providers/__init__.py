@@ -10,7 +10,7 @@ from daskup.infra.kubernetes import cleanup_providers as cleanup
 from daskup.infra.kubernetes import hub_providers as hub
 from daskup.infra.kubernetes import providers as kubernetes
 from daskup.infra.local import providers as local
-from daskup.infra.providers import common, results, running_jobs
+from daskup.infra.providers import common, job_guard, results
 from daskup.infra.slurm import providers as slurm
 
 
@@ -20,7 +20,7 @@ class TokenProvider(common.Token): ...
 class CertificatesProvider(common.Certificates): ...
 
 
-class JobGuardProvider(running_jobs.JobGuard): ...
+class JobGuardProvider(job_guard.JobGuard): ...
 
 
 class ResultsProvider(results.Results): ...

@@ -51,7 +51,7 @@ class ClusterProvider(Provider):
 
     @classmethod
     def spec(cls, props: Properties) -> ClusterSpec:
-        names = dict.fromkeys(cls.PLACE, "where it runs") | cls.FIXED
+        names = dict.fromkeys(cls.PLACE, "where it runs") | {"agent": "daskup's release"} | cls.FIXED
         for prefix in cls.PLANS.values():
             names |= {prefix + part: name for part, name in plan_properties.FIXED_WHILE_RUNNING.items()}
         fixed: dict[str, list[object]] = {}
@@ -119,7 +119,7 @@ class ClusterProvider(Provider):
 
     @plain_errors
     def delete(self, _id: str, _props: Properties) -> None:
-        self.backend(_props).stop()
+        stop_cluster(self.backend(_props))
 
     def _decide(self, olds: Properties, news: Properties) -> tuple[Decision, ClusterState]:
         state = self.observe(news)
@@ -133,3 +133,10 @@ class ClusterProvider(Provider):
 
     def _start(self, props: Properties) -> Properties:
         return {**props, **self.backend(props).start(self._launch(props)), "run": secrets.token_hex(4)}
+
+
+def stop_cluster(backend: Backend) -> None:
+    """The next start forgets how this one ended, so a copy that was cut short is told now."""
+    backend.stop()
+    if (head := backend.head_state()) and head.copy_failure:
+        say(head.copy_failure)

@@ -15,6 +15,7 @@ from daskup.infra.providers.base import may_stay_stopped
 from daskup.infra.provisioner import Deployment, Request, expectations
 from daskup.infra.resources import OwnResource, unique_name
 from daskup.infra.slurm.preflight import Site, as_submitted, run_preflight
+from daskup.node.archive import archive_digest
 from daskup.node.placeholders import placeholder
 from daskup.node.spec import NodePlan
 from daskup.plan import Endpoints, Placement, plan_node
@@ -116,6 +117,7 @@ class SlurmProvisioner:
         shape = self._shape.model_dump_json(exclude_defaults=True)
         return {
             "request": pulumi.Output.secret(asked) if request.has_secrets else asked,
+            "agent": archive_digest(),
             "shape": hashlib.sha256(shape.encode()).hexdigest()[:16],
             "tls": request.tls_files.apply(lambda files: files_for_node(files, is_head=True)),
             **plans,

@@ -5,6 +5,8 @@ import time
 import pytest
 
 from daskup.backends.aws.layout import Names
+from tests.contract import upgrade
+from tests.testbeds.commands import eventually
 from tests.testbeds.releases import StoredStack, each_release
 
 
@@ -36,9 +38,21 @@ def test_it_opens_and_an_upgrade_replaces_only_the_fleet(stack, cloud, release, 
             AvailabilityZones=["us-east-1a"],
         )
 
-    # A new boot script updates the templates, and reaches new instances only.
+    # A new boot script updates the templates, and reaches new instances only. Nodes may now end themselves.
     stored.assert_upgrade_changes_only(
         replaced=["AwsFleet cluster-fleet"],
-        updated=["LaunchTemplate cluster-head", "LaunchTemplate cluster-nodes"],
+        updated=[
+            "LaunchTemplate cluster-head",
+            "LaunchTemplate cluster-nodes",
+            "RolePolicy cluster-node-rights",
+        ],
     )
     assert "(aws): starting" in stack.daskup("status", "--outputs", stored.outputs).stdout
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1200)
+def test_a_stack_that_its_code_deployed(stack, cloud, machines):
+    upgrade.check(stack)
+    eventually(lambda: not machines.running())
+    assert cloud.s3.list_buckets()["Buckets"] == []

@@ -63,6 +63,7 @@ def test_the_fake_keeps_the_contracts(deployed):
         ({"idle": 5}, ["update"]),
         ({"nodes": 3}, ["update", "scale"]),
         ({"image": "2"}, ["stop", "start"]),
+        ({"agent": "newer"}, ["stop", "start"]),
         ({"region": "b"}, ["stop", "start"]),
         # The old token may have expired, so the new one does it all.
         ({"image": "2", "token": "new"}, ["start"]),
@@ -125,3 +126,9 @@ def test_wait_wins_over_the_setting_and_ctrl_c_ends_it(deployed, monkeypatch, tm
     marker.unlink()
     threading.Timer(0.05, deployed.run_jobs).start()
     assert (deployed.up(image="2"), deployed.fake.head.jobs) == (["stop", "start"], [])
+
+
+def test_a_restart_says_that_the_last_copy_was_cut_short(deployed, capsys):
+    deployed.fake.head = replace(deployed.fake.head, copy_failure="The copy was cut short.")
+    deployed.up(image="2")
+    assert "The copy was cut short." in capsys.readouterr().out

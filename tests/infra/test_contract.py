@@ -9,6 +9,7 @@ import pytest
 
 from tests.contract import work_is_kept
 from tests.contract.work_is_kept import GO, NIGHTLY, job_states, submit
+from tests.testbeds import daily
 from tests.testbeds.commands import DASKUP, environment, eventually
 
 
@@ -48,6 +49,14 @@ def test_only_a_persons_word_ends_a_job(project):
     nightly = start("nightly", NIGHTLY)
     status, said = stop_on_a_terminal(project, b"n\n")
     assert (status, f"That interrupts job {nightly} (nightly.py)" in said) == (1, True)
+
+    # A scale-up whose workers cannot start.
+    project.configure(workers=2, workerOptions={"localDirectory": "/dev/null/spill"})
+    said = project.up(expect="failure").output
+    assert ("workers' old settings" in said, "The cluster goes on running" in said) == (True, True), said
+    status = eventually(lambda: (found := daily.status(project, expect=None))["workers"] and found)
+    assert ("workers' old settings" in status["problem"], len(status["workers"])) == (True, 1)
+    assert job_states(project) == {nightly: "running"}
 
     project.configure(workers=1, env={"NEW": "1"}, maxLifetime="25m")
     assert "may bill" not in project.daskup("up", "--yes", expect=1).output

@@ -4,6 +4,7 @@ import base64
 
 import pytest
 
+from tests.contract import upgrade
 from tests.testbeds.faults.cut_short import unlock_would_find_every_resource
 from tests.testbeds.releases import StoredStack, each_release
 
@@ -68,3 +69,10 @@ def test_with_gateway_and_the_hub(team_stack, kube, release, name):
         down = ("down", "--yes", "--refresh")
         assert "PULUMI_K8S_DELETE_UNREACHABLE" in team_stack.daskup(*down, expect=1).output
         team_stack.daskup(*down, env={"PULUMI_K8S_DELETE_UNREACHABLE": "true"})
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1200)
+def test_a_stack_that_its_code_deployed(stack, kube):
+    upgrade.check(stack)
+    assert kube.get("deployments", "--all-namespaces", "--selector=app.kubernetes.io/name=daskup") == []

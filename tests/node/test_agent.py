@@ -94,6 +94,22 @@ def test_workers_that_give_up_with_status_0_are_a_failure(make_cluster):
     assert "exited with status 0 with 0 of 1 workers joined" in ending.reason
 
 
+def test_a_head_whose_new_workers_fail_goes_back_to_the_old_ones(make_cluster):
+    cluster, head = head_of(make_cluster)
+    good = head.folder.read_plan().workers
+    head.edit_plan(workers=replace(good, arguments=["-c", "print('gave up')"]))
+    assert "| gave up" in eventually(lambda: cluster.call("status")["update_failure"])
+    head.wait_ready()
+    assert cluster.call("status")["workers"] == ["head.cpu"]
+
+    workers = head.pids("dask_worker")
+    limit(head, idle_seconds=600)
+    eventually(lambda: head.folder.read_state().revision == head.folder.read_plan().revision)
+    assert (head.pids("dask_worker"), bool(cluster.call("status")["update_failure"])) == (workers, True)
+    head.edit_plan(workers=good)
+    eventually(lambda: not cluster.call("status")["update_failure"])
+
+
 def test_a_killed_agent_leaves_no_orphan(make_cluster):
     _, head = head_of(make_cluster)
     head.agent.kill()

@@ -1,5 +1,8 @@
 """What an earlier release stored on Slurm, and its running job."""
 
+import pytest
+
+from tests.contract import upgrade
 from tests.slurm.conftest import ACTIVATE, over_ssh
 from tests.testbeds import daily
 from tests.testbeds.commands import eventually
@@ -22,4 +25,11 @@ def test_it_opens_and_an_upgrade_replaces_only_the_job(on_laptop, slurm, release
 
     stored.assert_upgrade_changes_only(replaced=["SlurmJob cluster-job"], updated=["Ready cluster-ready"])
     stack.daskup("down", "--yes")
+    assert slurm.queue() == {}
+
+
+@pytest.mark.long
+@pytest.mark.timeout(1200)
+def test_a_stack_that_its_code_deployed(on_laptop, slurm):
+    upgrade.check(on_laptop, slurm=over_ssh())
     assert slurm.queue() == {}

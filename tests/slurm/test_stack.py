@@ -6,9 +6,10 @@ from pathlib import Path
 
 import pytest
 
+from daskup.node.processes import node_processes
 from tests.slurm.conftest import ACTIVATE, over_ssh
 from tests.testbeds import daily
-from tests.testbeds.commands import DASKUP, eventually
+from tests.testbeds.commands import DASKUP, command_line, eventually
 from tests.testbeds.gpus import gpu, pretend
 from tests.testbeds.slurm.cluster import FABRIC_ADDRESS
 
@@ -60,6 +61,19 @@ def idle_out_and_start_again(stack, slurm, settings):
     assert list(slurm.queue()) == [stack.outputs()["jobId"]] != [first["jobId"]]
     assert len(daily.status(stack, "--outputs", saved)["workers"]) == settings["workers"]
     assert len(list(Path(first["schedulerFile"]).parents[1].glob("runs/*/tls"))) == 1
+
+
+def a_failed_node_starts_again(stack, slurm, worker):
+    """Its agent exits with a failure, which srun would take as the end of the job."""
+    queue, folder = slurm.queue(), Path(worker["env"]["DASKUP_NODE_FOLDER"])
+    (agent,) = {each.ppid() for each in node_processes(folder) if "dask_worker" in command_line(each)} - {
+        each.pid for each in node_processes(folder)
+    }
+    reason = Path(f"/proc/{agent}/root{folder}/stop-reason.json")
+    reason.write_text('{"cause": "failed", "reason": "it broke"}')
+    eventually(lambda: not reason.exists())
+    eventually(lambda: len(daily.status(stack, expect=None)["workers"]) == 3)
+    assert slurm.queue() == queue
 
 
 def destroy(stack, slurm):
@@ -126,6 +140,8 @@ def test_from_a_laptop_through_a_jump_host(on_laptop, slurm):
     assert [address.split(":")[1] for address in workers] == [f"//{FABRIC_ADDRESS}"] * 3
     assert {each["threads"] for each in workers.values()} == {4}
     assert "passphrase" not in json.dumps(workers).lower()
+
+    a_failed_node_starts_again(stack, slurm, [*workers.values()][-1])
 
     # A dropped login takes the tunnel's connections with it.
     program = """

@@ -72,7 +72,7 @@ class AwsBackend(Backend):
         bucket = f"s3://{Names(self._locator['cluster']).bucket}"
         said = f"They are in {bucket}/{JOBS_PREFIX}, which bills as S3 storage."
         try:
-            self.groups.store.remove_all_but_jobs()
+            self.groups.store.remove_all_but_results()
         except ClusterError as error:
             said += (
                 f" The bucket may also still hold the nodes' plans, with the values of daskup:env ({error})."
@@ -80,7 +80,10 @@ class AwsBackend(Backend):
         return f"{said} To remove them: aws s3 rb --force {bucket}"
 
     def state(self) -> ClusterState:
-        return ClusterState(self.groups.state(), self.groups.desired_nodes())
+        wanted = self.groups.desired_nodes()
+        return ClusterState(
+            self.groups.state(), wanted, pending=max(0, wanted - self.groups.instance_count())
+        )
 
     def start_phase(self) -> str:
         return self.groups.start_phase()

@@ -70,7 +70,7 @@ class ScalingGroups:
     def scale(self, nodes: int) -> None:
         self._set_capacities({self._names.node_group: nodes - 1})
         wait_until(
-            lambda: self._instance_count() <= nodes,
+            lambda: self.instance_count() <= nodes,
             "The surplus nodes did not terminate",
             _TERMINATION_SECONDS,
             _PAUSE,
@@ -86,7 +86,7 @@ class ScalingGroups:
         if ending and (running or ending.failed) and (run := self.store.started_at()):
             self.store.record_verdict(run, ending)
         wait_until(
-            lambda: not self._instance_count(),
+            lambda: not self.instance_count(),
             "The instances did not terminate",
             _TERMINATION_SECONDS,
             _PAUSE,
@@ -152,7 +152,7 @@ class ScalingGroups:
         )
         return {group["AutoScalingGroupName"]: group for group in found["AutoScalingGroups"]}
 
-    def _instance_count(self) -> int:
+    def instance_count(self) -> int:
         return sum(len(_instances(group)) for group in self._groups().values())
 
     def _set_capacities(self, counts: dict[str, int]) -> None:

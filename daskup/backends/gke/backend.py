@@ -7,6 +7,11 @@ from daskup.backends.file_store import FileStore
 from daskup.backends.kubernetes.access import Access
 from daskup.backends.kubernetes.backend import KubernetesBackend, needing_the_client
 from daskup.errors import ClusterError
+from daskup.lifecycle import ClusterState
+
+
+class _NoClusterError(ClusterError):
+    """The GKE cluster has not been made, or is gone."""
 
 
 class GkeBackend(KubernetesBackend):
@@ -21,6 +26,13 @@ class GkeBackend(KubernetesBackend):
             f"To remove them: gcloud storage rm --recursive {url}/"
         )
 
+    def state(self) -> ClusterState:
+        try:
+            self.deployments  # noqa: B018
+        except _NoClusterError:
+            return ClusterState(None)
+        return super().state()
+
     @cached_property
     def _store(self) -> FileStore | None:
         if "resultsUrl" not in self._locator:
@@ -34,9 +46,14 @@ class GkeBackend(KubernetesBackend):
         if "gkeCluster" not in self._locator:
             return super()._access()
         from daskup.backends.gke.google import GoogleService
+        from daskup.backends.kubernetes.api import ApiError
 
-        found = json.loads(GoogleService("container").call("GET", f"v1/{self._locator['gkeCluster']}"))
+        try:
+            found = json.loads(GoogleService("container").call("GET", f"v1/{self._locator['gkeCluster']}"))
+        except ApiError as error:
+            # Google answers 403 where the project does not exist, or its API is still off.
+            raise (_NoClusterError(str(error)) if error.status in (403, 404) else error) from None
         authority = found.get("masterAuth", {}).get("clusterCaCertificate")
         if not (authority and found.get("endpoint")):
-            raise ClusterError(f"The GKE cluster {found['name']} has no address yet.")
+            raise _NoClusterError(f"The GKE cluster {found['name']} has no address yet.")
         return Access(server=f"https://{found['endpoint']}", context=found["name"], authority=authority)

@@ -115,7 +115,10 @@ class KubernetesBackend(Backend):
         )
 
     def state(self) -> ClusterState:
-        return ClusterState(self.deployments.state(), sum(self.deployments.counts().values()))
+        pending = sum(pod["status"].get("phase") == "Pending" for pod in self.deployments.pods())
+        return ClusterState(
+            self.deployments.state(), sum(self.deployments.counts().values()), pending=pending
+        )
 
     def start_phase(self) -> str:
         diagnosis = self._diagnostician.examine()

@@ -84,7 +84,8 @@ class Deployments(PodGroup):
         state = NodeState.from_dict(json.loads(recorded)) if recorded else NodeState(0, 0, "")
         state = replace(state, started_at=json.loads(annotations[RUN_ANNOTATION])["startedAt"])
         if reported := annotations.get(STATE_ANNOTATION):  # The last copy comes after the reason.
-            state = replace(state, copy_failure=json.loads(reported).get("copy_failure"))
+            latest = NodeState.from_dict(json.loads(reported))
+            state = replace(state, is_copying=latest.is_copying, copy_failure=latest.copy_failure)
         if state.ending or head["spec"]["replicas"]:
             return state
         return replace(state, ready=False, ending=_SET_TO_ZERO)

@@ -44,6 +44,9 @@ class Agent:
         self._node = node
         self._plan_changed_at = folder.plan.stat().st_mtime_ns
         self._plan = folder.read_plan()
+        # What the plan's file asks for, and what last got ready. After a failed update the latter runs.
+        self._asked_workers = self._proven_workers = self._plan.workers
+        self._update_failure: str | None = None
         self._is_head = self._plan.scheduler is not None
         earlier = folder.read_state()
         started_at = earlier.started_at if earlier else started_at or time.time()
@@ -133,6 +136,7 @@ class Agent:
             env=self._env(command.env),
             local_directory=command.local_directory,
             memory=int(command.node_memory or 0),
+            update_failure=self._update_failure,
         )
 
     def _begin_joining(self) -> None:
@@ -141,7 +145,7 @@ class Agent:
             self._workers = None
         self._joining_since = time.monotonic()
         self._watcher.interval = _POLL_WHILE_JOINING
-        self._record(ready=False, revision=self._plan.revision)
+        self._record(ready=False)
 
     def _requested_ending(self, status: dict[str, Any] | None) -> StopReason | None:
         with suppress(AttributeError, OSError, TypeError, ValueError):
@@ -183,6 +187,7 @@ class Agent:
             self._idle = self._idle or IdleClock(time.monotonic())
             self._watcher.interval = _POLL_WHILE_RUNNING
             self._complete_at = time.monotonic()
+            self._proven_workers = self._plan.workers
             self._record(ready=True)
         elif time.monotonic() - self._joining_since > (limit := self._plan.limits.start_seconds):
             return self._start_failure(
@@ -190,13 +195,24 @@ class Agent:
             )
         return None
 
-    def _start_failure(self, reason: str) -> StopReason:
+    def _start_failure(self, reason: str) -> StopReason | None:
+        """A node that was ready before goes back to the workers that it had, so that the jobs live on."""
         culprit = self._workers
         if error := self._watcher.last_error:
             reason += f"; the scheduler at {self._plan.address} does not answer: {error}"
             if not culprit or culprit.exit_status() is None:
                 culprit = self._scheduler or culprit
-        return StopReason("failed", reason, culprit.excerpt() if culprit else "")
+        failure = StopReason("failed", reason, culprit.excerpt() if culprit else "")
+        if not self._idle or self._plan.workers == self._proven_workers:
+            return failure
+        log.error("Going back to the old workers, because %s", reason)
+        self._plan = replace(self._plan, workers=self._proven_workers)
+        self._update_failure = (
+            f"Node {self._node} keeps its workers' old settings, because with the new ones {reason}."
+            f"{failure.quoted_log}\nChange the settings. To try the same again, run `daskup stop` and `up`."
+        )
+        self._begin_joining()
+        return None
 
     def _check_running(self, status: dict[str, Any] | None) -> StopReason | None:
         assert self._idle
@@ -245,12 +261,14 @@ class Agent:
         except PlanError as error:
             log.error("Keeping the old plan: %s", error)
             return
-        old, self._plan = self._plan, replace(self._plan, workers=new.workers, limits=new.limits)
+        self._plan = replace(self._plan, limits=new.limits)
         # Whoever changes the plan wants the cluster, so a shorter timeout counts from now.
         self._idle = self._idle and IdleClock(time.monotonic())
-        if new.workers != old.workers:
+        if new.workers != self._asked_workers:
+            self._asked_workers, self._update_failure = new.workers, None
+            self._plan = replace(self._plan, workers=new.workers)
             self._begin_joining()
-        self._record(revision=self._plan.revision)
+        self._record(revision=new.revision)
 
     def _record_work(self, status: dict[str, Any] | None) -> None:
         """An `up` or a `stop` reads it from the target, so it needs no way to the scheduler."""

@@ -25,6 +25,7 @@ class NodeReport:
     stuck_jobs: list[str]
     jobs_with_gpu_memory: list[str]
     killed_marks: list[str]
+    update_failure: str | None = None
     silent_ticks: int = 0
 
 
@@ -57,6 +58,10 @@ class JobNodes:
     @property
     def workers(self) -> int:
         return sum(each.workers for each in self.reports.values())
+
+    @property
+    def update_failure(self) -> str | None:
+        return next(filter(None, (each.update_failure for each in self.reports.values())), None)
 
     @property
     def revisions(self) -> set[tuple[str, str]]:

@@ -38,6 +38,8 @@ class HostPlan:
     local_directory: str | None = None
     # What the whole node may use, in bytes. 0 means all that the machine has.
     memory: int = 0
+    # Why the node's workers run with other settings than the stack's.
+    update_failure: str | None = None
 
 
 class JobHost:
@@ -98,6 +100,7 @@ class JobHost:
             "stuck_jobs": [each.job for each in users if each.is_stuck],
             "jobs_with_gpu_memory": [each.job for each in users if each.held],
             "killed_marks": self._memory.killed_marks,
+            "update_failure": plan.update_failure,
         }
 
     def _obey(self, clusters: dict[str, dict[str, Any]]) -> None:

@@ -1,6 +1,7 @@
 """The command line of each node's launcher."""
 
 import argparse
+import os
 import sys
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,9 +24,11 @@ def main() -> int:
         )
     from daskup.backends.slurm.job.launcher import Launcher
 
-    return Launcher(arguments.run, arguments.started_at, arguments.ends_at).run(
-        arguments.gpus, arguments.interface, arguments.peer
-    )
+    launcher = Launcher(arguments.run, arguments.started_at, arguments.ends_at)
+    status = launcher.run(arguments.gpus, arguments.interface, arguments.peer)
+    if status and launcher.may_start_again():
+        os.execv(sys.executable, [sys.executable, *sys.orig_argv[1:]])
+    return status
 
 
 if __name__ == "__main__":

@@ -62,7 +62,7 @@ fi
 
 # At SIGTERM srun kills its tasks at once. Most sites signal only this shell and those tasks, so it stays.
 trap : TERM
-# An agent that fails ends the job; a node that is lost does not.
+# A launcher that fails ends the job; a node that is lost does not.
 # Since Slurm 22.05, srun does not inherit the CPUs by itself.
 "$daskup_srun" --export=ALL --mpi=none --cpu-bind=none --kill-on-bad-exit=1 --wait=30 --no-kill \
     --nodes="$SLURM_JOB_NUM_NODES" --ntasks="$SLURM_JOB_NUM_NODES" --ntasks-per-node=1 \

@@ -5,6 +5,7 @@ import json
 import logging
 import os
 import shutil
+import signal
 import socket
 import sys
 import tempfile
@@ -28,6 +29,8 @@ from daskup.node.state import NodeState, StopReason
 log = logging.getLogger(__name__)
 
 _POLL_SECONDS = 0.05
+_RESTART_SECONDS = 10
+_WAS_READY = "was-ready"
 
 
 class Launcher(NodeHost):
@@ -72,6 +75,16 @@ class Launcher(NodeHost):
             if self._is_head:
                 (self._run / layout.SCHEDULER_FILE).unlink(missing_ok=True)
             shutil.rmtree(self._folder.path, ignore_errors=True)
+
+    def may_start_again(self) -> bool:
+        """After a failure, which would end the whole job. It waits to see whether the head goes on."""
+        if self._is_head or not (self._shared / _WAS_READY).exists():
+            return False
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        time.sleep(_RESTART_SECONDS)
+        with suppress(OSError, ValueError):
+            return not json.loads((self._run / "nodes/head" / layout.STATE).read_bytes())["ending"]
+        return False
 
     def _find_head(self, address: str | None, peer: str) -> dict[str, Any]:
         file = self._run / layout.HEAD
@@ -133,6 +146,8 @@ class Launcher(NodeHost):
         if self._is_head and not state.ending and self._run / layout.SCHEDULER_FILE not in self._written:
             self._announce()
         self._write(self._shared / layout.STATE, json.dumps(asdict(state)))
+        if state.ready:
+            self._write(self._shared / _WAS_READY, "")
         if digest := self._digests.get(state.revision):
             self._write(self._shared / layout.PLAN_IN_USE, digest)
 
