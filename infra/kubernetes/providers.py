@@ -56,7 +56,7 @@ class Cluster(ClusterProvider):
         return int(json.loads(props["limits"])["cluster_workers"])
 
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
-        claims = {_olds.get("claim", "null"), _news["claim"]}
+        claims = {each.get("claim", "null") for each in (_olds, _news)}
         if len(claims) > 1 and "null" not in claims:
             say("A results volume that exists keeps its size and class. To grow it, edit its claim.")
         return super().diff(_id, _olds, _news)

@@ -94,7 +94,9 @@ class ClusterProvider(Provider):
         elif decision.summary:
             say(decision.summary)
         # The guard has asked already, but a job may have begun since, as during the bake of an image.
-        if protect_running_jobs(decision, self.backend(_news), _news[JOB_POLICY]):
+        # A refresh calls this too, with the stored properties, and must not be refused.
+        policy = _news.get(JOB_POLICY)
+        if (changed or is_unknown(policy)) and protect_running_jobs(decision, self.backend(_news), policy):
             decision, _ = self._decide(_olds, _news)
         # A replacement would stop the cluster with the old access, which may have expired.
         if decision.action is Action.RESTART and not has_new_access:

@@ -10,7 +10,7 @@ from pulumi.dynamic import CreateResult, DiffResult, UpdateResult
 from daskup.backends.base import Backend
 from daskup.backends.registry import backend_of
 from daskup.errors import ClusterError
-from daskup.infra.providers.base import Properties, Provider, changed_keys, is_unknown, plain_errors
+from daskup.infra.providers.base import Properties, Provider, changed_keys, plain_errors
 from daskup.infra.providers.running_jobs import JOB_POLICY, protect_running_jobs
 from daskup.lifecycle import Action, ClusterSpec, Decision, decide
 from daskup.node.spec import Limits
@@ -52,16 +52,16 @@ class JobGuard(Provider):
 
     @plain_errors
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
-        changes = bool(changed_keys(_olds, _news, ["spec", "place", "connection"]))
-        if not any(is_unknown(_news[key]) for key in (JOB_POLICY, "spec", "place", "connection")):
-            # The stored credentials may have expired, but only they lead to a place that is being left.
-            has_moved = _has_moved(_olds, _news)
-            known = _olds if has_moved else _news
-            decision = _MOVE if has_moved else _decision(_olds, _news)
-            protect_running_jobs(decision, _backend(known), _news[JOB_POLICY], _record(known))
-        return DiffResult(changes=changes)
+        """It never refuses, since a refresh calls it too."""
+        if changed_keys(_olds, _news, ["spec", "place", "connection"]):
+            return DiffResult(changes=True)
+        return DiffResult(changes=_decision(_olds, _news).ends_all_jobs)
 
+    @plain_errors
     def update(self, _id: str, _olds: Properties, _news: Properties) -> UpdateResult:
+        # The stored credentials may have expired, but only they lead to a place that is being left.
+        known, decision = (_olds, _MOVE) if _has_moved(_olds, _news) else (_news, _decision(_olds, _news))
+        protect_running_jobs(decision, _backend(known), _news[JOB_POLICY], _record(known))
         started_at = _started_at(_backend(_news))
         noted_at, noted_spec = json.loads(_olds["outdated"] or "[null, null]")
         running = noted_spec if noted_at == started_at else _olds["spec"]

@@ -66,7 +66,7 @@ def test_a_head_and_a_second_node_pass_smoke_and_stop_themselves(stack, cloud, m
 
     a_spot_node_is_replaced_and_a_scale_up_fails(stack, cloud, machines, env={"AWKWARD": awkward})
     booted = set(machines.booted)
-    stack.configure(workers=2, env={"AWKWARD": awkward}, idleTimeout="10s")
+    stack.configure(workers=2, env={"AWKWARD": awkward}, idleTimeout="10s", verify=False)
     stack.up()
     eventually(lambda: not machines.running(), 120)
     assert (set(machines.booted), cloud.capacities()) == (booted, {"head": 0, "nodes": 0})

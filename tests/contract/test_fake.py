@@ -102,6 +102,14 @@ def test_a_job_that_began_after_the_guard_looked_is_still_safe(deployed, changes
     assert deployed.fake.calls == []
 
 
+def test_a_refresh_is_never_refused(deployed):
+    deployed.run_jobs("a")
+    deployed.fake.nodes = 3
+    stored = properties()
+    del stored["interruptJobs"]  # As in the state of release 0.1.0.
+    assert deployed.provider.diff("id", deployed.outputs, stored).changes
+
+
 def test_a_preview_names_the_job_and_does_not_fail(deployed, capsys):
     deployed.run_jobs("a")
     assert deployed.provider.diff(

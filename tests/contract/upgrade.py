@@ -53,6 +53,7 @@ def check(stack, **settings):
     assert (status["state"], len(status["workers"])) == ("running", 1)
     assert job_states(stack) == {done: "done", slow: "running"}
     assert stack.daskup("attach", *saved, done).stdout == "written for later\n"
+    stack.pulumi("refresh", "--yes", "--skip-preview")
     before = deployed(stack)
     assert f"That would end job {slow} (slow.py)" in stack.up(expect="failure").output
     assert (deployed(stack), job_states(stack)[slow]) == (before, "running")

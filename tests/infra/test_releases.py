@@ -64,6 +64,7 @@ def test_todays_commands_work_on_its_running_agent(project, release):
     assert daily.check_dashboard(project, is_guarded=release != "0.1.0") == 2
     eventually(lambda: (agent.folder / "jobs" / SLOW_JOB / "stdout").read_text())
 
+    project.pulumi("refresh", "--yes", "--skip-preview")
     assert f"That would end job {SLOW_JOB} (job.py)" in project.daskup("up", "--yes", expect=1).output
     assert job_states(project)[SLOW_JOB] == "running"
 

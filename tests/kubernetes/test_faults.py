@@ -109,6 +109,7 @@ def test_an_unlock_that_cannot_look_up_loses_nothing(stack, kube):
         "pending_operations": [{"type": "creating", "resource": made}],
     }
     file.write_text(json.dumps(stored))
+    kube.kubectl("delete", "deployments", "--all", f"--namespace={namespace}")  # They would have come later.
 
     with kube.unreachable():
         assert "`daskup down --refresh`" in stack.daskup("unlock", "--yes", expect=1).stderr

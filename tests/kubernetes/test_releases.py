@@ -75,4 +75,5 @@ def test_with_gateway_and_the_hub(team_stack, kube, release, name):
 @pytest.mark.timeout(1200)
 def test_a_stack_that_its_code_deployed(stack, kube):
     upgrade.check(stack)
-    assert kube.get("deployments", "--all-namespaces", "--selector=app.kubernetes.io/name=daskup") == []
+    ours = ("deployments,pvc", "--all-namespaces", "--selector=app.kubernetes.io/name=daskup")
+    assert kube.kubectl("get", *ours).stdout == ""
