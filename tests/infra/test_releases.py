@@ -78,7 +78,8 @@ def test_todays_commands_work_on_its_running_agent(project, release):
     (unfetched / "fetched.json").unlink()
     agent.start()
     said = project.daskup("down", "--yes").output
-    assert said.count("Kept the results of job unfetched, which nobody has fetched") == 1
+    summary = said.partition("Diagnostics:")[2]
+    assert summary.count("Kept the results of job unfetched, which nobody has fetched") == 1
     assert f"rm -r {agent.folder}" in said
     assert pids_of(agent.folder, "") == []
     assert [*agent.folder.iterdir(), *unfetched.parent.iterdir()] == [unfetched.parent, unfetched]
