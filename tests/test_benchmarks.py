@@ -16,6 +16,7 @@ pytestmark = pytest.mark.e2e
 ROWS = 6400
 
 
+@pytest.mark.long
 def test_every_query_gets_its_known_answer(tmp_path):
     options = [f"--rows={ROWS}", "--repeats=0", "--engines=daskup"]
     said = execute(sys.executable, "-m", "benchmarks.speed", tmp_path, *options, cwd=ROOT).stdout

@@ -65,6 +65,7 @@ def test_the_demo_on_a_fresh_clone(repository, user):
     assert user.execute("git", "status", "--porcelain").stdout == ""
 
 
+@pytest.mark.long
 def test_a_fresh_clone_needs_nothing_but_pulumi_up(repository, user):
     execute("git", "clone", repository, user.folder)
     prove_with_plain_pulumi(user, user.folder / ".venv/bin/daskup")

@@ -12,6 +12,8 @@ PACKAGE_IN_ZIP = "daskup_node"
 HTTP_GUARD = f"{PACKAGE_IN_ZIP}.dashboard.guard"
 # Its value is the dataframe library to warm up: cudf or pandas.
 WARM_UP_VARIABLE = "DASKUP_WARM_UP"
+# Set by a host that may send SIGTERM to all of a node's processes at once, as batch systems do.
+SIGNALS_ALL_VARIABLE = "DASKUP_HOST_SIGNALS_ALL"
 # In Dask's config: what a worker may allocate, in bytes or as a share of its GPU.
 GPU_MEMORY_KEY = "daskup.worker-gpu-memory"
 SIZING_KEY = "daskup.size-partitions"

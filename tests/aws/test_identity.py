@@ -53,6 +53,7 @@ def test_a_colleague_uses_their_own_credentials_but_only_for_the_same_account(cl
         account_for_client(deployers, "999999999999")
 
 
+@pytest.mark.long
 def test_a_components_own_provider_and_other_resources_outputs(stack, cloud, team_profile):
     stack.provider = {}
     (stack.folder / "__main__.py").write_text(f"""

@@ -61,7 +61,7 @@ def check(stack, **settings):
     # It has stopped.
     assert "The cluster is stopped" in stack.daskup("stop").stdout
     assert daily.status(stack, *saved)["state"] == "stopped"
-    eventually(lambda: job_states(stack) == {done: "done", slow: "interrupted"})
+    assert eventually(lambda: job_states(stack)) == {done: "done", slow: "interrupted"}
     assert stack.daskup("attach", *saved, done).stdout == "written for later\n"
 
     # It has been upgraded.

@@ -51,7 +51,8 @@ def test_only_a_persons_word_ends_a_job(project):
     assert (status, f"That interrupts job {nightly} (nightly.py)" in said) == (1, True)
 
     # A scale-up whose workers cannot start.
-    project.configure(workers=2, workerOptions={"localDirectory": "/dev/null/spill"})
+    (project.folder / "dask-scratch-space").touch()
+    project.configure(workers=2, workerOptions={"localDirectory": str(project.folder)})
     said = project.up(expect="failure").output
     assert ("workers' old settings" in said, "The cluster goes on running" in said) == (True, True), said
     status = eventually(lambda: (found := daily.status(project, expect=None))["workers"] and found)

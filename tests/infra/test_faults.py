@@ -47,6 +47,7 @@ def test_losses_and_deaths(rig):
     cut_short.the_cluster_is_deleted_by_hand(rig)
 
 
+@pytest.mark.long
 @pytest.mark.timeout(1500)
 def test_too_much_of_everything(rig):
     floods.from_up_to_down(rig, margin=75, scripts=200)

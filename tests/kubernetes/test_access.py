@@ -137,6 +137,7 @@ def test_clients_recover_from_a_dropped_port_forward(stack, kube, tmp_path):
     assert kube.get("namespace", "made-on-request")
 
 
+@pytest.mark.long
 def test_a_load_balancer_has_one_port_and_needs_no_kubeconfig(stack, kube, tmp_path):
     def grant_an_address():
         listing = ["get", "services", "-A", "--field-selector=spec.type=LoadBalancer", "-ojson"]

@@ -115,6 +115,7 @@ def test_a_pod_that_a_quota_refuses_is_explained(stack, kube):
     assert "exceeded quota: none" in said.partition("(startTimeout)")[2], said
 
 
+@pytest.mark.long
 def test_a_missing_storage_class_is_refused_or_explained_and_can_be_corrected(stack, kube):
     section = {"resultsStorageClass": "absent"}
     stack.configure(kubernetes=section)

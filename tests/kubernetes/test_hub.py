@@ -65,6 +65,7 @@ def test_another_hub_in_the_namespace_is_named_and_left_alone(team_stack, kube):
     kube.kubectl("delete", "namespace", "theirs", "--wait=false")
 
 
+@pytest.mark.long
 @pytest.mark.timeout(1500)
 def test_a_day_at_the_hub_and_homes_that_outlast_destroy(team_stack, kube):
     stack = team_stack

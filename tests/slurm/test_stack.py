@@ -222,6 +222,7 @@ def test_every_gpu_of_every_node_gets_a_worker_of_its_own(on_login, slurm):
     assert devices(1) == [("n1", "1")]
 
 
+@pytest.mark.long
 def test_conda_activate_wins_over_daskups_own_python(on_login, slurm):
     """With a stand-in for conda that, like the real one, leaves what is in front on PATH in place."""
     conda, python = slurm.home / "conda/conda", slurm.home / "conda/rapids/bin/python3"

@@ -16,6 +16,7 @@ from types import TracebackType
 from typing import NoReturn
 
 from ..pandas_compat.preload import follow_pandas
+from ..spec import SIGNALS_ALL_VARIABLE
 from .context import JobContext, redirect_output
 
 PROGRAM = ("-u", "-P", "-c", f"__import__({__name__!r}, fromlist=['']).main()")
@@ -88,13 +89,13 @@ def _prepare(launch: Launch) -> None:
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [launch.python_path, inherited]))
     if launch.sends_modules:
         send_modules_by_value(launch.context.roots)
-    if "SLURM_JOB_ID" in os.environ:
+    if SIGNALS_ALL_VARIABLE in os.environ:
         _interrupt_at_sigterm()
     launch.context.enter()
 
 
 def _interrupt_at_sigterm() -> None:
-    """Slurm may signal every process of a job at once, which would end the script without its `finally`."""
+    """Otherwise a host that signals every process at once would end the script without its `finally`."""
 
     def interrupt(*_: object) -> NoReturn:
         signal.signal(signal.SIGINT, lambda *_: None)  # The head's own notice follows.

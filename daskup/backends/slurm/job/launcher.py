@@ -23,7 +23,7 @@ from daskup.node.clocks import format_duration
 from daskup.node.deadlines import JOBS_END_SECONDS
 from daskup.node.folder import NodeFolder, write_private
 from daskup.node.placeholders import fill_in
-from daskup.node.spec import NodePlan
+from daskup.node.spec import SIGNALS_ALL_VARIABLE, NodePlan
 from daskup.node.state import NodeState, StopReason
 
 log = logging.getLogger(__name__)
@@ -111,6 +111,7 @@ class Launcher(NodeHost):
         return dict(json.loads(file.read_bytes()))
 
     def _run_agent(self) -> int:
+        os.environ[SIGNALS_ALL_VARIABLE] = "1"
         folder = self._folder
         folder.logs.symlink_to(self._shared / "logs")
         folder.tls.symlink_to(self._run / "tls")
