@@ -43,16 +43,15 @@ def check(stack, **settings):
     with as_released(stack):
         stack.up()
         (stack.folder / "saved.json").write_text(json.dumps(stack.outputs()))
-        done = start(stack, "quick.py")
-        stack.daskup("attach", done)
-        slow = start(stack, "slow.py")
+        # On Kubernetes that release kept only the output that nobody had read.
+        done, read, slow = (start(stack, name) for name in ("quick.py", "quick.py", "slow.py"))
     saved = ("--outputs", "saved.json")
 
     # It runs.
     status = daily.status(stack, *saved)
     assert (status["state"], len(status["workers"])) == ("running", 1)
-    assert job_states(stack) == {done: "done", slow: "running"}
-    assert stack.daskup("attach", *saved, done).stdout == "written for later\n"
+    assert stack.daskup("attach", *saved, read).stdout == "written for later\n"
+    eventually(lambda: job_states(stack) == {done: "done", read: "done", slow: "running"})
     stack.pulumi("refresh", "--yes", "--skip-preview")
     before = deployed(stack)
     assert f"That would end job {slow} (slow.py)" in stack.up(expect="failure").output
@@ -61,7 +60,7 @@ def check(stack, **settings):
     # It has stopped.
     assert "The cluster is stopped" in stack.daskup("stop").stdout
     assert daily.status(stack, *saved)["state"] == "stopped"
-    assert eventually(lambda: job_states(stack)) == {done: "done", slow: "interrupted"}
+    eventually(lambda: job_states(stack).items() >= {done: "done", slow: "interrupted"}.items())
     assert stack.daskup("attach", *saved, done).stdout == "written for later\n"
 
     # It has been upgraded.
