@@ -95,7 +95,7 @@ class Deployment:
     # Changes whenever workers start anew, so that they are proven again.
     # None where nothing runs.
     run: pulumi.Output[str] | None
-    # What the deployer's own wait needs beyond the locator, and the record must not hold.
+    # What Pulumi's providers use in place of the locator's entries, such as keys that must stay private.
     private_locator: Mapping[str, Any] = field(default_factory=dict)
     outputs: Mapping[str, pulumi.Output[Any]] = field(default_factory=dict)
     # What must still exist when `Results` reads the store and calls `Backend.release_files`.

@@ -64,12 +64,13 @@ class KubernetesProvisioner:
             provider, access, owns_namespace=is_own, retains_namespace=True, foundations=foundations
         )
         deployment = workload.deploy(request, context)
-        if not (known and known.content):
+        if not known:
             return deployment
+        kubeconfig = {"kubeconfig": pulumi.Output.secret(known.content)} if known.content else {}
         return replace(
             deployment,
-            private_locator={"access": known.model_dump(mode="json")},
-            outputs={**deployment.outputs, "kubeconfig": pulumi.Output.secret(known.content)},
+            private_locator={"access": json.loads(known.for_resources())},
+            outputs={**deployment.outputs, **kubeconfig},
         )
 
     def _cleanup(

@@ -3,6 +3,8 @@
 import os
 from contextlib import suppress
 
+from pulumi.dynamic import DiffResult
+
 from daskup.backends.base import Backend
 from daskup.backends.registry import backend_of
 from daskup.errors import ClusterError
@@ -20,6 +22,10 @@ class Results(Cleanup):
     _IDENTIFIED_BY = ("store",)
     # The new store may have the old one's name.
     _OLD_ONE_GOES_FIRST = True
+
+    def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
+        # `record` adds to `connection` only what differs between deployers' machines, which is no drift.
+        return super().diff(_id, _olds, _news | {"record": _olds["record"]})
 
     @plain_errors
     def delete(self, _id: str, _props: Properties) -> None:
