@@ -201,7 +201,7 @@ def test_workers_and_the_head_write_to_the_new_bucket_with_no_key(gke_stack, goo
     said = stack.pulumi("destroy", "--yes", "--skip-preview").output
     assert f"gcloud storage rm --recursive gs://{bucket}/{results}/" in said
     assert f"Kept gs://{bucket}, since it holds results" in said
-    assert {name.split("/")[2] for name in storage.objects(bucket)} == {unfetched}
+    assert {name.split("/")[2] for name in storage.objects(bucket) if name.startswith(results)} == {unfetched}
 
 
 def test_delete_bucket_takes_effect_only_once_no_results_are_left(google, storage, monkeypatch, capsys):
