@@ -45,8 +45,8 @@ def unpack_user_data(user_data, root, metadata_url):
         content = file["content"]
         if file["path"].endswith("settings.env"):
             content = re.sub(r"(?m)^(FOLDER|FAST_DISK|INSTANCE_ID_FILE)=", rf"\1={root}", content)
-            content, count = re.subn(r"(?m)^METADATA_URL=.*", f"METADATA_URL={metadata_url}", content)
-            assert count == 1, "a node must ask only the testbed's own metadata server"
+            content = re.sub(r"(?m)^METADATA_URL=.*", f"METADATA_URL={metadata_url}", content)
+        assert "169.254." not in content, "a node must ask only the testbed's own metadata server"
         if file["path"].endswith(".service"):
             command = shlex.split(
                 re.search(r"(?m)^ExecStart=(.*)", content)[1].replace(" /opt/", f" {root}/opt/")
