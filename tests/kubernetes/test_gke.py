@@ -98,11 +98,11 @@ def test_the_default_stack_from_preview_to_destroy(gke_stack, google, kube):
     state = json.dumps(asdict(NodeState(1, 1, "", True, jobs=[RunningJob("j1", "etl.py", False)])))
     view.kubectl("annotate", f"deployment/{view.name}-head", f"daskup/state={state}")
     journal = google.journal()
-    for zone, gke, cause in (("a", {"diskSize": "200GiB"}, "its node pools"), ("b", {}, "where it runs")):
+    for zone, gke, cause in (("a", {"diskSize": "200GiB"}, "its node pools"), ("b", {}, "its new place")):
         stack.provider["gcp:zone"] = f"us-central1-{zone}"
         stack.configure(gke=gke)
         said = stack.up(expect="failure").output
-        assert f"a change in {cause}. That would end job j1 (etl.py)" in said
+        assert f"in {cause}. That would end job j1 (etl.py)" in said
         assert google.journal() == journal
 
     kube.remove_fake_node("t4")
