@@ -39,6 +39,7 @@ def dask_pods(kube, view):
     return [pod for pod in pods if pod["status"]["phase"] not in ("Succeeded", "Failed")]
 
 
+@pytest.mark.long
 @pytest.mark.timeout(1200)
 def test_from_up_to_destroy(team_stack, kube, tmp_path):
     stack = team_stack
