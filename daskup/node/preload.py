@@ -14,6 +14,7 @@ from typing import Any
 
 import dask.config
 from distributed import Scheduler
+from distributed.comm import get_address_host
 from distributed.diagnostics.plugin import SchedulerPlugin
 from tornado.ioloop import PeriodicCallback
 
@@ -56,7 +57,8 @@ class Head(SchedulerPlugin):
         plan, nodes = from_stored(JobPlan, dask.config.get(JOBS_KEY)), JobNodes()
         env = _script_env(scheduler)
         packages = PackageSets(folder.packages, folder.jobs, env)
-        site = JobSite(folder, plan, env, self.tuning.engine, nodes, self.departures.latest, packages)
+        host = plan.host or get_address_host(scheduler.listeners[0].contact_address)
+        site = JobSite(folder, plan, env, self.tuning.engine, nodes, self.departures.latest, packages, host)
         # Most of Gateway's clusters are people's own, and never get a job.
         self._queue = JobQueue(site, self._standing_workers, keeps_spare=folder.plan.exists())
         self._jobs = Jobs(site, self._queue)

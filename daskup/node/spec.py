@@ -30,6 +30,8 @@ JOBS_KEY = "daskup.jobs"
 SPILL_SHARE_KEY = "daskup.device-memory-share"
 # The placeholders in the command of a job's workers: its scheduler, and the folder that they spill to.
 JOB_ADDRESS, JOB_SCRATCH = "job_address", "job_scratch"
+# The placeholder in the command of a job's scheduler, for its TLS port.
+JOB_PORT = "job_port"
 
 
 class PlanError(ValueError):
@@ -63,6 +65,8 @@ class JobPlan:
 
     # Arguments for the head's own Python.
     scheduler: list[str]
+    # What a job's own processes speak to it.
+    protocol: str
     # Where other nodes reach the head's free ports. None leaves that to Dask.
     host: str | None
     # What a job that cannot give memory back keeps of each GPU, in bytes or as a share. None if it can.

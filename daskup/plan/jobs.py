@@ -3,7 +3,8 @@
 from dataclasses import asdict
 from typing import Any
 
-from daskup.node.spec import JOBS_KEY, PACKAGE_IN_ZIP, SPILL_SHARE_KEY, JobPlan
+from daskup.node.placeholders import placeholder
+from daskup.node.spec import JOB_PORT, JOBS_KEY, PACKAGE_IN_ZIP, SPILL_SHARE_KEY, JobPlan
 from daskup.plan.config import preload_flags
 from daskup.plan.placement import Placement
 from daskup.plan.workers import SCHEDULER_PROGRAM, render_flags
@@ -22,7 +23,7 @@ def job_config(settings: Settings, placement: Placement) -> dict[str, Any]:
     flags = {
         "host": placement.bind_host,
         "protocol": protocols,
-        "port": ["0" for _ in protocols],
+        "port": [placeholder(JOB_PORT), *("0" for _ in protocols[1:])],
         "dashboard_address": "127.0.0.1:0",
     }
     plan = JobPlan(
@@ -31,6 +32,7 @@ def job_config(settings: Settings, placement: Placement) -> dict[str, Any]:
             *render_flags(dict(flags)),
             *preload_flags(settings, "scheduler", placement, _PRELOAD),
         ],
+        protocol=protocols[-1],
         host=None if placement.head.is_service else placement.head.host,
         gpu_claim=_gpu_claim(settings, placement),
     )

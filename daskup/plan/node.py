@@ -97,6 +97,8 @@ def engine_env(options: WorkerOptions, placement: Placement) -> dict[str, str]:
         # Makes CUDA number the GPUs as nvidia-smi and Dask-CUDA do.
         env["CUDA_DEVICE_ORDER"] = "PCI_BUS_ID"
         env["KVIKIO_NTHREADS"] = str(_READING_THREADS)
+        # UCX would log to a job's standard output, and warn there of a variable that UCXX itself sets.
+        env |= {"UCX_LOG_FILE": "stderr", "UCX_WARN_UNUSED_ENV_VARS": "n"}
     if options.net_devices:
         env["UCX_NET_DEVICES"] = ",".join(options.net_devices)
     return env

@@ -12,6 +12,7 @@ import daskup
 from daskup.smoke.checks import run_smoke
 from tests.testbeds.commands import eventually
 from tests.testbeds.nodes import Cluster
+from tests.testbeds.wheels import write_wheel
 
 pytestmark = pytest.mark.e2e
 
@@ -80,6 +81,15 @@ def test_a_script_sees_what_it_would_in_a_new_process(warm, tmp_path):
         1,
         ["__main__ job.py ['a b', '-c'] '' 42", "True True True", "its own", "last"],
     )
+
+
+def test_a_job_takes_the_spare_unless_it_has_variables(warm, tmp_path):
+    (script := tmp_path / "job.py").write_text("import os; print(os.getpid())")
+    wheel = write_wheel(tmp_path / "dist", "rates", "1")
+    for options, takes_it in (({}, True), ({"packages": wheel}, True), ({"env": {"A": "1"}}, False)):
+        wait_for_spare(warm)
+        spare = warm.nodes[0].pids("warm=pandas")
+        assert (int(daskup.run(script, outputs=warm.outputs, **options).stdout) in spare) == takes_it, options
 
 
 def test_workers_are_warm_and_the_spare_is_neither_work_nor_left_behind(make_cluster):

@@ -10,14 +10,17 @@ import shutil
 import signal
 import socket
 import time
-from collections.abc import Callable, Mapping, MutableSequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, MutableSequence
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
 from urllib.parse import urlsplit
 
+from distributed.comm import unparse_address, unparse_host_port
+
 from ..folder import NodeFolder
 from ..packages.sets import PackageSets
+from ..placeholders import fill_in
 from ..processes import (
     JOB_VARIABLE,
     Child,
@@ -26,7 +29,7 @@ from ..processes import (
     prefer_for_oom_kill,
     signal_group,
 )
-from ..spec import JobPlan
+from ..spec import JOB_PORT, JobPlan
 from .context import JobContext
 from .masking import Mask, MaskedPipes
 from .nodes import Attendance, JobNodes, WantedWorkers
@@ -55,6 +58,8 @@ class JobSite:
     nodes: JobNodes
     departures: MutableSequence[dict[str, Any]]
     packages: PackageSets
+    # Where the nodes reach a job's scheduler.
+    host: str
 
     @property
     def has_gpus(self) -> bool:
@@ -80,6 +85,7 @@ class JobCluster:
             self._pipes = MaskedPipes(
                 Mask(own.secret_values), self._folder / "pipes", site.folder.jobs / job, self._log
             )
+        self._address = ""
         self._wanted: WantedWorkers | None = None
         self._attendance = Attendance()
         self._scheduler: Child | None = None
@@ -153,7 +159,22 @@ class JobCluster:
             signal_group(self._scheduler.pid, signal.SIGKILL)
 
     async def _start(self) -> None:
+        """Its processes start side by side, which needs the scheduler's port before that listens."""
         site = self._site
+        with _reserved_port() as port:
+            await self._start_scheduler(port)
+            if site.plan.protocol == "ucx":  # Its listener chooses a port of its own.
+                await self._wait_for(lambda: self.report)
+                port = urlsplit(self.report["addresses"][-1]).port or 0
+            self._address = unparse_address(site.plan.protocol, unparse_host_port(site.host, port))
+            self._wanted = WantedWorkers(self._address, self._own)
+            self._want()
+            # A warm script may have to take back its output, which a pipe does not allow.
+            self._script = ScriptProcess(self._script_env(), self.id, None if self._pipes else site.engine)
+            await self._wait_for(lambda: self.report)
+        await self._wait_for(self._is_ready)
+
+    async def _start_scheduler(self, port: int) -> None:
         self._folder.mkdir(parents=True, exist_ok=True)
         ours, theirs = socket.socketpair()
         reader, self._writer = await asyncio.open_connection(sock=ours, limit=2**24)
@@ -161,23 +182,10 @@ class JobCluster:
             own = {CONTROL_VARIABLE: str(theirs.fileno()), "DASK_TEMPORARY_DIRECTORY": str(self._folder)}
             env = {**self._env, **own, JOB_VARIABLE: self.id}
             pipe = self._pipes.log_descriptor if self._pipes else None
-            self._scheduler = Child(
-                site.plan.scheduler, env, self._log, self._folder, [theirs.fileno()], pipe
-            )
+            arguments = fill_in(self._site.plan.scheduler, {JOB_PORT: port})
+            self._scheduler = Child(arguments, env, self._log, self._folder, [theirs.fileno()], pipe)
         prefer_for_oom_kill(self._scheduler.pid)
         self._listening = asyncio.ensure_future(self._listen(reader))
-        await self._wait_for(lambda: self.report)
-        self._wanted = WantedWorkers(self._address, self._own)
-        self._want()
-        # A warm script may have to take back its output, which a pipe does not allow.
-        self._script = ScriptProcess(self._script_env(), self.id, None if self._pipes else site.engine)
-        await self._wait_for(self._is_ready)
-
-    @property
-    def _address(self) -> str:
-        """Under UCX the last listener is the one for the cluster's own processes."""
-        parts = urlsplit(self.report["addresses"][-1])
-        return f"{parts.scheme}://{self._site.plan.host or parts.hostname}:{parts.port}"
 
     def _script_env(self) -> dict[str, str]:
         return {**self._env, "DASK_SCHEDULER_ADDRESS": self._address}
@@ -221,3 +229,12 @@ class JobCluster:
         while self._scheduler and self._scheduler.exit_status() is None:
             await asyncio.sleep(_POLL_SECONDS)
         await asyncio.to_thread(shutil.rmtree, self._folder, ignore_errors=True)
+
+
+@contextmanager
+def _reserved_port() -> Iterator[int]:
+    """The system gives it to nobody else meanwhile, but a server that asks for it by number can listen."""
+    with socket.socket() as holder:
+        holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        holder.bind(("", 0))
+        yield holder.getsockname()[1]

@@ -34,6 +34,10 @@ class JobEnvironment:
     packages: str | None = None
 
     @property
+    def is_empty(self) -> bool:
+        return not (self.variables or self.packages)
+
+    @property
     def secret_values(self) -> list[str]:
         return [self.variables[name] for name in self.secrets]
 

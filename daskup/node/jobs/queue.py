@@ -55,7 +55,7 @@ class JobQueue:
             await asyncio.sleep(_POLL_SECONDS)
         del self.waiting[job]
         self._drop_spare_if_useless()
-        if own == JobEnvironment():
+        if own.is_empty:
             self.clusters[job], self._spare = self._spare or JobCluster(self._site), None
         else:  # Libraries read their variables as they load, so the spare would miss some.
             self.clusters[job] = JobCluster(self._site, own, job)

@@ -182,11 +182,12 @@
         jobs:
           gpu_claim: null
           host: null
+          protocol: tls
           scheduler:
           - -m
           - distributed.cli.dask_scheduler
           - --protocol=tls
-          - --port=0
+          - --port=<daskup:job_port>
           - --dashboard-address=127.0.0.1:0
           - --preload=daskup_node.dashboard.guard
           - --preload=daskup_node.pandas_compat.preload
@@ -252,6 +253,8 @@
       DASK_CUDF_SPILL_WARNING: 'False'
       KVIKIO_NTHREADS: '12'
       SPT_NOENV: '1'
+      UCX_LOG_FILE: stderr
+      UCX_WARN_UNUSED_ENV_VARS: n
     limits: null
     results: gs://lake/results
     scheduler:
@@ -487,11 +490,12 @@
         jobs:
           gpu_claim: null
           host: null
+          protocol: tls
           scheduler:
           - -m
           - distributed.cli.dask_scheduler
           - --protocol=tls
-          - --port=0
+          - --port=<daskup:job_port>
           - --dashboard-address=127.0.0.1:0
           - --preload=daskup_node.dashboard.guard
           - --preload=daskup_node.pandas_compat.preload
@@ -554,6 +558,8 @@
       DASK_CUDF_SPILL_WARNING: 'False'
       KVIKIO_NTHREADS: '12'
       SPT_NOENV: '1'
+      UCX_LOG_FILE: stderr
+      UCX_WARN_UNUSED_ENV_VARS: n
     limits: null
     results: null
     scheduler: null
