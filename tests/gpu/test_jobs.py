@@ -133,3 +133,16 @@ def test_a_job_gets_a_worker_on_each_node_over_ucx(make_cluster, real_gpu, tmp_p
     )
     result = daskup.run(tmp_path / "job.py", folder=tmp_path, outputs=cluster.outputs)
     assert (result.returncode, result.stdout) == (0, "ucx ucx\n499500\n")
+
+
+def test_a_script_with_a_cluster_of_its_own_gets_the_jobs(make_cluster, real_gpu, tmp_path):
+    cluster = started(make_cluster, real_gpu, warmUp=False)
+    (tmp_path / "job.py").write_text(
+        "import dask_cuda, distributed, os\n"
+        "with dask_cuda.LocalCUDACluster(rmm_pool_size='1GB') as own, distributed.Client(own) as client:\n"
+        "    print(client.scheduler.address == os.environ['DASK_SCHEDULER_ADDRESS'])\n"
+        "    print(client.submit(lambda: int(__import__('cudf').Series([1, 2]).sum())).result())\n"
+    )
+    result = daskup.run(tmp_path / "job.py", outputs=cluster.outputs)
+    assert (result.returncode, result.stdout) == (0, "True\n3\n"), result.stderr
+    assert "rmm_pool_size has no effect" in result.stderr

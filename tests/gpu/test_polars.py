@@ -43,6 +43,30 @@ table = pl.scan_parquet("*.parquet")
 while True:
     print(table.join(table, on="key").select(pl.len()).collect().item())
 """
+# Its first read takes longer than Dask waits for a worker's heartbeat.
+SLOW = """
+import time, polars as pl
+from distributed import Client
+
+def slow_down():
+    from cudf_polars.dsl.ir import Scan
+    read, pauses = Scan.do_evaluate, [310]
+
+    def read_slowly(*arguments, **options):
+        time.sleep(pauses.pop() if pauses else 0)
+        return read(*arguments, **options)
+
+    Scan.do_evaluate = staticmethod(read_slowly)
+
+for part in range(4):
+    pl.select(key=pl.int_range(1000)).write_parquet(f"{part}.parquet")
+client = Client()
+slow_down()
+workers, began = client.run(slow_down), time.monotonic()
+table = pl.scan_parquet("*.parquet")
+print(table.join(table, on="key").select(pl.len()).collect().item(), time.monotonic() - began > 310)
+print(client.run(int).keys() == workers.keys())
+"""
 
 
 def run(cluster, folder, source):
@@ -85,6 +109,7 @@ def test_ports_open_only_for_several_gpus_with_consent(
     opened = set().union(*(listeners(cluster) for _ in range(5))) - before
     notes = gpu_jobs.output_of(cluster, job, "stderr")
     print("Listening:", sorted(before), "and for Polars:", sorted(opened), notes)
+    assert set(gpu_jobs.output_of(cluster, job).split()) == {"before", "32000000"}
     assert {each.ip for each in before} == {"127.0.0.1"}
     if workers > 1 and has_consent:
         # UCXX binds one listener of each worker to every address, and refuses what arrives on others.
@@ -97,3 +122,10 @@ def test_ports_open_only_for_several_gpus_with_consent(
     job.cancel()
     eventually(lambda: listeners(cluster) == idle, 10)
     print(f"The job was gone {time.monotonic() - began:.1f} s after the cancel.")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("workers", [1, 2])
+def test_a_query_may_take_over_five_minutes(make_cluster, real_gpu, tmp_path, workers):
+    cluster = started(make_cluster, real_gpu, workers, warmUp=False, allowUnauthenticatedUcx=True)
+    assert run(cluster, tmp_path, SLOW) == ["16000", "True", "True"]

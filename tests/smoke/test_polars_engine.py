@@ -54,6 +54,10 @@ assert table.pipe_with_schema(lambda rows, _: rows.collect().lazy()).collect().i
 cloudpickle.loads(cloudpickle.dumps(pl.Config(tbl_rows=3)(lambda: None)))()
 groups = table.group_by("x").agg().cache()
 assert [each.item() for each in pl.collect_all([groups, groups.filter(pl.col("x") != "")])] == ["CPU"] * 2
+table.sink_parquet("shared.parquet", engine="in-memory")
+scan = pl.scan_parquet("shared.parquet")
+assert "CACHE" in pl.explain_all(apart := [scan.group_by("x").agg(), scan.select(pl.col("x"))])
+assert [each.item() for each in pl.collect_all(apart)] == ["GPU"] * 2
 large = pl.select(x=pl.int_range(5_000_000)).lazy()
 assert large.join(pl.LazyFrame({"x": [7]}), on="x").collect().item() == 7
 pl.LazyFrame({"*": ["CPU"]}).sink_parquet("star.parquet")

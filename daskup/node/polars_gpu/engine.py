@@ -1,6 +1,7 @@
 """The Polars engine that offers each query to the GPUs, and leaves to the CPU what they cannot answer."""
 
 import os
+import re
 import signal
 import tempfile
 import threading
@@ -21,6 +22,10 @@ from .preload import say_once
 
 # These come back from a Parquet file as they went in.
 _STAGED_TYPES = (pl.Boolean, pl.String, pl.Date, pl.Datetime)
+# In a plan's text, a cache's steps are indented below it. A line with no indent continues a literal.
+_SHARED_STEPS = re.compile(
+    r"^(?P<indent> *)CACHE.*\n(?P<steps>(?:(?:(?P=indent) |(?! )).*\n)*)", re.MULTILINE
+)
 
 
 class _DeclinedError(Exception):
@@ -187,4 +192,5 @@ def _is_from_signal_handler(error: BaseException) -> bool:
 def _share_unordered_rows(queries: list[pl.LazyFrame], optimizations: Any) -> bool:
     """The CPU computes a shared step once, so that the results agree on the order of its rows."""
     plan = pl.explain_all(queries, optimizations=optimizations)
-    return "CACHE" in plan and any(step in plan for step in ("AGGREGATE", "JOIN", "SORT", "UNIQUE"))
+    shared = "".join(found["steps"] for found in _SHARED_STEPS.finditer(plan))
+    return any(step in shared for step in ("AGGREGATE", "JOIN", "SORT", "UNIQUE"))
