@@ -37,6 +37,9 @@ QUERIES = {
         s.merge(i[["key"]].drop_duplicates(), on="key").merge(s, on="key").price_y.sum()
     ),
     "sorted index": lambda s, i: s[["unused0", "price"]].set_index("unused0").loc[100:400].price.sum(),
+    "named groups": lambda s, i: s.merge(i, on="key").groupby("kind").agg({"price": "sum", "key": "max"}),
+    "filtered join": lambda s, i: (j := s.merge(i, on="key"))[j.kind == 2][["weight", "price"]],
+    "other keys": lambda s, i: s.merge(i, left_on="unused0", right_on="key")[["key_y", "key_x", "price"]],
     "groups": lambda s, i: s.merge(i, on="key").groupby("kind").price.sum(),
 }
 
@@ -91,6 +94,14 @@ def test_answers_are_pandas(read, name):
     pd.testing.assert_frame_equal(in_order(planned.compute()), in_order(expected))
     if hasattr(expected, "index"):  # Only an aggregation lets the planner act.
         pd.testing.assert_frame_equal(in_order(planned.sum().compute()), in_order(expected.sum()))
+
+
+@pytest.mark.parametrize("name", QUERIES)
+def test_types_that_a_step_inherits_are_those_that_dask_works_out(read, name):
+    plan = optimizer.simplify(QUERIES[name](read("sales"), read("items")).expr)
+    for step in (each for each in plan.walk() if "_meta" in vars(each) and each.ndim == 2):
+        inherited = vars(step).pop("_meta")
+        pd.testing.assert_series_equal(inherited.dtypes, step._meta.dtypes)
 
 
 def reads(collection):

@@ -8,11 +8,15 @@ import weakref
 from collections import defaultdict
 from collections.abc import Callable
 from graphlib import TopologicalSorter
+from itertools import starmap
 from typing import Any
 
 import dask.config
 from dask._expr import Expr, collect_dependents
 from dask.dataframe.dask_expr._expr import Fused, is_valid_blockwise_op
+from dask.dataframe.dask_expr._groupby import GroupbyAggregationBase
+
+from ..pandas_compat.joins import Merge
 
 # Given a step and the steps that use each other step, it returns an equivalent step, or None.
 Rule = Callable[[Any, Any], Any]
@@ -73,9 +77,16 @@ def with_operands(step: Any, operands: list[Any]) -> Any:
     if not changed:
         return step
     result = type(step)(*operands)
-    if "_meta" in vars(step) and all(_have_same_columns(old, new) for old, new in changed):
+    if "_meta" in vars(step) and (_names_its_columns(step) or all(starmap(_have_same_columns, changed))):
         vars(result).setdefault("_meta", step._meta)
+    elif isinstance(step, Merge):
+        step.pass_types_to(result)
     return result
+
+
+def _names_its_columns(step: Any) -> bool:
+    """Whether its types stay, whichever other columns its input has."""
+    return isinstance(step, GroupbyAggregationBase) and isinstance(step.arg, dict)
 
 
 def _have_same_columns(old: Any, new: Any) -> bool:
@@ -94,6 +105,8 @@ def _rewrite(plan: Any, rule: Rule) -> Any:
 def _rewrite_once(step: Any, rule: Rule, dependents: Any, done: dict[str, Any]) -> Any:
     if step._name not in done:
         new = rule(step, dependents)
+        if "_meta" in vars(step) and _names_its_columns(step) and _names_its_columns(new):
+            vars(new).setdefault("_meta", step._meta)
         operands = list(new.operands)
         for place, each in enumerate(operands):
             if isinstance(each, Expr):

@@ -29,22 +29,52 @@ class Dataset:
     column_bytes: Mapping[str, float] = field(default_factory=dict)
 
 
-def estimate(path: Any, storage_options: Mapping[str, Any] | None) -> Dataset:
+@dataclass(frozen=True)
+class Listing:
+    store: Any
+    # What the store says of each file, by its name.
+    files: dict[str, dict[str, Any]]
+    # The share of the given paths that was listed.
+    share: float
+
+    @property
+    def is_local(self) -> bool:
+        return _is_local(self.store)
+
+    @property
+    def shows_changes(self) -> bool:
+        """A link's time is its own, and not that of its file."""
+        return self.share == 1 and not any(each.get("islink") for each in self.files.values())
+
+
+def list_files(path: Any, storage_options: Mapping[str, Any] | None) -> Listing:
     import fsspec
-    import pyarrow.parquet as pq
 
     store, _, roots = fsspec.get_fs_token_paths(path, storage_options=storage_options)
-    is_local = bool(getattr(store, "local_file", False))
-    seen = roots if is_local else roots[:: max(1, len(roots) // _REMOTE_PATHS)]
-    found = {name: each["size"] for root in seen for name, each in store.find(root, detail=True).items()}
-    sizes = {name: size for name, size in found.items() if not name.rpartition("/")[2].startswith(("_", "."))}
+    seen = roots if _is_local(store) else roots[:: max(1, len(roots) // _REMOTE_PATHS)]
+    files = {name: each for root in seen for name, each in store.find(root, detail=True).items()}
+    return Listing(store, files, len(seen) / len(roots))
+
+
+def _is_local(store: Any) -> bool:
+    return bool(getattr(store, "local_file", False))
+
+
+def estimate(listing: Listing) -> Dataset:
+    import pyarrow.parquet as pq
+
+    sizes = {
+        name: each["size"]
+        for name, each in listing.files.items()
+        if not name.rpartition("/")[2].startswith(("_", "."))
+    }
     sample = sorted(sizes, key=sizes.__getitem__)[-_FOOTERS:]
     rows = encoded = 0
     range_steps: set[int] = set()
     groups: list[int] = []
     by_column: Counter[str] = Counter()
     for name in sample:
-        with store.open(name) as file:
+        with listing.store.open(name) as file:
             footer = pq.read_metadata(file)
         rows += footer.num_rows
         range_steps |= _range_steps(footer)
@@ -56,7 +86,7 @@ def estimate(path: Any, storage_options: Mapping[str, Any] | None) -> Dataset:
                 groups[-1] += size
                 by_column[column.path_in_schema.partition(".")[0]] += size
     # The sampled files stand in for the rest.
-    files = list(islice(cycle(sizes.values()), round(len(sizes) * len(roots) / len(seen))))
+    files = list(islice(cycle(sizes.values()), round(len(sizes) / listing.share)))
     total = sum(files)
     scale = total / sum(sizes[name] for name in sample)
     return Dataset(
@@ -66,7 +96,7 @@ def estimate(path: Any, storage_options: Mapping[str, Any] | None) -> Dataset:
         encoded_bytes=encoded * scale,
         decoded_bytes=sum(groups) * scale,
         largest_group_bytes=max(groups),
-        is_local=is_local,
+        is_local=listing.is_local,
         range_steps=frozenset(range_steps),
         column_bytes={name: size / max(rows, 1) for name, size in by_column.items()},
     )

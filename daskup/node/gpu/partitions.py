@@ -12,12 +12,14 @@ from itertools import accumulate
 from typing import Any
 
 import dask.config
+from dask._collections import new_collection
 from dask.dataframe.dask_expr.io.parquet import ReadParquetFSSpec
+from dask.tokenize import tokenize
 from distributed import default_client
 from distributed.collections import LRU
 
 from ..spec import GPU_MEMORY_KEY, SIZING_KEY
-from .parquet_size import Dataset, estimate
+from .parquet_size import Dataset, estimate, list_files
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +32,7 @@ _MOST_ROWS = 2**30
 _MOST_FOOTERS = 500
 _SAMPLED_BY_DASK_CUDF = 3
 _REMEMBERED_TABLES = 1000
+_REMEMBERED_READS = 32
 _USERS_OWN_LAYOUT = {"blocksize", "split_row_groups", "aggregate_files", "filesystem", "calculate_divisions"}
 
 
@@ -45,6 +48,8 @@ class SizedTable:
 
 
 _sized_tables: LRU[Any, SizedTable] = LRU(_REMEMBERED_TABLES)
+# Reading the footers of files that have not changed would give the same step again.
+_recent_reads: LRU[str, tuple[Any, SizedTable]] = LRU(_REMEMBERED_READS)
 
 
 def sized_table(reader: Any) -> SizedTable | None:
@@ -94,23 +99,42 @@ def _whole_files(data: Dataset, count: int, most_bytes: float) -> dict[str, Any]
 
 
 def read_sized(read: Callable[..., Any], path: Any, *arguments: Any, **given: Any) -> Any:
-    chosen: dict[str, Any] = {}
     # With filters, Dask fails to lay out row groups whose statistics are incomplete.
     is_open = _USERS_OWN_LAYOUT.isdisjoint(given) and not given.get("filters")
-    if is_open and dask.config.get(SIZING_KEY, False) and (gpus := _gpu_sizes()):
-        limit = dask.config.get(GPU_MEMORY_KEY, None) or 1.0
-        try:
-            data = estimate(path, given.get("storage_options"))
-            memory = limit if limit > 1 else limit * min(gpus)
-            chosen = layout(data, len(gpus), memory)
-        except Exception as error:  # If the files are at fault, the reader says more.
-            log.warning("daskup: Leaving the partitions to dask-cudf: %r", error)
-    frame = read(path, *arguments, **chosen, **given)
-    for reader in frame.expr.find_operations(ReadParquetFSSpec) if chosen else ():
-        is_plain = not (data.range_steps or reader._dataset_info.get("partition_names"))
-        table = SizedTable(data, len(gpus), memory, can_join_reads=is_plain and chosen["blocksize"] is None)
+    if not (is_open and dask.config.get(SIZING_KEY, False) and (gpus := _gpu_sizes())):
+        return read(path, *arguments, **given)
+    limit = dask.config.get(GPU_MEMORY_KEY, None) or 1.0
+    memory = limit if limit > 1 else limit * min(gpus)
+    try:
+        listing = list_files(path, given.get("storage_options"))
+        # Dask, too, tells that a file has changed by what the store says of it.
+        key = tokenize(path, arguments, given, listing.files, gpus, *map(_config, ("dataframe", "daskup")))
+        if known := _recent_reads.data.get(key):
+            return _remembered(key, *known)
+        data = estimate(listing)
+        chosen = layout(data, len(gpus), memory)
+    except Exception as error:
+        frame = read(path, *arguments, **given)  # If the files are at fault, the reader says more.
+        log.warning("daskup: Leaving the partitions to dask-cudf: %r", error)
+        return frame
+    step = read(path, *arguments, **chosen, **given).expr
+    readers = list(step.find_operations(ReadParquetFSSpec))
+    is_plain = not (data.range_steps or any(each._dataset_info.get("partition_names") for each in readers))
+    table = SizedTable(data, len(gpus), memory, can_join_reads=is_plain and chosen["blocksize"] is None)
+    return _remembered(key if listing.shows_changes else None, step, table)
+
+
+def _config(section: str) -> Any:
+    return dask.config.get(section, None)
+
+
+def _remembered(key: str | None, step: Any, table: SizedTable) -> Any:
+    """Each caller gets a collection of its own, since setting a column changes it."""
+    if key:
+        _recent_reads[key] = step, table
+    for reader in step.find_operations(ReadParquetFSSpec):
         _sized_tables[_identity(reader)] = table
-    return frame
+    return new_collection(step)
 
 
 def _gpu_sizes() -> list[int]:
