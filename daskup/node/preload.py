@@ -14,7 +14,7 @@ from typing import Any
 
 import dask.config
 from distributed import Scheduler
-from distributed.comm import get_address_host
+from distributed.comm.addressing import get_address_host
 from distributed.diagnostics.plugin import SchedulerPlugin
 from tornado.ioloop import PeriodicCallback
 

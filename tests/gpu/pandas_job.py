@@ -37,10 +37,10 @@ WITHOUT_DASK = "# without Dask"
 
 
 def on_host(result):
+    """This file names no GPU library, so its frames must arrive as pandas'."""
     result = result.compute() if dask.is_dask_collection(result) else result
-    if type(result).__module__ == "cupy":
-        return result.get()
-    return result.to_pandas() if hasattr(result, "to_pandas") else result
+    assert not hasattr(result, "to_pandas"), type(result)
+    return result.get() if hasattr(result, "__cuda_array_interface__") else result
 
 
 def rows(result):

@@ -16,8 +16,9 @@ import sys, daskup, dask.dataframe as dd
 client = daskup.connect(outputs=sys.argv[1])
 f = dd.read_parquet(sys.argv[2])
 here = f.compute()
-print(len(f[f.x != 0]), len(f[f.s != "a"]), f.s.str.title().count().compute(), len(here[here.x != 0]))
-print(client.run_on_scheduler(lambda: __import__("cudf").get_option("mode.pandas_compatible")))
+print(len(f[f.x != 0]), len(f[f.s != "a"]), f.s.str.title().count().compute(), len(here[here.s != "a"]))
+print(client.run_on_scheduler(eval, "__import__('cudf').get_option('mode.pandas_compatible')", {}))
+exec("import cudf; print(isinstance(f.compute(), cudf.DataFrame))")
 """
 
 
@@ -47,4 +48,4 @@ def test_a_client_with_a_gpu_of_its_own_follows_pandas(make_cluster, real_gpu, r
     done = execute(
         sys.executable, "-c", CONNECTED, tmp_path / "out.json", tmp_path / "table", env=real_gpu_env
     )
-    assert done.stdout.split() == ["2", "2", "2", "2", "True"]
+    assert done.stdout.split() == ["2", "2", "2", "2", "True", "True"]

@@ -190,7 +190,7 @@ def test_a_shared_vpc_with_more_buckets_and_a_secret_of_the_users(gke_stack, goo
     # The real provider would plan nothing for authorized networks that were only left out.
     assert changes["cluster-gke"] == "update"
 
-    stack.configure(gke=gke | {"subnetwork": "other"})
+    stack.configure(gke=gke | {"subnetwork": f"{subnet}-2"})
     assert f"daskup:gke.subnetwork: cannot change, as the stack was made with {subnet}" in (
         stack.up(expect="failure").output
     )

@@ -90,3 +90,42 @@ with distributed.Client(n_workers=0, **here):
     assert python(
         "-c", code, path=[archive] * finds_the_zip, DASK_CONFIG=str(config), PRETEND_GPUS="[]"
     ) == str(finds_the_zip)
+
+
+RESULTS = """
+import sys, dask, distributed
+from daskup.node.pandas_compat.preload import follow_pandas
+follow_pandas()
+import dask.dataframe as dd
+here = dict(processes=False, protocol="tcp", host="127.0.0.1", dashboard_address=None)
+client = distributed.Client(n_workers=1, **here)
+f = dd.from_dict({"k": [2, 1, 3]}, npartitions=2)
+f = f[f.k > 0]
+for cells in sys.argv[1:]:
+    names = {"f": f, "dask": dask, "client": client}
+    for cell in cells.split("; "):
+        exec(cell, names)
+    print(type(names["r"]).__module__.partition(".")[0])
+"""
+# Each is a notebook's cells, with the library of its result.
+RESULT_CLASSES = {
+    "r = f.compute()": "pandas",
+    "r = f.head()": "pandas",
+    "r = f.persist().k.compute()": "pandas",
+    "r = f.set_index('k').tail()": "pandas",
+    "r = dask.compute(f, f.k.sum())[0]": "pandas",
+    "r = client.compute(f).result()": "pandas",
+    "r = dask.delayed(lambda frame: frame)(f).compute()": "pandas",
+    "import cudf; r = f.compute()": "cudf",
+    "from dask_cudf.core import DataFrame; r = dask.compute(f)[0]": "cudf",
+    "engine = 'cudf'; r = f.head()": "cudf",
+    "def run():\n import cudf\n return f.compute(); r = run()": "cudf",
+    "r = f.compute()\ndef later():\n return r.to_pandas()": "cudf",
+    "with dask.config.set({'daskup.follow-pandas': False}):\n r = f.compute()": "cudf",
+}
+
+
+def test_only_code_for_the_gpu_gets_cudfs_frames_as_results():
+    settings = {"DASK_DASKUP__FOLLOW_PANDAS": "True", "DASK_DASKUP__FUSE": "True", "PRETEND_GPUS": "[]"}
+    printed = python("-c", RESULTS, *RESULT_CLASSES, DASK_DATAFRAME__BACKEND="cudf", **settings)
+    assert dict(zip(RESULT_CLASSES, printed.split(), strict=True)) == RESULT_CLASSES

@@ -104,7 +104,7 @@ def _rewrite(plan: Any, rule: Rule) -> Any:
 
 def _rewrite_once(step: Any, rule: Rule, dependents: Any, done: dict[str, Any]) -> Any:
     if step._name not in done:
-        new = rule(step, dependents)
+        new: Any = rule(step, dependents)
         if "_meta" in vars(step) and _names_its_columns(step) and _names_its_columns(new):
             vars(new).setdefault("_meta", step._meta)
         operands = list(new.operands)

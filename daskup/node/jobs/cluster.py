@@ -16,7 +16,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import Any
 from urllib.parse import urlsplit
 
-from distributed.comm import unparse_address, unparse_host_port
+from distributed.comm.addressing import unparse_address, unparse_host_port
 
 from ..folder import NodeFolder
 from ..packages.sets import PackageSets

@@ -30,6 +30,7 @@ from .exprs import FloatsForNulls, NullsForNans, on_gpu, on_pandas, without_nans
 from .frames import dtypes_by_name, is_cudf
 from .functions import is_for_gpu, is_plain
 from .preload import is_following
+from .results import choose_result_of
 from .rules import ACCESSOR_RULES, EXACT_UFUNCS, RULES, are, kinds, listed
 
 # These leave the values alone, or are made of other methods.
@@ -347,7 +348,10 @@ def _is_same_table(ours: Any, theirs: Any) -> bool:
 
 def _collection(subclass: type, expr: Any) -> Any:
     checked = computing.corrected(_checked(expr) if is_following() else expr)
-    return subclass(checked) if is_cudf(checked._meta) else new_collection(checked)
+    if not is_cudf(checked._meta):
+        return new_collection(checked)
+    choose_result_of(checked)
+    return subclass(checked)
 
 
 def _with_subclasses(parent: Any) -> Iterator[type]:

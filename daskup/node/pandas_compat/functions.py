@@ -18,7 +18,7 @@ from dask.utils import M, methodcaller
 
 from .frames import dtypes_by_name, is_cudf, kind
 
-_GPU_PACKAGES = {"cudf", "cugraph", "cuml", "cupy", "cupyx", "dask_cudf", "numba", "pylibcudf", "rmm"}
+GPU_PACKAGES = {"cudf", "cugraph", "cuml", "cupy", "cupyx", "dask_cudf", "numba", "pylibcudf", "rmm"}
 _EXACT_NAMES = {"abs", "assign", "copy", "count", "head", "isna", "len", "notna", "reset_index", "sum"}
 _EXACT_OPERATORS = {"+", "-", "*", "&", "|", "+=", "-=", "*=", "[]"}
 # Dask's own steps use these, as for the divisions of a sort.
@@ -30,11 +30,11 @@ _DASKS_OPTIONS = {"meta", "parent_meta", "token", "required_columns"}
 def is_for_gpu(func: Any, /, *arguments: Any, **keywords: Any) -> bool:
     """Whether the function or its arguments refer to a GPU library, or to a method that only cuDF has."""
     if any(func is each for each in _USED_BY_DASK) or (
-        isinstance(func, FunctionType) and _package(func) == "dask"
+        isinstance(func, FunctionType) and package_of(func) == "dask"
     ):
         return True
     parts = _parts_of_call(func, arguments, keywords)
-    return bool(_names(parts) & _gpu_names()) or any(_package(part) in _GPU_PACKAGES for part in parts)
+    return bool(_names(parts) & _gpu_names()) or any(package_of(part) in GPU_PACKAGES for part in parts)
 
 
 def is_plain(frame: Any, func: Any, /, *arguments: Any, **keywords: Any) -> bool:
@@ -99,7 +99,7 @@ def _referred_to(value: Any) -> list[Any]:
         cells = [cell.cell_contents for cell in value.__closure__ or ()]
         defaults = [*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values()]
         # Libraries such as pandas and Dask mention cuDF without being written for it.
-        is_library = _package(value) in ("dask", "pandas")
+        is_library = package_of(value) in ("dask", "pandas")
         return [pd] if is_library else [value.__code__, *map(value.__globals__.get, names), *cells, *defaults]
     return [type(value).__call__] if callable(value) and not isinstance(value, type) else []
 
@@ -112,7 +112,7 @@ def _names_in(code: CodeType) -> Iterator[str]:
             yield from _names_in(inner)
 
 
-def _package(value: Any) -> str:
+def package_of(value: Any) -> str:
     if isinstance(value, ModuleType):
         return value.__name__.partition(".")[0]
     owner = value if isinstance(value, type | FunctionType) else type(value)
@@ -129,4 +129,4 @@ def _gpu_names() -> set[str]:
     """List the GPU packages that a function may import, and the methods that only cuDF has."""
     cudf, text = import_module("cudf"), import_module("cudf.core.accessors").StringMethods
     methods = {name for each in (cudf.DataFrame, cudf.Series, text) for name in dir(each)}
-    return _GPU_PACKAGES | (methods - _pandas_names())
+    return GPU_PACKAGES | (methods - _pandas_names())

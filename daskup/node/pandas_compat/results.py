@@ -1,0 +1,71 @@
+"""Chooses whether `compute()` gives cuDF's frames or pandas'.
+
+No rule can watch what happens to a result, and cuDF's own methods differ from pandas' without a word. So only
+code that was written for the GPU gets cuDF's, which goes by the names in it, as for `map_partitions`.
+"""
+
+import inspect
+import traceback
+import weakref
+from collections.abc import Iterator
+from functools import lru_cache, partial
+from types import CodeType, FrameType
+from typing import Any
+
+from dask.dataframe.dask_expr._repartition import Repartition
+
+from .exprs import ToCudf, ToPandas
+from .functions import GPU_PACKAGES, package_of
+from .preload import is_following
+
+# Numba is mostly used for CPUs.
+_PACKAGES = GPU_PACKAGES - {"numba"}
+_METHODS = {"to_cupy", "to_dlpack", "to_pandas", "values_host"}
+_OWN_MODULES = (f"{__name__.rsplit('.', 2)[0]}.", "dask.", "distributed.")
+_HANDING_BACK = {"compute", "head", "tail"}
+
+
+def choose_result_of(step: Any) -> None:
+    """`dask.compute` and `Client.compute` pass over the collection, and ask its step for the last one.
+
+    A strong reference would keep persisted data until Python collects garbage.
+    """
+    vars(step)["finalize_compute"] = partial(_last_step, weakref.ref(step))
+
+
+def _last_step(reference: Any) -> Any:
+    step = reference()
+    if not is_following() or _is_called_for_gpu():
+        return type(step).finalize_compute(step)
+    return step.frame.finalize_compute() if isinstance(step, ToCudf) else ToPandas(Repartition(step, 1))
+
+
+def _is_called_for_gpu() -> bool:
+    return any(_wants_cudf(frame) for frame, _ in traceback.walk_stack(inspect.currentframe()))
+
+
+def _wants_cudf(frame: FrameType) -> bool:
+    module = str(frame.f_globals.get("__name__"))
+    if module.startswith(_OWN_MODULES):
+        # Dask computes some values for its own use, such as the bounds of a sort.
+        return module.startswith("dask.dataframe.") and frame.f_code.co_name not in _HANDING_BACK
+    # A notebook's earlier cells have left only their variables.
+    names = (each if type(each) is str else package_of(each) for each in list(frame.f_globals.values()))
+    return _mentions_gpu(frame.f_code) or not _PACKAGES.isdisjoint(names)
+
+
+@lru_cache(256)
+def _mentions_gpu(code: CodeType) -> bool:
+    return any(
+        _METHODS.intersection(each.co_names)
+        or _PACKAGES.intersection(name.partition(".")[0] for name in each.co_names)
+        or _PACKAGES.intersection(value for value in each.co_consts if isinstance(value, str))
+        for each in _with_inner(code)
+    )
+
+
+def _with_inner(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for each in code.co_consts:
+        if isinstance(each, CodeType):
+            yield from _with_inner(each)
