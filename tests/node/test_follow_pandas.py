@@ -111,6 +111,7 @@ for cells in sys.argv[1:]:
 RESULT_CLASSES = {
     "r = f.compute()": "pandas",
     "r = f.head()": "pandas",
+    "r = f.pipe(lambda each: each.compute())": "pandas",
     "r = f.persist().k.compute()": "pandas",
     "r = f.set_index('k').tail()": "pandas",
     "r = dask.compute(f, f.k.sum())[0]": "pandas",
@@ -129,3 +130,19 @@ def test_only_code_for_the_gpu_gets_cudfs_frames_as_results():
     settings = {"DASK_DASKUP__FOLLOW_PANDAS": "True", "DASK_DASKUP__FUSE": "True", "PRETEND_GPUS": "[]"}
     printed = python("-c", RESULTS, *RESULT_CLASSES, DASK_DATAFRAME__BACKEND="cudf", **settings)
     assert dict(zip(RESULT_CLASSES, printed.split(), strict=True)) == RESULT_CLASSES
+
+
+@pytest.mark.parametrize(
+    "module",
+    ["gpu.optimizer", "gpu.query_plan"]
+    + [f"pandas_compat.{name}" for name in ("collections", "exprs", "joins", "sorting")],
+)
+def test_a_graph_may_load_any_of_its_modules_before_dask(module):
+    code = f"""
+from daskup.node.pandas_compat.preload import follow_pandas
+follow_pandas()
+import daskup.node.{module}, dask.dataframe as dd
+print(type(dd.from_dict({{"k": [1]}}, npartitions=1)).__module__)
+"""
+    printed = python("-c", code, DASK_DASKUP__FOLLOW_PANDAS="True", DASK_DATAFRAME__BACKEND="cudf")
+    assert printed == "daskup.node.pandas_compat.collections"

@@ -9,8 +9,9 @@ from dask._dispatch import get_collection_type
 from dask.dataframe.io.parquet.arrow import ArrowDatasetEngine
 from dask.local import get_sync
 
-from daskup.node.gpu import computing, optimizer, partitions
+from daskup.node.gpu import optimizer, partitions
 from daskup.node.gpu.query_plan import fit_to_gpus
+from daskup.node.pandas_compat.preload import register_computing
 
 ROWS = 6000
 SALES = pd.DataFrame(
@@ -62,7 +63,8 @@ def read(folder, monkeypatch):
     monkeypatch.setattr(get_collection_type, "_lookup", dict(get_collection_type._lookup))
     for kind in (np.float64, np.int64, int):  # Earlier tests have made Dask remember these.
         get_collection_type._lookup.pop(kind, None)
-    computing.register()
+    with dask.config.set({"daskup.follow-pandas": False}):
+        register_computing()
     # Unlike dask-cudf, Dask would join partitions by itself even with no block size.
     tuned = {"daskup.size-partitions": True, "daskup.fuse": True, "dataframe.convert-string": False}
     with dask.config.set(

@@ -9,7 +9,6 @@ import dask.config
 import dask.dataframe as dd
 import pandas as pd
 from dask._collections import new_collection
-from dask._dispatch import get_collection_type
 from dask.base import get_scheduler
 from dask.core import flatten
 from dask.dataframe.dask_expr import _merge, _shuffle
@@ -80,8 +79,8 @@ def corrected(step: Any) -> Any:
     return result
 
 
-def register() -> None:
+def collection_of(step: Any) -> Any:
     """cuDF's frames get theirs in `pandas_compat.collections`."""
-    get_collection_type.register(pd.DataFrame, lambda _: lambda step: DataFrame(corrected(step)))
-    get_collection_type.register(pd.Series, lambda _: Series)
-    get_collection_type.register(object, lambda _: Scalar)
+    if isinstance(step._meta, pd.DataFrame):
+        return DataFrame(corrected(step))
+    return Series(step) if isinstance(step._meta, pd.Series) else Scalar(step)

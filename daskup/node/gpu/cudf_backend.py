@@ -8,7 +8,6 @@ from dask.dataframe import backends
 from dask.dataframe.dask_expr import _backends
 
 from ..pandas_compat.preload import is_following
-from .partitions import read_sized
 
 _READ_BY_PANDAS = {"from_dict", "read_csv", "read_json", "read_orc"}
 
@@ -37,7 +36,7 @@ class CudfBackend(backends.DataFrameBackendEntrypoint):
         read = _dask_cudf().read_parquet
         if is_following():
             read = partial(_readers().read_parquet, read)
-        return read_sized(read, path, *arguments, **given)
+        return import_module(".partitions", __package__).read_sized(read, path, *arguments, **given)
 
 
 def register() -> None:

@@ -365,7 +365,7 @@ DataFrame, Series, Index = map(_subclass, (_stock.DataFrame, _stock.Series, _sto
 _HOST_FRAME, _HOST_SERIES = map(_host_subclass, (computing.DataFrame, computing.Series))
 
 
-def register() -> None:
+def _register() -> None:
     get_collection_type.register(pd.DataFrame, lambda _: lambda expr: _HOST_FRAME(computing.corrected(expr)))
     get_collection_type.register(pd.Series, lambda _: _HOST_SERIES)
     cudf = import_module("cudf")
@@ -374,3 +374,6 @@ def register() -> None:
         get_collection_type.register(
             tuple(_with_subclasses(partition)), lambda _, subclass=subclass: partial(_collection, subclass)
         )
+
+
+_register()

@@ -1,6 +1,7 @@
 """Makes cuDF give pandas' answers in this process. It is also a preload for Dask's processes."""
 
 from importlib import import_module
+from typing import Any
 
 from ..import_hooks import when_imported
 from ..spec import FOLLOWING_KEY, SIZING_KEY
@@ -10,7 +11,7 @@ def follow_pandas() -> None:
     """Imports neither cuDF nor Dask. Each part applies once its library is loaded, if Dask's config asks."""
     when_imported("cudf", set_cudf_mode)
     when_imported("dask.dataframe", _register_readers)
-    when_imported("dask.dataframe", _register_computing)
+    when_imported("dask.dataframe", register_computing)
     when_imported("dask_cudf.core", _register_collections)
 
 
@@ -32,14 +33,23 @@ def _register_readers() -> None:
         import_module("..gpu.cudf_backend", __package__).register()
 
 
-def _register_computing() -> None:
+def register_computing() -> None:
+    """The module is imported at its first use.
+
+    When a graph is unpickled, Dask may be imported halfway through one of the modules that it needs.
+    """
+
+    def collection_of(step: Any) -> Any:
+        return import_module("..gpu.computing", __package__).collection_of(step)
+
     if _is_mentioned():
-        import_module("..gpu.computing", __package__).register()
+        pandas, table = import_module("pandas"), import_module("dask._dispatch").get_collection_type
+        table.register((pandas.DataFrame, pandas.Series, object), lambda _: collection_of)
 
 
 def _register_collections() -> None:
     if _is_mentioned():
-        import_module(".collections", __package__).register()
+        import_module(".collections", __package__)  # It registers them.
 
 
 def _is_mentioned() -> bool:

@@ -9,6 +9,7 @@ import traceback
 import weakref
 from collections.abc import Iterator
 from functools import lru_cache, partial
+from itertools import filterfalse, takewhile
 from types import CodeType, FrameType
 from typing import Any
 
@@ -41,14 +42,24 @@ def _last_step(reference: Any) -> Any:
 
 
 def _is_called_for_gpu() -> bool:
-    return any(_wants_cudf(frame) for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    frames = [frame for frame, _ in traceback.walk_stack(inspect.currentframe())]
+    # Dask computes some values for its own use, such as the bounds of a sort.
+    is_for_dask = any(
+        _module_of(each).startswith("dask.dataframe.") and each.f_code.co_name not in _HANDING_BACK
+        for each in takewhile(_is_own, frames)
+    )
+    return is_for_dask or any(map(_is_for_gpu, filterfalse(_is_own, frames)))
 
 
-def _wants_cudf(frame: FrameType) -> bool:
-    module = str(frame.f_globals.get("__name__"))
-    if module.startswith(_OWN_MODULES):
-        # Dask computes some values for its own use, such as the bounds of a sort.
-        return module.startswith("dask.dataframe.") and frame.f_code.co_name not in _HANDING_BACK
+def _module_of(frame: FrameType) -> str:
+    return str(frame.f_globals.get("__name__"))
+
+
+def _is_own(frame: FrameType) -> bool:
+    return _module_of(frame).startswith(_OWN_MODULES)
+
+
+def _is_for_gpu(frame: FrameType) -> bool:
     # A notebook's earlier cells have left only their variables.
     names = (each if type(each) is str else package_of(each) for each in list(frame.f_globals.values()))
     return _mentions_gpu(frame.f_code) or not _PACKAGES.isdisjoint(names)
