@@ -12,6 +12,7 @@ import yaml
 from distributed import Client
 
 import daskup
+from tests.testbeds.aws.company import make_key
 from tests.testbeds.commands import environment, execute
 from tests.testbeds.daily import visit
 from tests.testbeds.docker import image, tools
@@ -69,7 +70,8 @@ def own_dask_config():
 @pytest.mark.long
 def test_an_ec2_cluster_from_a_laptop_and_what_destroy_does_about_it(stack, cloud, engine):
     cloud.allow_sessions()
-    stack.configure(workers=0, gpu="none", image=image.TAG, aws={"ami": cloud.stock_ami()})
+    aws = {"ami": cloud.stock_ami(), "kmsKeyId": make_key(cloud)}
+    stack.configure(workers=0, gpu="none", image=image.TAG, aws=aws)
     stack.up()
     outputs = stack.outputs()
 
@@ -103,6 +105,7 @@ def test_an_ec2_cluster_from_a_laptop_and_what_destroy_does_about_it(stack, clou
     for launch in [call["parameters"] for call in cloud.calls() if call["operation"] == "RunInstances"]:
         assert launch["MetadataOptions.HttpTokens"] == "required"
         assert launch["BlockDeviceMapping.1.Ebs.Encrypted"] == "true"
+        assert launch["BlockDeviceMapping.1.Ebs.KmsKeyId"] == aws["kmsKeyId"]
         assert launch["NetworkInterface.1.SecurityGroupId.1"] == outputs["securityGroupId"]
         assert launch["IamInstanceProfile.Name"] == outputs["instanceProfile"]
 

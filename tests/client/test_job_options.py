@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 import daskup
+from tests.testbeds.aws.package_index import private_index
 from tests.testbeds.commands import DASKUP, environment, eventually, execute
 from tests.testbeds.nodes import Cluster
 from tests.testbeds.wheels import write_wheel
@@ -236,6 +237,23 @@ def test_a_project_is_built_with_no_index_and_replaces_a_package_for_its_job_alo
             daskup.run("job.py", outputs=two_nodes.outputs, requirements="r.txt", packages=patched).stdout
             == f"{number} 99 99\n"
         )
+
+
+@pytest.mark.long
+def test_a_private_index_serves_a_job_and_its_password_shows_nowhere(make_cluster, write):
+    write({"job.py": "import os, rates; print(*os.environ.values())"})
+    with private_index("hunter2", {"rates": "1"}) as index:
+        cluster = make_cluster(1, packageIndex=f"http://me:hunter2@{index}")
+        cluster.node("head", 1).start().wait_ready()
+        found, missing = (
+            daskup.run("job.py", outputs=cluster.outputs, packages=each, echo=False)
+            for each in ("rates", "rates==2")
+        )
+    assert (found.returncode, missing.returncode) == (0, 1)
+    assert "rates==2" in missing.stderr
+    assert "hunter2" not in repr((found, missing))
+    kept = [each for name in ("jobs", "logs") for each in (cluster.root / "head" / name).rglob("*")]
+    assert not [each for each in kept if each.is_file() and b"hunter2" in each.read_bytes()]
 
 
 @pytest.mark.long
