@@ -112,6 +112,9 @@ RESULT_CLASSES = {
     "r = f.compute()": "pandas",
     "r = f.head()": "pandas",
     "r = f.pipe(lambda each: each.compute())": "pandas",
+    "g = f.copy(); g.columns = ['a']; r = dask.compute(g)[0]": "pandas",
+    "p = f.to_delayed()[0].compute(); r = f.compute()": "pandas",
+    "import weakref; gone = weakref.proxy(set()); r = f.compute()": "pandas",
     "r = f.persist().k.compute()": "pandas",
     "r = f.set_index('k').tail()": "pandas",
     "r = dask.compute(f, f.k.sum())[0]": "pandas",
@@ -124,6 +127,21 @@ RESULT_CLASSES = {
     "r = f.compute()\ndef later():\n return r.to_pandas()": "cudf",
     "with dask.config.set({'daskup.follow-pandas': False}):\n r = f.compute()": "cudf",
 }
+
+
+def test_a_script_for_the_gpu_gets_cudfs_frames_in_its_threads_and_after_a_second_client():
+    code = """
+from concurrent.futures import ThreadPoolExecutor
+from daskup.node.pandas_compat.preload import follow_pandas
+follow_pandas()
+import dask.dataframe as dd, dask_cudf.core
+follow_pandas()
+f = dd.from_dict({"k": [1]}, npartitions=1)
+print(type(ThreadPoolExecutor().submit(f.compute).result()).__module__)
+print(type(dd.from_pandas(f._meta.to_pandas())).__module__)
+"""
+    printed = python("-c", code, DASK_DASKUP__FOLLOW_PANDAS="True", DASK_DATAFRAME__BACKEND="cudf")
+    assert printed.split() == ["cudf", "daskup.node.pandas_compat.collections"]
 
 
 def test_only_code_for_the_gpu_gets_cudfs_frames_as_results():

@@ -48,6 +48,12 @@ def hold():
 def dask_setup(worker):
     worker.executor.submit(hold)
 """
+OUTWAITS_THE_WORKERS = """
+import os, pathlib, time
+log = pathlib.Path(os.environ["DASKUP_NODE_FOLDER"], "logs/job-workers.log")
+while "DASKUP_CONTROL" in os.environ and not (log.exists() and "Nanny failed to start" in log.read_text()):
+    time.sleep(0.1)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -90,6 +96,19 @@ def test_a_job_takes_the_spare_unless_it_has_variables(warm, tmp_path):
         wait_for_spare(warm)
         spare = warm.nodes[0].pids("warm=pandas")
         assert (int(daskup.run(script, outputs=warm.outputs, **options).stdout) in spare) == takes_it, options
+
+
+@pytest.mark.long
+def test_workers_that_gave_up_on_a_slow_scheduler_start_again(make_cluster, tmp_path):
+    (preload := tmp_path / "slow.py").write_text(OUTWAITS_THE_WORKERS)
+    slow = {"distributed.comm.timeouts.connect": "5s", "distributed.scheduler.preload": [str(preload)]}
+    cluster = make_cluster(1, dask=slow)
+    head = cluster.node("head", 1).start().wait_ready()
+    result = run(
+        cluster, tmp_path, "import distributed; print(distributed.Client().submit(abs, -1).result())"
+    )
+    assert result.stdout == "1\n", result.stderr
+    assert "Nanny failed to start" in head.folder.log("job-workers").read_text()
 
 
 def test_workers_are_warm_and_the_spare_is_neither_work_nor_left_behind(make_cluster):

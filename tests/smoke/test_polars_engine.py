@@ -54,6 +54,8 @@ assert table.pipe_with_schema(lambda rows, _: rows.collect().lazy()).collect().i
 cloudpickle.loads(cloudpickle.dumps(pl.Config(tbl_rows=3)(lambda: None)))()
 groups = table.group_by("x").agg().cache()
 assert [each.item() for each in pl.collect_all([groups, groups.filter(pl.col("x") != "")])] == ["CPU"] * 2
+lines = table.group_by("x").agg().with_columns(y=pl.lit("a\\n b")).cache()
+assert [each["x"].item() for each in pl.collect_all([lines, lines.with_row_index()])] == ["CPU"] * 2
 table.sink_parquet("shared.parquet", engine="in-memory")
 scan = pl.scan_parquet("shared.parquet")
 assert "CACHE" in pl.explain_all(apart := [scan.group_by("x").agg(), scan.select(pl.col("x"))])

@@ -167,11 +167,12 @@ class JobCluster:
                 await self._wait_for(lambda: self.report)
                 port = urlsplit(self.report["addresses"][-1]).port or 0
             self._address = unparse_address(site.plan.protocol, unparse_host_port(site.host, port))
-            self._wanted = WantedWorkers(self._address, self._own)
+            self._wanted = WantedWorkers(self._address, self._own, has_scheduler=bool(self.report))
             self._want()
             # A warm script may have to take back its output, which a pipe does not allow.
             self._script = ScriptProcess(self._script_env(), self.id, None if self._pipes else site.engine)
             await self._wait_for(lambda: self.report)
+        self._want(has_scheduler=True)
         await self._wait_for(self._is_ready)
 
     async def _start_scheduler(self, port: int) -> None:

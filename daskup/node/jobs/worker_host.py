@@ -116,7 +116,7 @@ class JobHost:
                 place = WorkerPlace(self._node, plan.is_head, str(folder), self._head, cluster)
                 own = JobEnvironment(**wanted["environment"])
                 launch = WorkersLaunch(plan.arguments, plan.env, scratch, self._log, self._folder, own)
-                self._workers[cluster] = JobWorkers(wanted["address"], place, launch)
+                self._workers[cluster] = JobWorkers(wanted, place, launch)
         for cluster, workers in list(self._workers.items()):
             workers.obey(clusters.get(cluster))
             if cluster not in clusters:

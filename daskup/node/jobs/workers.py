@@ -83,12 +83,12 @@ class WorkersLaunch:
 
 
 class JobWorkers:
-    def __init__(self, address: str, place: WorkerPlace, launch: WorkersLaunch) -> None:
-        self._address, self._place, self._launch = address, place, launch
+    def __init__(self, wanted: Mapping[str, Any], place: WorkerPlace, launch: WorkersLaunch) -> None:
+        self._address, self._place, self._launch = wanted["address"], place, launch
         self._mark = f"{place.cluster}-{place.node}"
         self._pipes: MaskedPipes | None = None
         self._job: str | None = None
-        self._has_scheduler = True
+        self._has_scheduler: bool = wanted["has_scheduler"]
         self._is_ending = threading.Event()
         self._is_forgotten = False
         self._child: Child | None = None
@@ -135,11 +135,16 @@ class JobWorkers:
         if secret_values := self._launch.own.secret_values:
             place = self._place
             self._pipes = MaskedPipes(Mask(secret_values), place.pipes, Path(place.folder), self._launch.log)
-        child, restarts = self._start(), 0
+        # Workers that start ahead of a slow scheduler may give up on it, so they get a second start.
+        is_early, child, restarts = not self._has_scheduler, self._start(), 0
         while not self._is_ending.wait(_POLL_SECONDS):
             with suppress(OSError):  # The head may be out of reach for now.
                 self._forward_output(whole_lines=True)
             if (status := child.exit_status()) is None or not self._has_scheduler:
+                continue
+            if is_early and not self._job:
+                kill_job_processes(self._mark)
+                is_early, child = False, self._start()
                 continue
             if not self._job or restarts == _MOST_RESTARTS:
                 what = f"its workers' process on node {self._place.node} {describe_exit(status)}"

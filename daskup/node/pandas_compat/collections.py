@@ -30,7 +30,7 @@ from .exprs import FloatsForNulls, NullsForNans, on_gpu, on_pandas, without_nans
 from .frames import dtypes_by_name, is_cudf
 from .functions import is_for_gpu, is_plain
 from .preload import is_following
-from .results import choose_result_of
+from .results import with_chosen_result
 from .rules import ACCESSOR_RULES, EXACT_UFUNCS, RULES, are, kinds, listed
 
 # These leave the values alone, or are made of other methods.
@@ -273,6 +273,8 @@ def _property_on_pandas(name: str, frame: Any) -> Any:
 
 def _subclass(stock: type) -> type:
     members: dict[str, Any] = {"__module__": __name__, "__hash__": stock.__hash__}
+    # Setting `columns` or a column gives a collection a new step.
+    members["expr"] = property(lambda self: with_chosen_result(self._expr))
     is_column = issubclass(stock, dd.Series)
     for name in dir(stock):
         is_guarded = name in _SPECIAL or not (name.startswith("_") or name in _UNCHANGED)
@@ -348,10 +350,7 @@ def _is_same_table(ours: Any, theirs: Any) -> bool:
 
 def _collection(subclass: type, expr: Any) -> Any:
     checked = computing.corrected(_checked(expr) if is_following() else expr)
-    if not is_cudf(checked._meta):
-        return new_collection(checked)
-    choose_result_of(checked)
-    return subclass(checked)
+    return subclass(checked) if is_cudf(checked._meta) else new_collection(checked)
 
 
 def _with_subclasses(parent: Any) -> Iterator[type]:
@@ -365,7 +364,7 @@ DataFrame, Series, Index = map(_subclass, (_stock.DataFrame, _stock.Series, _sto
 _HOST_FRAME, _HOST_SERIES = map(_host_subclass, (computing.DataFrame, computing.Series))
 
 
-def _register() -> None:
+def register() -> None:
     get_collection_type.register(pd.DataFrame, lambda _: lambda expr: _HOST_FRAME(computing.corrected(expr)))
     get_collection_type.register(pd.Series, lambda _: _HOST_SERIES)
     cudf = import_module("cudf")
@@ -376,4 +375,4 @@ def _register() -> None:
         )
 
 
-_register()
+register()

@@ -48,8 +48,9 @@ def register_computing() -> None:
 
 
 def _register_collections() -> None:
-    if _is_mentioned():
-        import_module(".collections", __package__)  # It registers them.
+    # If that module is importing dask-cudf just now, it registers them once it is whole.
+    if _is_mentioned() and hasattr(collections := import_module(".collections", __package__), "register"):
+        collections.register()
 
 
 def _is_mentioned() -> bool:

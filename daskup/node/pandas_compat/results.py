@@ -5,17 +5,19 @@ code that was written for the GPU gets cuDF's, which goes by the names in it, as
 """
 
 import inspect
+import sys
 import traceback
 import weakref
 from collections.abc import Iterator
 from functools import lru_cache, partial
 from itertools import filterfalse, takewhile
-from types import CodeType, FrameType
+from types import CodeType, FrameType, FunctionType, ModuleType
 from typing import Any
 
 from dask.dataframe.dask_expr._repartition import Repartition
 
 from .exprs import ToCudf, ToPandas
+from .frames import is_cudf
 from .functions import GPU_PACKAGES, package_of
 from .preload import is_following
 
@@ -23,20 +25,22 @@ from .preload import is_following
 _PACKAGES = GPU_PACKAGES - {"numba"}
 _METHODS = {"to_cupy", "to_dlpack", "to_pandas", "values_host"}
 _OWN_MODULES = (f"{__name__.rsplit('.', 2)[0]}.", "dask.", "distributed.")
+_NAMED = (str, ModuleType, type, FunctionType)
 _HANDING_BACK = {"compute", "head", "tail"}
 
 
-def choose_result_of(step: Any) -> None:
+def with_chosen_result(step: Any) -> Any:
     """`dask.compute` and `Client.compute` pass over the collection, and ask its step for the last one.
 
     A strong reference would keep persisted data until Python collects garbage.
     """
     vars(step)["finalize_compute"] = partial(_last_step, weakref.ref(step))
+    return step
 
 
 def _last_step(reference: Any) -> Any:
     step = reference()
-    if not is_following() or _is_called_for_gpu():
+    if not (is_following() and is_cudf(step._meta)) or _is_called_for_gpu():
         return type(step).finalize_compute(step)
     return step.frame.finalize_compute() if isinstance(step, ToCudf) else ToPandas(Repartition(step, 1))
 
@@ -48,7 +52,14 @@ def _is_called_for_gpu() -> bool:
         _module_of(each).startswith("dask.dataframe.") and each.f_code.co_name not in _HANDING_BACK
         for each in takewhile(_is_own, frames)
     )
-    return is_for_dask or any(map(_is_for_gpu, filterfalse(_is_own, frames)))
+    callers = list(filterfalse(_is_own, frames))
+    # A notebook's earlier cells have left only their variables, and a thread's stack may lack the script.
+    variables = [vars(sys.modules["__main__"]), *(each.f_globals for each in callers)]
+    return (
+        is_for_dask
+        or any(_mentions_gpu(each.f_code) for each in callers)
+        or any(map(_has_gpu_name, variables))
+    )
 
 
 def _module_of(frame: FrameType) -> str:
@@ -59,10 +70,10 @@ def _is_own(frame: FrameType) -> bool:
     return _module_of(frame).startswith(_OWN_MODULES)
 
 
-def _is_for_gpu(frame: FrameType) -> bool:
-    # A notebook's earlier cells have left only their variables.
-    names = (each if type(each) is str else package_of(each) for each in list(frame.f_globals.values()))
-    return _mentions_gpu(frame.f_code) or not _PACKAGES.isdisjoint(names)
+def _has_gpu_name(variables: dict[str, Any]) -> bool:
+    """Data does not count, since an array of CuPy may have come unasked. `isinstance` could wake a proxy."""
+    named = (each for each in list(variables.values()) if issubclass(type(each), _NAMED))
+    return not _PACKAGES.isdisjoint(each if isinstance(each, str) else package_of(each) for each in named)
 
 
 @lru_cache(256)

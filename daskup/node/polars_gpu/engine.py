@@ -22,10 +22,8 @@ from .preload import say_once
 
 # These come back from a Parquet file as they went in.
 _STAGED_TYPES = (pl.Boolean, pl.String, pl.Date, pl.Datetime)
-# In a plan's text, a cache's steps are indented below it. A line with no indent continues a literal.
-_SHARED_STEPS = re.compile(
-    r"^(?P<indent> *)CACHE.*\n(?P<steps>(?:(?:(?P=indent) |(?! )).*\n)*)", re.MULTILINE
-)
+# In a plan's text, a cache's steps are indented below it.
+_SHARED_STEPS = re.compile(r"^(?P<indent> *)CACHE.*\n(?P<steps>(?:(?P=indent) .*\n)*)", re.MULTILINE)
 
 
 class _DeclinedError(Exception):
@@ -193,4 +191,7 @@ def _share_unordered_rows(queries: list[pl.LazyFrame], optimizations: Any) -> bo
     """The CPU computes a shared step once, so that the results agree on the order of its rows."""
     plan = pl.explain_all(queries, optimizations=optimizations)
     shared = "".join(found["steps"] for found in _SHARED_STEPS.finditer(plan))
+    # A literal of several lines breaks the indents.
+    if "CACHE" in plan and any(line.count('"') % 2 for line in plan.splitlines()):
+        shared = plan
     return any(step in shared for step in ("AGGREGATE", "JOIN", "SORT", "UNIQUE"))
