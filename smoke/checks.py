@@ -35,8 +35,12 @@ _JOBS = (
     "transfer",
     "parquet",
     "polars",
+    "xgboost",
+    "cuml",
     "bucket",
 )
+# Only the head knows whether their libraries are installed, so they give their own verdicts.
+_OPTIONAL = ("polars", "xgboost", "cuml")
 CHECK_NAMES = (*_ACCESS_CHECKS, *_DEVICE_CHECKS, *_JOBS)
 # Going on could harm a cluster that others use: pickles between different versions can crash the
 # scheduler, and jobs hang where processes disagree about spilling or cannot reach each other.
@@ -72,7 +76,7 @@ def run_smoke(
             verdict = Verdict("fail", outcome.error)
         elif outcome.step in _DEVICE_CHECKS:
             verdict = _DEVICE_CHECKS[outcome.step](outcome.observed, expected)
-        elif outcome.step == "polars":  # Only the head knows whether it applies.
+        elif outcome.step in _OPTIONAL:
             verdict = Verdict(*outcome.observed)
         else:
             verdict = Verdict("pass", outcome.observed)
@@ -117,7 +121,8 @@ def run_smoke_on_gateway(
 def _not_applicable(expected: Expectations) -> dict[str, str]:
     if expected.workers == 0:
         return dict.fromkeys((*_DEVICE_CHECKS, *_JOBS), "the stack has no workers")
-    skipped = dict.fromkeys((*_DEVICE_CHECKS, "polars"), "CPU workers") if expected.engine == "pandas" else {}
+    needs_gpus = (*_DEVICE_CHECKS, "polars", "cuml")
+    skipped = dict.fromkeys(needs_gpus, "CPU workers") if expected.engine == "pandas" else {}
     if not expected.bucket:
         skipped["bucket"] = "the stack has no writable bucket"
     return skipped | dict.fromkeys(

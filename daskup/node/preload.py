@@ -11,10 +11,11 @@ from collections.abc import Awaitable, Callable
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import dask.config
 from distributed import Scheduler
-from distributed.comm.addressing import get_address_host
+from distributed.comm.addressing import get_address_host, unparse_host_port
 from distributed.diagnostics.plugin import SchedulerPlugin
 from tornado.ioloop import PeriodicCallback
 
@@ -35,6 +36,7 @@ from .processes import NODE_VARIABLE
 from .software import DISTRIBUTIONS, installed_versions, versions_in_report
 from .spec import JOBS_KEY, JobPlan, node_of
 from .stored import from_stored
+from .training.nccl import ConfineNccl, interface_of
 from .wire import HANDLER_PREFIX
 
 log = logging.getLogger(__name__)
@@ -55,9 +57,9 @@ class Head(SchedulerPlugin):
         self._failure: Reply | None = None
         folder = NodeFolder(Path(os.environ.get(NODE_VARIABLE) or tempfile.mkdtemp(prefix="daskup-jobs-")))
         plan, nodes = from_stored(JobPlan, dask.config.get(JOBS_KEY)), JobNodes()
-        env = _script_env(scheduler)
+        self._host = host = plan.host or get_address_host(scheduler.listeners[0].contact_address)
+        env = _script_env(scheduler, host)
         packages = PackageSets(folder.packages, folder.jobs, env)
-        host = plan.host or get_address_host(scheduler.listeners[0].contact_address)
         site = JobSite(folder, plan, env, self.tuning.engine, nodes, self.departures.latest, packages, host)
         # Most of Gateway's clusters are people's own, and never get a job.
         self._queue = JobQueue(site, self._standing_workers, keeps_spare=folder.plan.exists())
@@ -93,6 +95,8 @@ class Head(SchedulerPlugin):
             "warming_workers": self.tuning.warming_workers.names,
             "isolates_jobs": True,
             "runs_queries": True,
+            # Where other nodes reach the head, if there are any.
+            "inner_host": None if all(map(interface_of, self._scheduler.host_info)) else self._host,
             "lifetime_seconds_left": self._clocks.get("lifetime_seconds_left"),
             "stop_after": self._jobs.ended_last_job,
             "has_followers": self._jobs.has_followers,
@@ -190,10 +194,13 @@ class Head(SchedulerPlugin):
             return None
 
 
-def _script_env(scheduler: Scheduler) -> dict[str, str]:
-    """The scheduler's own environment, in which a plain `Client()` reaches it."""
-    address = dask.config.get("scheduler-address", None) or scheduler.address
-    env = {**os.environ, "DASK_SCHEDULER_ADDRESS": address}
+def _script_env(scheduler: Scheduler, host: str) -> dict[str, str]:
+    """The scheduler's own environment, in which a plain `Client()` reaches it.
+
+    XGBoost's tracker listens on the host that the client knows, which a Service's name would not allow.
+    """
+    known = urlsplit(dask.config.get("scheduler-address", None) or scheduler.address)
+    env = {**os.environ, "DASK_SCHEDULER_ADDRESS": f"{known.scheme}://{unparse_host_port(host, known.port)}"}
     security: Any = scheduler.security
     if security.tls_scheduler_cert and not security.tls_client_cert:
         tls = "DASK_DISTRIBUTED__COMM__TLS__"
@@ -222,7 +229,7 @@ def _with_plain_errors(handler: Callable[..., Reply | Awaitable[Reply]]) -> Call
 
 def dask_setup(scheduler: Scheduler) -> None:
     head = Head(scheduler)
-    for plugin in (head, head.tuning, head.departures):
+    for plugin in (head, head.tuning, head.departures, ConfineNccl()):
         scheduler.add_plugin(plugin)
     for handler in head.handlers:
         scheduler.handlers[HANDLER_PREFIX + handler.__name__] = _with_plain_errors(handler)

@@ -8,7 +8,7 @@ from typing import Any
 
 from distributed import Client
 
-from . import answers, bucket, network, polars_query, probes
+from . import answers, bucket, network, polars_query, probes, training
 from .cluster import Cluster, describe
 
 STEPS: dict[str, Callable[[Cluster], object]] = {
@@ -23,6 +23,8 @@ STEPS: dict[str, Callable[[Cluster], object]] = {
     "transfer": answers.transfer,
     "parquet": answers.parquet,
     "polars": polars_query.totals,
+    "xgboost": training.xgboost,
+    "cuml": training.cuml,
     "bucket": bucket.round_trips,
 }
 

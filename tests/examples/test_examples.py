@@ -7,7 +7,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.testbeds import notebooks
+from tests.testbeds import downloads, notebooks
 from tests.testbeds.commands import ROOT
 from tests.testbeds.projects import Project
 
@@ -35,6 +35,19 @@ def test_the_notebook_with_cells_on_the_head(stack):
     assert shown[0] == {"text/plain": "1,000,000 rows in pandas, on 2 workers\n"}
     notebooks.assert_shows_totals(shown, 1_000_000)
     assert "image/png" in shown[-1]
+
+
+@pytest.mark.long
+def test_the_forest_notebook(tmp_path):
+    downloads.require(downloads.TRAINING)
+    with closing(Project(tmp_path)) as project:
+        project.scaffold().with_stack()
+        project.configure(env={"PIP_NO_INDEX": "1"})
+        project.up(env={"PYTHONPATH": downloads.TRAINING})
+        env = project.env | {"PULUMI_STACK": FULL_NAME, "FOREST_ROWS": "3000"}
+        shown = notebooks.execute_example("random_forest.ipynb", ROOT / "examples/notebooks", env)
+    assert [each for each in shown if "image/png" in each]
+    assert "Dask on CPUs" in shown[-1]["text/html"]
 
 
 def test_another_program_uses_the_cluster_by_reference(stack, tmp_path):

@@ -27,6 +27,8 @@ def test_up_smoke_run_destroy(project, real_gpu_env):
     assert {name for name, status in statuses(report).items() if status == "skip"} <= {
         "network",
         "transfer",
+        "xgboost",
+        "cuml",
         "bucket",
     }
     assert "async" in report["checks"]["allocator"]["detail"]

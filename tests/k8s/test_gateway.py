@@ -130,6 +130,8 @@ def test_the_gpu_commands_start_with_all_that_gateway_appends(make_cluster, tmp_
         "network",
         "transfer",
         "polars",
+        "xgboost",
+        "cuml",
         "bucket",
     ]
     assert "driver 580.0.pretend" in checks["gpus"].detail

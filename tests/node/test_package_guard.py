@@ -20,7 +20,7 @@ def test_rapids_is_neither_replaced_nor_installed_again(tmp_path):
     for module in (pip, packaging):
         (site_of(image) / module.__name__).symlink_to(module.__path__[0])
     present = {"cudf-26.10.0": ["libcudf==26.10.*", "fsspec<3"], "fsspec-1": [], "numpy-2.4": []}
-    for name, needs in present.items():
+    for name, needs in (present | {"xgboost_cu12-3": []}).items():
         (info := site_of(image) / f"{name}.dist-info").mkdir()
         fields = zip(("Name", "Version"), name.split("-"), strict=True)
         lines = [*map(": ".join, fields), *(f"Requires-Dist: {each}" for each in needs)]
@@ -28,7 +28,9 @@ def test_rapids_is_neither_replaced_nor_installed_again(tmp_path):
         (info / "RECORD").write_text(f"{info.name}/METADATA,,\n{info.name}/RECORD,,\n")
     for name, version in (("cudf_cu12", "26.12.0"), ("fsspec", "2"), ("fsspec", "3"), ("numpy", "1")):
         write_wheel(tmp_path / "index", name, version)
-    write_wheel(tmp_path / "index", "tool", "1", requires=["cudf-cu12", "libcudf-cu12", "fsspec>1"])
+    write_wheel(
+        tmp_path / "index", "tool", "1", requires=["cudf-cu12", "libcudf-cu12", "fsspec>1", "xgboost"]
+    )
     write_wheel(tmp_path / "index", "newer", "1", requires=["cudf-cu12>=26.12"])
 
     def install(name):
@@ -41,7 +43,7 @@ def test_rapids_is_neither_replaced_nor_installed_again(tmp_path):
     assert "The cluster has cudf 26.10.0" in refused.stdout
     assert install("tool").returncode == 0
     installed = {each.stem for each in site_of(image).glob("*.dist-info")}
-    assert installed == {"cudf-26.10.0", "fsspec-2", "numpy-2.4", "tool-1"}
+    assert installed == {"cudf-26.10.0", "fsspec-2", "numpy-2.4", "tool-1", "xgboost_cu12-3"}
 
 
 def test_a_fork_under_another_name_is_refused(tmp_path):

@@ -47,12 +47,14 @@ def test_a_sound_cluster_passes_in_every_format(outputs_file, tmp_path):
     assert (list(report), report["ok"], report["engine"]) == (["ok", "engine", "checks"], True, "pandas")
     assert {tuple(check) for check in report["checks"]} == {("name", "status", "detail", "seconds")}
     not_passed = {check["name"]: check["status"] for check in report["checks"] if check["status"] != "pass"}
-    assert not_passed == dict.fromkeys(("gpus", "allocator", "spilling", "polars", "bucket"), "skip")
+    assert not_passed == dict.fromkeys(
+        ("gpus", "allocator", "spilling", "polars", "xgboost", "cuml", "bucket"), "skip"
+    )
 
     suite = ElementTree.parse(junit).find("testsuite")
-    assert (suite.get("tests"), suite.get("failures"), len(suite.findall("*/skipped"))) == ("16", "0", 5)
+    assert (suite.get("tests"), suite.get("failures"), len(suite.findall("*/skipped"))) == ("18", "0", 7)
     table = execute(sys.executable, "-m", "smoke", "--outputs", outputs_file, cwd=ROOT).output
-    assert table.endswith("CPU cluster, with pandas; no GPU was tested: 11 passed, 5 skipped.\n")
+    assert table.endswith("CPU cluster, with pandas; no GPU was tested: 11 passed, 7 skipped.\n")
     assert "\x1b" not in table
 
 

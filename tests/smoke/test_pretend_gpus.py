@@ -20,7 +20,9 @@ def started(make_cluster, *devices, **settings):
 
 def not_passing(cluster):
     checks = [
-        check for check in run_smoke(cluster.connection, 120).checks if check.name not in ("polars", "bucket")
+        check
+        for check in run_smoke(cluster.connection, 120).checks
+        if check.name not in ("polars", "xgboost", "cuml", "bucket")
     ]
     return {check.name: (check.status, check.detail) for check in checks if check.status != "pass"}
 
@@ -34,6 +36,8 @@ def test_a_stack_gets_one_worker_for_each_visible_gpu_and_smoke_needs_no_cudf(pr
     assert report["engine"] == "cudf"
     assert [name for name, check in report["checks"].items() if check["status"] != "pass"] == [
         "polars",
+        "xgboost",
+        "cuml",
         "bucket",
     ]
     assert report["checks"]["gpus"]["detail"] == "; ".join(

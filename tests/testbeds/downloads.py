@@ -32,6 +32,9 @@ POLICY_REQUIREMENTS = ROOT / "examples/policy/requirements.txt"
 POLICY_ENVIRONMENT = FOLDER / "policy"
 ACTIONLINT = FOLDER / "actionlint" / "bin" / "actionlint"
 OLDEST_PULUMI = FOLDER / "oldest-pulumi"
+# In the project's own environment, every smoke run would train a model.
+TRAINING = FOLDER / "training"
+_TRAINING = ("joblib", "narwhals", "scikit-learn", "scipy", "threadpoolctl", "xgboost-cpu")
 _CLIENT_ONLY = ("click", "distributed", "nvidia-ml-py", "pathspec", "pydantic", "python-dotenv", "rich")
 
 
@@ -79,6 +82,7 @@ def main():
     pip(sys.executable, "download", "--dest", WHEELS, *builders, *dependencies, "gcsfs")
     oldest = "pulumi==" + re.search(r'"pulumi>=([\d.]+)', project)[1]
     execute(sys.executable, "-m", "pip", "install", "--no-deps", "--target", OLDEST_PULUMI, oldest)
+    pip(sys.executable, "install", "--no-deps", "--no-compile", "--target", TRAINING, *_TRAINING)
     # The policy pack's versions conflict with the project's.
     policy = ("--quiet", "--disable-pip-version-check", "--requirement", POLICY_REQUIREMENTS)
     execute(sys.executable, "-m", "pip", "download", "--dest", WHEELS, *policy)

@@ -64,6 +64,8 @@ class Attempt:
                 "it and older jobs each waited for GPU memory that the others could not spill. "
                 "Run it again once they have ended."
             )
+        if self.cluster and self.cluster.report.get("is_fit_stuck"):
+            return str(self.cluster.report["lost_fit"])
         return self.cluster.failure if self.cluster else None
 
     async def end(self, returncode: int) -> int:
@@ -71,6 +73,8 @@ class Attempt:
         cluster, site = self.cluster, self._site
         if returncode and cluster and self.script and (ending := cluster.scheduler_ending):
             self.notes.append(f"Before the script failed, {ending}")
+        if returncode and cluster and not cluster.report.get("is_fit_stuck", True):
+            self.notes.append(f"Before the script failed, {cluster.report['lost_fit']}")
         failed_before = cluster and cluster.failure
         if cluster:
             await cluster.close()

@@ -14,6 +14,8 @@ from distributed.protocol.pickle import dumps
 
 from ..files.watch import FolderWatch
 from ..gpu.scheduler_tuning import Tuning, usage_of_workers
+from ..training.fits import LostFits
+from ..training.nccl import ConfineNccl
 from .cluster import CONTROL_VARIABLE
 from .context import JobContext
 from .departures import Departures
@@ -30,6 +32,7 @@ class _JobScheduler(SchedulerPlugin):
         self._scheduler = scheduler
         self._tuning = tuning
         self._departures = departures
+        self.fits = LostFits(scheduler)
         self._watch: FolderWatch | None = None
         self._has_entered = False
         self._failure: str | None = None
@@ -48,6 +51,10 @@ class _JobScheduler(SchedulerPlugin):
         if self._watch and self._watch.changes() is not None:
             for worker in scheduler.workers:
                 scheduler.worker_send(worker, {"op": FOLDER_CHANGED})
+
+    def remove_worker(self, scheduler: Scheduler, worker: str, **_: Any) -> None:
+        """The script may fail of it at once, and the head must know why by then."""
+        self._report()
 
     async def _obey(self, reader: asyncio.StreamReader) -> None:
         if line := await reader.readline():
@@ -96,11 +103,13 @@ class _JobScheduler(SchedulerPlugin):
             "departures": departures,
             "has_entered": self._has_entered,
             "failure": self._failure,
+            **self.fits.report(),
         }
         self._writer.write(f"{json.dumps(report)}\n".encode())
 
 
 def dask_setup(scheduler: Scheduler) -> None:
     tuning, departures = Tuning(scheduler), Departures()
-    for plugin in (tuning, departures, _JobScheduler(scheduler, tuning, departures)):
+    job = _JobScheduler(scheduler, tuning, departures)
+    for plugin in (tuning, departures, job.fits, job, ConfineNccl()):
         scheduler.add_plugin(plugin)

@@ -39,6 +39,9 @@ class Guard:
         self._folder = folder
         self._pins = {f"{each.name}=={each.version}" for each in map(self._installed.__getitem__, self.fixed)}
         self._pins.update(self._write_aliases())
+        # The plain name is built for another CUDA than xgboost-cu12, which it would hide.
+        if (boosting := self._installed.get("xgboost")) and boosting.name != "xgboost":
+            self._write_alias("xgboost", boosting.version)
         self._bounds = dict(self._find_bounds())
         (folder / "guard.txt").write_text("\n".join(sorted({*self._pins, *self._bounds})))
 
@@ -72,13 +75,14 @@ class Guard:
             # Conda has the C++ part, such as libcudf, but tells pip nothing of it.
             for base in {library} | ({f"lib{library}"} - self._installed.keys()):
                 for name in (base + each for each in ("", "-cu12", "-cu13", "-cuda12x", "-cuda13x")):
-                    info = self._folder / f"{name.replace('-', '_')}-{version}.dist-info"
-                    info.mkdir()
-                    (info / "METADATA").write_text(
-                        f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n"
-                    )
+                    self._write_alias(name, version)
                     self._installed.setdefault(base, self._installed[library])
                     yield f"{name}=={version}"
+
+    def _write_alias(self, name: str, version: str) -> None:
+        info = self._folder / f"{name.replace('-', '_')}-{version}.dist-info"
+        info.mkdir()
+        (info / "METADATA").write_text(f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\n")
 
     def _find_bounds(self) -> Iterator[tuple[str, tuple[str, str]]]:
         """Yields each bound that holds now, with the library that it is on and the one that sets it."""

@@ -1,0 +1,48 @@
+"""Notices a fit that has lost a worker. The others would wait for it for ever."""
+
+import time
+from collections.abc import Hashable
+from typing import Any
+
+from distributed import Scheduler
+from distributed.diagnostics.plugin import SchedulerPlugin
+
+# XGBoost often notices by itself, and raises an error that the script may want to catch.
+_GRACE_SECONDS = 10
+
+
+class LostFits(SchedulerPlugin):
+    name = "daskup-lost-fits"
+
+    def __init__(self, scheduler: Scheduler) -> None:
+        self._scheduler = scheduler
+        self._names: dict[str, str] = {}
+        # By the fit, when it lost a worker, and that worker's name.
+        self._losses: dict[tuple[str, Hashable], tuple[float, str]] = {}
+
+    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
+        self._names[worker] = str(scheduler.workers[worker].name)
+
+    def remove_worker(self, scheduler: Scheduler, worker: str, **_: Any) -> None:
+        name = self._names.pop(worker, worker)
+        for fit, members in self._fits().items():
+            if members is None or worker in members:
+                self._losses.setdefault(fit, (time.monotonic(), name))
+
+    def report(self) -> dict[str, Any]:
+        """The latest loss in words, and whether its fit still waits."""
+        if not self._losses:
+            return {}
+        fit, (lost_at, name) = next(reversed(self._losses.items()))
+        return {
+            "lost_fit": f"worker {name} was lost during {fit[0]}'s fit, which cannot go on without it.",
+            "is_fit_stuck": fit in self._fits() and time.monotonic() - lost_at > _GRACE_SECONDS,
+        }
+
+    def _fits(self) -> dict[tuple[str, Hashable], set[str] | None]:
+        """With their workers, where known. XGBoost locks those, and cuML keeps NCCL's root here."""
+        locks = self._scheduler.extensions["multi_locks"].requests
+        sessions = getattr(self._scheduler, "_raft_comm_state", {})
+        return {("XGBoost", key): held for key, held in locks.items()} | {
+            ("cuML", key): None for key in sessions
+        }

@@ -1,0 +1,167 @@
+"""XGBoost and the training examples, on two nodes of CPU workers."""
+
+import json
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import closing
+
+import numpy as np
+import pandas as pd
+import psutil
+import pytest
+
+import daskup
+from daskup.node.processes import kill_node_processes, node_processes
+from daskup.smoke.checks import run_smoke
+from tests.testbeds import downloads
+from tests.testbeds.commands import ROOT, eventually, execute
+from tests.testbeds.nodes import Cluster
+
+pytestmark = pytest.mark.e2e
+
+LIBRARIES = {"PYTHONPATH": str(downloads.TRAINING)}
+NCCL = """
+import os
+from distributed import Client
+client, chosen = Client(), lambda: (os.environ["NCCL_SOCKET_IFNAME"], os.environ["NCCL_RAS_ENABLE"])
+print({client.run_on_scheduler(chosen), *client.run(chosen).values()})
+"""
+# In its first attempt the workers stall, as they would in NCCL, and leave a mark each.
+STALLS = """
+import os, pathlib, sys, time
+import dask.array as da, numpy as np
+from distributed import Client, get_worker, wait
+
+client, marks = Client(), sys.argv[1]
+is_first = not os.listdir(marks)
+
+def stall(*_):
+    pathlib.Path(marks, get_worker().name).touch()
+    time.sleep(600 * is_first)
+"""
+FITS = {
+    "XGBoost": """
+import xgboost.dask
+
+class Stall(xgboost.callback.TrainingCallback):
+    after_iteration = stall
+
+pinned = {"pure": False, "allow_other_workers": True}
+wait(parts := [client.submit(np.ones, (100, 2), workers=[each], **pinned) for each in client.nthreads()])
+x = da.concatenate([da.from_delayed(each, (100, 2), float) for each in parts])
+xgboost.dask.train(client, {}, xgboost.dask.DaskDMatrix(client, x, x[:, 0]), 2, callbacks=[Stall()])
+print("trained")
+""",
+    # This stands in for cuML, and does to Dask what its fit does.
+    "cuML": """
+client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "_raft_comm_state", {b"session": {}}))
+wait([client.submit(stall, workers=[each], pure=False) for each in client.nthreads()])
+print("trained")
+""",
+}
+
+
+@pytest.fixture(scope="module")
+def nodes(tmp_path_factory):
+    downloads.require(downloads.TRAINING)
+    with closing(Cluster(tmp_path_factory.mktemp("cluster"), 2, env={"PIP_NO_INDEX": "1"})) as cluster:
+        for node in [cluster.node(name, 1, env=LIBRARIES).start() for name in ("head", "other")]:
+            node.wait_ready()
+        yield cluster
+
+
+def run_example(nodes, folder, name, *arguments, fetch):
+    (folder / "out.json").write_text(json.dumps(nodes.outputs))
+    (folder / "job").mkdir()
+    shutil.copy(ROOT / "examples" / name, folder / "job")
+    command = [
+        sys.executable,
+        "-m",
+        "daskup",
+        "run",
+        "--outputs=../out.json",
+        "--folder=.",
+        f"--fetch={fetch}",
+    ]
+    return execute(*command, name, *arguments, cwd=folder / "job").stdout
+
+
+def at_home(folder, code):
+    return subprocess.check_output([sys.executable, "-c", code], cwd=folder, env=LIBRARIES, text=True)
+
+
+def test_the_forest_learns_from_parquet_two_ways_and_comes_home(nodes, tmp_path):
+    x = np.random.default_rng(0).random((3000, 2))
+    pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "kind": np.where(x[:, 0] > 0.5, "yes", "no")}).to_parquet(
+        data := tmp_path / "rows.parquet"
+    )
+    options = [f"--data={data}", "--target=kind", "--trees=7"]
+    printed = run_example(nodes, tmp_path, "random_forest.py", *options, fetch="forest")
+    accuracy = {line[:12].strip(): float(line.split()[-1]) for line in printed.splitlines()[1:]}
+    assert accuracy == pytest.approx({"scikit-learn": 1, "Dask on CPUs": 1}, abs=0.02)
+    assert (tmp_path / "job/forest/times.png").read_bytes().startswith(b"\x89PNG")
+    code = (
+        "import joblib; m = joblib.load('model.joblib'); print(len(m), *m.predict([[0.1, 0.9], [0.9, 0.1]]))"
+    )
+    assert at_home(tmp_path / "job/forest", code) == "7 0 1\n"
+
+
+@pytest.mark.long
+def test_xgboost_learns_as_much_on_two_nodes_and_comes_home(nodes, tmp_path):
+    printed = run_example(
+        nodes, tmp_path, "boosted_trees.py", "--rows=20000", "--rounds=30", fetch="trees.ubj"
+    )
+    alone, across = (float(line.split()[-2].rstrip("%")) for line in printed.splitlines())
+    assert 85 < across == pytest.approx(alone, abs=1.5)
+    code = """
+import xgboost
+from boosted_trees import make_table
+unseen = make_table(2, 2000)
+chances = xgboost.Booster(model_file="trees.ubj").inplace_predict(unseen.drop(columns="label"))
+print(f"{((chances > 0.5) == unseen.label).mean():.1%}")
+"""
+    assert at_home(tmp_path / "job", code) == f"{across}%\n"
+
+
+def test_smoke_trains_on_every_worker(nodes):
+    checks = {each.name: each for each in run_smoke(nodes.connection, 120).checks}
+    assert (checks["xgboost"].status, checks["cuml"].status) == ("pass", "skip"), checks["xgboost"].detail
+    assert checks["xgboost"].detail.endswith("trained on 2 workers (cpu)")
+
+
+@pytest.mark.long
+@pytest.mark.parametrize(("own", "interface"), [({}, "=lo"), ({"NCCL_SOCKET_IFNAME": "ib"}, "ib")])
+def test_on_one_machine_nccl_stays_on_loopback_unless_the_job_chose(nodes, tmp_path, own, interface):
+    (tmp_path / "job.py").write_text(NCCL)
+    assert (
+        daskup.run(tmp_path / "job.py", outputs=nodes.outputs, env=own).stdout
+        == f"{ ({(interface, '0')}) }\n"
+    )
+
+
+def listeners(node):
+    sockets = [each for process in node_processes(node.folder.path) for each in process.net_connections()]
+    return {each.laddr for each in sockets if each.status == psutil.CONN_LISTEN}
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("library", FITS)
+def test_a_fit_that_loses_a_node_fails_with_the_cause_and_is_tried_again(make_cluster, tmp_path, library):
+    downloads.require(downloads.TRAINING)
+    cluster = make_cluster(2)
+    head, other = (cluster.node(name, 1, env=LIBRARIES).start() for name in ("head", "other"))
+    idle = listeners(other.wait_ready() and head.wait_ready())
+    (tmp_path / "job.py").write_text(STALLS + FITS[library])
+    (marks := tmp_path / "marks").mkdir()
+    job = daskup.submit(tmp_path / "job.py", [marks], outputs=cluster.outputs, retries=1)
+    eventually(lambda: len(list(marks.iterdir())) == 2, 120)
+    other.agent.kill()
+    kill_node_processes(other.folder.path)
+    began = time.monotonic()
+    result = job.wait(timeout=150, echo=False)
+    print(f"The job had failed, and trained again, {time.monotonic() - began:.0f} s after the loss.")
+    assert (result.returncode, result.stdout) == (0, "trained\n"), result.stderr
+    assert f"worker other.cpu was lost during {library}'s fit" in result.stderr
+    eventually(lambda: listeners(head) == idle)

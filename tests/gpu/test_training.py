@@ -1,0 +1,86 @@
+"""cuML and XGBoost on a real GPU."""
+
+import shutil
+import subprocess
+import sys
+from importlib.util import find_spec
+
+import pytest
+
+import daskup
+from daskup.smoke.checks import run_smoke
+from tests.gpu.clusters import started
+from tests.testbeds.commands import ROOT
+
+# Without it NCCL refuses two workers on the one card.
+SHARING = {"env": {"NCCL_MULTI_RANK_GPU_ENABLE": "1"}}
+# Each estimator as its library's guide uses it, with a plain `Client()`.
+ESTIMATORS = """
+import cupy, dask.dataframe as dd, joblib, numpy as np, pandas as pd, xgboost.dask
+from cuml.dask.cluster import KMeans
+from cuml.dask.datasets import make_blobs, make_regression
+from cuml.dask.ensemble import RandomForestClassifier
+from cuml.dask.linear_model import LinearRegression
+from distributed import Client
+
+client = Client()
+parts = len(client.nthreads())
+x, y = make_blobs(20_000, 8, centers=3, n_parts=parts, cluster_std=0.1, random_state=0)
+print(len(cupy.unique(KMeans(n_clusters=3).fit(x).predict(x).compute())) == 3)
+x, y = make_regression(20_000, 8, n_parts=parts, random_state=0)
+print(bool(cupy.allclose(LinearRegression().fit(x, y).predict(x).compute().ravel(), y.compute(), atol=0.1)))
+
+table = pd.DataFrame(np.random.default_rng(0).random((20_000, 2), "float32"), columns=["a", "b"])
+table.assign(label=(table.a > 0.5).astype("int32")).to_parquet("rows.parquet", index=False)
+frame = dd.read_parquet("rows.parquet").repartition(npartitions=parts).persist()
+x, y = frame[["a", "b"]], frame.label
+forest = RandomForestClassifier(n_estimators=10).fit(x, y)
+labels = forest.predict(x).compute().to_numpy()
+print((labels == y.compute().to_numpy()).mean() > 0.99)
+joblib.dump((forest.get_combined_model().as_sklearn(), table.to_numpy(), labels), "forest.joblib")
+
+options = {"device": "cuda", "objective": "binary:logistic"}
+trained = xgboost.dask.train(client, options, xgboost.dask.DaskQuantileDMatrix(client, x, y), 10)
+print(((xgboost.dask.predict(client, trained, x) > 0.5) == (y == 1)).mean().compute() > 0.99)
+"""
+AT_HOME = """
+import sys, joblib
+sys.modules.update(dict.fromkeys(["cudf", "cuml", "cupy", "treelite"]))
+model, rows, labels = joblib.load("forest.joblib")
+print((model.predict(rows) == labels).all())
+"""
+
+
+@pytest.fixture(autouse=True)
+def libraries():
+    if not all(map(find_spec, ("cuml", "raft_dask", "xgboost"))):
+        pytest.skip("needs the ml extra")
+
+
+@pytest.mark.parametrize("workers", [1, 2])
+def test_estimators_train_with_no_set_up_and_a_model_comes_home(make_cluster, real_gpu, tmp_path, workers):
+    cluster = started(make_cluster, real_gpu, workers, warmUp=False, **SHARING)
+    (folder := tmp_path / "job").mkdir()
+    (folder / "job.py").write_text(ESTIMATORS)
+    job = daskup.submit(folder / "job.py", folder=folder, outputs=cluster.outputs)
+    result = job.wait()
+    assert result.stdout.split() == ["True"] * 4, result.stderr
+    job.fetch("forest.joblib", into=tmp_path)
+    assert subprocess.check_output([sys.executable, "-c", AT_HOME], cwd=tmp_path, text=True) == "True\n"
+    checks = {each.name: each for each in run_smoke(cluster.connection, 180).checks}
+    assert [checks[each].status for each in ("xgboost", "cuml")] == ["pass"] * 2, checks
+
+
+def test_the_examples_run_every_way(make_cluster, real_gpu, tmp_path):
+    cluster = started(make_cluster, real_gpu, warmUp=False)
+    (folder := tmp_path / "job").mkdir()
+
+    def run(name):
+        script = shutil.copy(ROOT / "examples" / name, folder)
+        result = daskup.run(script, ["--rows=50000"], folder=folder, outputs=cluster.outputs)
+        assert result.returncode == 0, result.stderr
+        return result.stdout.splitlines()
+
+    accuracies = [float(line.split()[-1]) for line in run("random_forest.py")[1:]]
+    assert accuracies == pytest.approx([accuracies[0]] * 4, abs=0.02)
+    assert ["on cuda" in line for line in run("boosted_trees.py")] == [True, True]
