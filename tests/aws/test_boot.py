@@ -58,6 +58,7 @@ def a_spot_node_is_replaced_and_a_scale_up_fails(stack, cloud, machines, **setti
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.long
 def test_a_head_and_a_second_node_pass_smoke_and_stop_themselves(stack, cloud, machines, tmp_path):
     awkward = 'it\'s "$HOME"\n`id`'
     stack.configure(workers=2, env={"AWKWARD": awkward})

@@ -84,6 +84,7 @@ def test_a_profile_from_aws_login_works(monkeypatch, tmp_path):
     assert Account(identity).frozen_credentials().access_key == "login-key"
 
 
+@pytest.mark.long
 def test_a_colleague_uses_their_own_credentials_but_only_for_the_same_account(cloud):
     deployers = Identity(region=REGION, profile="not-on-this-machine")
     assert account_for_client(deployers, ACCOUNT).identity.profile is None

@@ -1,5 +1,7 @@
 """The example policy pack on AWS's resources, through the real engine."""
 
+import pytest
+
 from tests.testbeds import policy
 
 PROGRAM = """
@@ -34,6 +36,7 @@ def test_it_refuses_each_fault_and_nothing_else(stack, tmp_path):
     }, said
 
 
+@pytest.mark.long
 def test_the_default_stack_passes_unless_it_has_no_lifetime(stack, cloud, tmp_path):
     cloud.publish_base_ami()
     pack = policy.copy_pack(tmp_path)

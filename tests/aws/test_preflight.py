@@ -38,6 +38,7 @@ def test_the_defaults_and_what_they_cost(look):
     ("kind", "workers", "nodes"),
     [("g4dn.12xlarge", 12, 3), ("g4dn.16xlarge", 4, 4), ("g4dn.12xlarge", None, 1)],
 )
+@pytest.mark.long
 def test_the_node_count_follows_the_real_gpu_count(look, kind, workers, nodes):
     assert look({"instanceType": kind}, workers=workers)[0].nodes == nodes
 
@@ -91,6 +92,7 @@ def test_each_mistake_is_refused_once_by_name(look, subtests):
             assert problems.count("Fix:") == 1
 
 
+@pytest.mark.long
 def test_the_whole_internet_can_be_acknowledged_and_a_v100_runs_on_another_ami(look):
     assert look({"instanceType": "p3dn.24xlarge"}, preflight=False)[1] == ""
     assert look({"allowedCidrs": ["0.0.0.0/0"], "allowWholeInternet": True})[1] == ""

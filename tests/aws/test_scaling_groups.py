@@ -147,6 +147,7 @@ def test_the_console_speaks_for_a_node_until_it_reports(cloud, groups, monkeypat
     assert obstacles() == unread
 
 
+@pytest.mark.long
 def test_nodes_that_never_report_are_stopped_at_the_deadline(cloud, groups, connection, monkeypatch):
     monkeypatch.setattr(readiness, "_HEAD_START_FOR_AGENTS", 0)
     cloud.allow_sessions()
@@ -155,6 +156,7 @@ def test_nodes_that_never_report_are_stopped_at_the_deadline(cloud, groups, conn
     assert not cloud.instances()
 
 
+@pytest.mark.long
 def test_a_cluster_that_is_up_but_out_of_reach_fails_early(cloud, groups, connection, monkeypatch):
     monkeypatch.setattr(readiness, "_ROUTE_SECONDS", 0)
     monkeypatch.setenv("PATH", "")

@@ -18,6 +18,7 @@ def private(empty_project):
     return project
 
 
+@pytest.mark.long
 def test_a_running_stack_moves_and_a_colleague_finds_it(private, tmp_path):
     url = f"file://{private.state}"
     ours = {

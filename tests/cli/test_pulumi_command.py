@@ -34,6 +34,7 @@ def refusing_proxy():
         yield {"http_proxy": f"http://127.0.0.1:{unused.getsockname()[1]}", "no_proxy": None}
 
 
+@pytest.mark.long
 def test_a_secret_that_is_set_before_the_first_up_reaches_its_cluster(newcomer, refusing_proxy):
     newcomer.env |= refusing_proxy | {"PULUMI_DIY_BACKEND_GZIP": "true"}
     (newcomer.folder / "__main__.py").write_text(PROGRAM)

@@ -54,5 +54,6 @@ def test_too_much_of_everything(rig):
 
 
 @pytest.mark.timeout(1500)
+@pytest.mark.long
 def test_interrupted_at_each_phase(rig):
     cut_short.up_and_destroy_are_interrupted(rig)

@@ -125,6 +125,7 @@ def test_up_ends_with_a_whole_cluster_after_a_lost_worker_or_a_passed_lifetime(p
     assert project.preview()[HEAD] == "replace"
 
 
+@pytest.mark.long
 def test_a_deleted_folder_blocks_nothing(project):
     project.configure(workers=0)
     project.up()
@@ -156,6 +157,7 @@ def test_a_worker_that_joins_but_miscalculates_fails_the_up_and_stops_the_cluste
     assert workers_seen(project.outputs()) == 1
 
 
+@pytest.mark.long
 def test_a_start_that_hangs_ends_at_its_deadline_with_count_and_log(project, tmp_path):
     (tmp_path / "stuck.py").write_text("import time; print('mounting the data', flush=True); time.sleep(600)")
     project.configure(startTimeout="8s", dask={"distributed.worker.preload": [str(tmp_path / "stuck.py")]})
@@ -165,6 +167,7 @@ def test_a_start_that_hangs_ends_at_its_deadline_with_count_and_log(project, tmp
     assert not node_processes(project.node.path)
 
 
+@pytest.mark.long
 def test_without_verify_up_does_not_wait(project):
     project.configure(verify=False, workers=1)
     assert READY not in project.preview()

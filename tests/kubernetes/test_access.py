@@ -208,6 +208,7 @@ def test_the_component_takes_a_provider_or_a_kubeconfig_that_is_not_known_yet(st
         ({"context": "prod"}, "daskup:kubernetes.context: prod is not a context; the kubeconfig has testbed"),
     ],
 )
+@pytest.mark.long
 def test_a_bad_kubeconfig_is_refused_by_name(stack, section, words):
     stack.configure(kubernetes=section)
     said = stack.daskup("up", "--yes", expect=2).output
@@ -215,6 +216,7 @@ def test_a_bad_kubeconfig_is_refused_by_name(stack, section, words):
     assert "hunter2" not in said
 
 
+@pytest.mark.long
 def test_a_server_that_is_down_and_a_login_that_fails_are_told_apart(stack, kube, tmp_path):
     down = changed_kubeconfig(kube.kubeconfig, tmp_path / "down", server="https://127.0.0.1:1")
     said = stack.daskup("up", "--yes", env={"KUBECONFIG": down}, expect=2).output

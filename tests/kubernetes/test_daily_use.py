@@ -61,6 +61,7 @@ def test_a_day_with_a_stack(stack, kube):
     eventually(lambda: view.objects() == [f"persistentvolumeclaim/{view.name}-results"])
 
 
+@pytest.mark.long
 def test_the_policy_pack_on_kubernetes_and_google(gke_stack, kube, tmp_path):
     (gke_stack.folder / "__main__.py").write_text(PROGRAM)
     gke_stack.env["KUBECONFIG"] = kube.kubeconfig

@@ -13,6 +13,7 @@ def placed(pods):
     return {name for name, pod in pods.items() if pod["spec"].get("nodeName")}
 
 
+@pytest.mark.long
 def test_gpu_pods_land_on_a_tainted_node_and_the_pending_go_first(stack, kube):
     kube.add_fake_node("other", gpus=8)
     kube.add_fake_node("gpus", gpus=2, labels={"pool": "gpu"}, taints=[GPU_TAINT, TEAM_TAINT])
@@ -107,6 +108,7 @@ def test_a_failed_start_that_nobody_waits_for_stops_itself(stack, kube):
     assert "had not begun after 1s (startTimeout)" in stack.smoke(expect=1)["checks"]["scheduler"]["detail"]
 
 
+@pytest.mark.long
 def test_a_pod_that_a_quota_refuses_is_explained(stack, kube):
     kube.kubectl("create", "namespace", "frugal")
     kube.kubectl("create", "quota", "none", "--hard=pods=0", "--namespace=frugal")

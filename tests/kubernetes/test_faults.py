@@ -95,6 +95,7 @@ def test_interrupted_at_each_phase(rig):
     cut_short.up_and_destroy_are_interrupted(rig)
 
 
+@pytest.mark.long
 def test_an_unlock_that_cannot_look_up_loses_nothing(stack, kube):
     stack.configure(workers=0, verify=False)
     stack.up()

@@ -214,6 +214,7 @@ def test_a_shared_vpc_with_more_buckets_and_a_secret_of_the_users(gke_stack, goo
         ({"gpuType": "H100", "deleteBucket": True}, True),
     ],
 )
+@pytest.mark.long
 def test_the_provider_plans_other_machines(gke_stack, gke, has_installer):
     gke_stack.configure(gke=gke)
     changes = gke_stack.preview()

@@ -56,6 +56,7 @@ def test_a_zone_without_the_gpu_and_missing_rights_are_refused(stack, google):
     assert f"gcp:project: {PROJECT} does not exist, or" in refusal(stack, google)
 
 
+@pytest.mark.long
 def test_a_new_project_whose_apis_are_off_only_warns(stack, google):
     for url in (ZONE, PERMISSIONS):
         google.answer(url, {"error": {"code": 403, "message": "The API has not been used in project 1"}}, 403)
@@ -77,6 +78,7 @@ def test_mistakes_are_refused_by_name_with_no_google_at_all(stack, google):
     assert google.calls() == []
 
 
+@pytest.mark.long
 def test_a_claim_cannot_be_in_a_cluster_that_is_yet_to_be_made(stack, google):
     said = refusal(stack, google, kubernetes={"volumes": [{"claim": "lake", "mountPath": "/lake"}]})
     assert "daskup:kubernetes.volumes: the PersistentVolumeClaim lake cannot be in a cluster yet" in said

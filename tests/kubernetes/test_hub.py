@@ -57,6 +57,7 @@ def waiting_notebook(user, namespace):
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
 
 
+@pytest.mark.long
 def test_another_hub_in_the_namespace_is_named_and_left_alone(team_stack, kube):
     kube.kubectl("create", "namespace", "theirs")
     record = {"name": "release", "namespace": "theirs", "labels": {"owner": "helm", "name": "jupyterhub"}}

@@ -38,6 +38,7 @@ def worker_count(stack):
 
 
 @pytest.mark.timeout(1200)
+@pytest.mark.long
 def test_from_up_to_destroy(stack, kube):
     settings = {"env": {"TOKEN": SECRET}}
     stack.configure(workers=3, **settings)

@@ -104,6 +104,7 @@ def test_what_the_site_cannot_give_is_refused_beforehand(on_login, slurm, settin
     assert set(ours(slurm)) <= set(earlier)
 
 
+@pytest.mark.long
 def test_the_default_lifetime_yields_to_the_partition(on_login, slurm):
     on_login.env |= {"SBATCH_PARTITION": "short", "SBATCH_CLUSTERS": "elsewhere", "SBATCH_WAIT": "1"}
     on_login.configure(verify=False)

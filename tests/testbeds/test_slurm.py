@@ -35,6 +35,7 @@ def test_the_users_tasks_get_gpus_and_python_on_every_node(slurm):
     assert sorted(tasks.stdout.splitlines()) == [f"n{n} 127.0.0.1{n} {UID} 0,1" for n in (1, 2, 3)]
 
 
+@pytest.mark.long
 def test_a_job_waits_for_drained_nodes_and_outlives_the_controller(slurm):
     slurm.drain()
     job = slurm.submit("touch started; sleep 600")
@@ -47,6 +48,7 @@ def test_a_job_waits_for_drained_nodes_and_outlives_the_controller(slurm):
     assert slurm.queue() == {job: "RUNNING"}
 
 
+@pytest.mark.long
 def test_the_user_runs_pulumi_and_daskup(slurm):
     project = LoginProject(slurm).scaffold().with_stack()
     project.configure(gpu="none")
