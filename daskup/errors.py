@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 
 class DaskupError(Exception):
-    """The base of them all."""
+    """The base of daskup's exceptions."""
 
     exit_status = 1
 

@@ -1,35 +1,40 @@
-"""Writes reference.md from the settings' models, and the docstring under each field."""
+"""Writes the references of the settings, the commands and the Python API from the code."""
 
-import ast
 import inspect
 import json
+import re
 from collections.abc import Iterator
-from itertools import pairwise
 from pathlib import Path
+from typing import Any
 
+import click
 from pydantic.alias_generators import to_camel
 
-from daskup.backends.registry import TARGETS, all_targets
+import daskup
+from daskup.cli import main
+from daskup.cli.help_pages import TASKS
+from daskup.cli.setting_docs import descriptions_of
 from daskup.settings.model import Settings, keys_in_order
 from daskup.settings.section import Section, config_path, sections_of
 
-PAGE = Path(__file__).with_name("reference.md")
-_OPENING = """\
-# Settings
-
-<!-- Written by `python docs/generate_reference.py`. Edit the docstrings in daskup/settings. -->
-
+_NOTE = "<!-- Written by `python docs/generate_reference.py`. Edit the docstrings in {}. -->\n"
+_HOW_TO_WRITE = """\
 [Configuration](configuration.md) says how to write these, and which of them conflict. Those of the first
 table go under `config:` with the prefix `daskup:`.
 """
 
 
-def render() -> str:
-    return "\n".join([_OPENING, *_tables(Settings)])
+def render() -> dict[Path, str]:
+    pages = {
+        "reference.md": ["# Settings\n", _NOTE.format("daskup/settings"), _HOW_TO_WRITE, *_tables(Settings)],
+        "commands.md": ["# Command reference\n", _NOTE.format("daskup/cli"), *_commands()],
+        "python-api.md": ["# Python API\n", _NOTE.format("daskup/client"), *_public_names()],
+    }
+    return {Path(__file__).with_name(name): "\n".join(lines) for name, lines in pages.items()}
 
 
 def _tables(model: type[Section], *above: str) -> Iterator[str]:
-    descriptions, sections = _descriptions(model), sections_of(model)
+    descriptions, sections = descriptions_of(model), sections_of(model)
     yield "| Key | Default | Meaning |\n|---|---|---|"
     for name in keys_in_order(model):
         if name not in sections:
@@ -49,25 +54,38 @@ def _shown(default: object) -> str:
     return f"`{default}`" if isinstance(default, str) else ""
 
 
-def _descriptions(model: type[Section]) -> dict[str, str]:
-    if model is not Settings:
-        return _docstrings(model)
-    *links, last = (f"[`{name}`]({name}.md)" for name in TARGETS)
-    descriptions = {"target": f"{', '.join(links)} or {last}."}
-    for target in all_targets().values():
-        descriptions |= _docstrings(target.settings)
-    return descriptions
+def _commands() -> Iterator[str]:
+    root = click.Context(main, info_name="daskup", terminal_width=100, max_content_width=100)
+    for task, names in TASKS.items():
+        yield f"## {task}\n"
+        for name in names:
+            text = click.Context(main.commands[name], root, name).get_help()
+            yield f"### daskup {name}\n\n```text\n{text}\n```\n"
 
 
-def _docstrings(model: type[Section]) -> dict[str, str]:
-    (definition,) = ast.parse(inspect.getsource(model)).body
-    assert isinstance(definition, ast.ClassDef)
-    return {
-        ast.unparse(field.target): " ".join(ast.literal_eval(below.value).split())
-        for field, below in pairwise(definition.body)
-        if isinstance(field, ast.AnnAssign) and isinstance(below, ast.Expr)
-    }
+def _public_names() -> Iterator[str]:
+    names = sorted(daskup.__all__, key=lambda name: (name.endswith("Error"), name[0].isupper(), name))
+    for name in names:
+        found = getattr(daskup, name)
+        yield from _entry("##", f"daskup.{name}", found)
+        for member, each in vars(found).items() if inspect.isclass(found) else ():
+            if not member.startswith("_") and (inspect.isfunction(each) or isinstance(each, property)):
+                yield from _entry("###", f"{name}.{member}", each)
+
+
+def _entry(level: str, name: str, found: Any) -> Iterator[str]:
+    assert found.__doc__, f"{name} needs a docstring"
+    yield f"{level} {name}\n"
+    if inspect.isfunction(found):
+        # Without the types, whose text differs between versions of Python.
+        given = [each for each in inspect.signature(found).parameters.values() if each.name != "self"]
+        plain = inspect.Signature([each.replace(annotation=each.empty) for each in given])
+        yield f"```python\n{name}{plain}\n```\n"
+    elif fields := getattr(found, "__dataclass_fields__", None):
+        yield f"Its fields are {', '.join(f'`{each}`' for each in fields)}.\n"
+    yield re.sub(r"(?<!\n)\n(?!\n)", " ", inspect.cleandoc(found.__doc__)) + "\n"
 
 
 if __name__ == "__main__":
-    PAGE.write_text(render())
+    for page, text in render().items():
+        page.write_text(text)

@@ -8,9 +8,9 @@ from tests.testbeds.commands import ROOT
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
-def test_the_reference_is_what_the_settings_say():
-    generator = runpy.run_path(ROOT / "docs/generate_reference.py")
-    assert generator["PAGE"].read_text() == generator["render"](), "run python docs/generate_reference.py"
+def test_the_references_are_what_the_code_says():
+    for page, text in runpy.run_path(ROOT / "docs/generate_reference.py")["render"]().items():
+        assert page.read_text() == text, "run python docs/generate_reference.py"
 
 
 def anchors_of(page):

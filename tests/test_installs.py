@@ -59,7 +59,7 @@ def test_the_demo_on_a_fresh_clone(repository, user):
     (user.state / "nvidia-smi").symlink_to(shutil.which("false"))
     said = user.without_backend().execute("sh", "-c", 'PATH="$0:$PATH" scripts/demo', user.state).stdout
     assert said.endswith(
-        "Smoke passed on a CPU cluster, with pandas; no GPU was tested: 11 passed, 5 skipped.\n"
+        "Smoke passed on a CPU cluster, with pandas; no GPU was tested: 11 passed, 7 skipped.\n"
     )
     assert not user.node_folders()
     assert user.execute("git", "status", "--porcelain").stdout == ""

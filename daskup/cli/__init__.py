@@ -4,8 +4,9 @@ from pathlib import Path
 
 import click
 
-from daskup.backends.registry import DEFAULT_TARGET
+from daskup.backends.registry import DEFAULT_TARGET, TARGETS
 from daskup.cli import job_declarations
+from daskup.cli.help_pages import GroupByTask
 from daskup.cli.options import Command, json_option, outputs_option, stack_option
 
 _no_browser = click.option("--no-browser", is_flag=True, help="Only print the address.")
@@ -15,7 +16,15 @@ _force = click.option("--force", is_flag=True, help="If the change would end run
 _yes = click.option("--yes", "-y", is_flag=True, help="Go ahead with no preview and no question.")
 
 
-@click.group(commands=job_declarations.COMMANDS, context_settings={"help_option_names": ["-h", "--help"]})
+def _complete_target(_: click.Context, __: click.Parameter, begun: str) -> list[str]:
+    return [each for each in TARGETS if each.startswith(begun)]
+
+
+@click.group(
+    cls=GroupByTask,
+    commands=job_declarations.COMMANDS,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
 @click.version_option(package_name="daskup")
 def main() -> None:
     """GPU Dask clusters from `pulumi up`.
@@ -26,12 +35,29 @@ def main() -> None:
 
 @main.command(cls=Command)
 @click.argument("folder", metavar="DIR", type=click.Path(path_type=Path))
-@click.option("--target", default=DEFAULT_TARGET, show_default=True, help="Where the cluster runs.")
+@click.option(
+    "--target",
+    default=DEFAULT_TARGET,
+    show_default=True,
+    shell_complete=_complete_target,
+    help=f"Where the cluster runs: {', '.join(TARGETS)}.",
+)
 def init(folder: Path, target: str) -> None:
     """Write a small Pulumi project that runs as it is."""
     from daskup.cli.init_command import write_project
 
     write_project(folder, target)
+
+
+@main.command(cls=Command)
+def schema() -> None:
+    """Print the JSON Schema by which editors check a stack file.
+
+    `init` saves it in the project. Save it again after upgrading daskup.
+    """
+    from daskup.cli.stack_schema import schema_text
+
+    click.echo(schema_text(), nl=False)
 
 
 @main.command(cls=Command)
@@ -129,7 +155,9 @@ def smoke(
 
 
 @main.command("self-check", cls=Command)
-@click.option("--target", help="Check this target, with its default settings.")
+@click.option(
+    "--target", shell_complete=_complete_target, help="Check this target, with its default settings."
+)
 @click.option(
     "--settings",
     metavar="FILE",
@@ -261,8 +289,6 @@ def move_state(stack: str | None, secrets_provider: str | None, url: str) -> int
 @click.argument("args", nargs=-1, required=True, type=click.UNPROCESSED)
 def pulumi(stack: str | None, args: tuple[str, ...]) -> int:
     """Run Pulumi on the stack, with its backend and passphrase.
-
-    For example: daskup pulumi -- config set --secret --path daskup:env.TOKEN
 
     The terminal and the exit status are Pulumi's.
     """

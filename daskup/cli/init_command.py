@@ -16,16 +16,17 @@ from string import Template
 import click
 
 from daskup.backends.registry import TARGETS, target_named
+from daskup.cli import stack_schema
 from daskup.cli.requirement import requirement_for_this_daskup
 from daskup.errors import UsageError
-from daskup.settings.values import BadValueError, one_of
+from daskup.settings.values import BadValueError, OneOf
 
 _TEMPLATES = Path(__file__).parent / "template"
 
 
 def write_project(folder: Path, target: str) -> None:
     try:
-        target = one_of(*TARGETS)(target)
+        target = OneOf(*TARGETS)(target)
     except BadValueError as error:
         raise UsageError(f"--target: {error.what}; {error.fix}.") from None
     stack_file = resources.files(f"daskup.backends.{target}") / "stack.yaml"
@@ -36,7 +37,8 @@ def write_project(folder: Path, target: str) -> None:
     requirement, vendored = requirement_for_this_daskup(f"[{extra}]" if extra else "")
     files = {
         "Pulumi.yaml": fill_template("project.yaml", name=json.dumps(name)),
-        "Pulumi.dev.yaml": stack_file.read_bytes(),
+        "Pulumi.dev.yaml": stack_schema.EDITOR_LINE.encode() + stack_file.read_bytes(),
+        stack_schema.FILE: stack_schema.schema_text().encode(),
         "__main__.py": fill_template("main.py.txt"),
         "requirements.txt": fill_template("requirements.txt", requirement=requirement),
         **vendored,

@@ -130,8 +130,6 @@ def fetch(
 def execute(stack: str | None, outputs: str | None, node: str, command: tuple[str, ...]) -> int:
     """Run a command on the cluster's nodes.
 
-    For example: daskup exec --node all -- nvidia-smi
-
     It gets no input and no shell. The exit status is the command's, or on several nodes the highest.
     """
     from daskup.cli import exec_command

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from daskup.cli.help_pages import EXAMPLES
 from daskup.errors import DaskupError
 
 
@@ -20,6 +21,10 @@ class Command(click.Command):
         except KeyboardInterrupt:
             status = 130
         sys.exit(status)
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Example"):
+            formatter.write(f"{' ' * formatter.current_indent}{EXAMPLES[str(self.name)]}\n")
 
 
 stack_option = click.option(

@@ -12,7 +12,7 @@ from typing import TypedDict
 from daskup.client.job_variables import job_environment
 from daskup.errors import UsageError
 from daskup.node.jobs.options import JobEnvironment, JobLimits
-from daskup.settings.values import NEVER, BadValueError, parse_dollars, parse_duration, whole_number
+from daskup.settings.values import NEVER, BadValueError, WholeNumber, parse_dollars, parse_duration
 
 StrPath = str | os.PathLike[str]
 _MOST_RETRIES = 100
@@ -75,7 +75,7 @@ def limits_in(options: JobOptions) -> JobLimits:
     parsers = {
         "timeout": _parse_timeout,
         "max_cost": parse_dollars,
-        "retries": whole_number(0, _MOST_RETRIES),
+        "retries": WholeNumber(0, _MOST_RETRIES),
     }
     values = {}
     for name, parse in parsers.items():

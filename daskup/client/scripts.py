@@ -62,6 +62,7 @@ class Job:
             return _collected(lambda sink: attach(session, find_job(session, self.id), sink, timeout), echo)
 
     def cancel(self) -> None:
+        """Interrupt its script, and kill it if it lingers."""
         with Session(self._connection) as session:
             cancel(session, find_job(session, self.id))
 
@@ -129,7 +130,7 @@ def job(job_id: str | None = None, stack: str | None = None, *, outputs: Outputs
 
 
 def jobs(stack: str | None = None, *, outputs: Outputs | None = None, limit: int = 20) -> list[Job]:
-    """The newest first."""
+    """List the stack's jobs, the newest first."""
     with Session(running_cluster(find_connection(stack, outputs))) as session:
         return [Job(session.connection, each.record.id) for each in list_jobs(session, limit)]
 

@@ -8,7 +8,7 @@ from daskup.backends.registry import DEFAULT_TARGET, TARGETS, target_named
 from daskup.node.packages.guard import INDEX_VARIABLE
 from daskup.settings.passthrough import env_text, parse_dask_config, parse_map
 from daskup.settings.section import Section
-from daskup.settings.values import NEVER, Count, Dollars, Duration, Flag, Image, IndexUrl, Packages, one_of
+from daskup.settings.values import NEVER, Count, Dollars, Duration, Flag, Image, IndexUrl, OneOf, Packages
 from daskup.settings.worker_options import WorkerOptions
 
 if TYPE_CHECKING:
@@ -20,11 +20,11 @@ Map = Annotated[dict[str, Any], PlainValidator(parse_map)]
 class CommonSettings(Section):
     """None stands for the target's default, which the properties below fill in."""
 
-    target: Annotated[str, PlainValidator(one_of(*TARGETS))] = DEFAULT_TARGET
+    target: Annotated[str, PlainValidator(OneOf(*TARGETS))] = DEFAULT_TARGET
     workers: Count | None = None
     """Dask workers, one for each GPU. With 0, `local` runs only a scheduler, and the others nothing.
     Default: on `local` every GPU, or 2 on CPU; on `kubernetes` 1; else one node's worth."""
-    gpu: Annotated[str, PlainValidator(one_of("required", "none", "auto"))] | None = None
+    gpu: Annotated[str, PlainValidator(OneOf("required", "none", "auto"))] | None = None
     """`auto` uses the GPUs if there are any (local only). `required` fails without one. `none` gives CPU
     workers and pandas.
     Default: `auto` on `local`, else `required`."""
@@ -54,7 +54,7 @@ class CommonSettings(Section):
     """Lets an `up` [end running jobs](usage.md#changing-a-running-cluster) where its change needs that."""
     keep_results: Flag = True
     """Whether `down` and `destroy` [keep results that were never fetched](scripts.md#kept-results)."""
-    transport: Annotated[str, PlainValidator(one_of("tls", "ucx"))] = "tls"
+    transport: Annotated[str, PlainValidator(OneOf("tls", "ucx"))] = "tls"
     """Between the cluster's own processes: `tls` or `ucx`. Clients always use TLS."""
     allow_unauthenticated_ucx: Flag = False
     """Needed for `ucx` on `local` and `slurm`, and for Polars on several GPUs there and on `kubernetes`. See

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass
 from fractions import Fraction
 from typing import Annotated
 
@@ -189,26 +190,29 @@ def parse_index_url(value: object) -> str:
     return value.strip()
 
 
-def whole_number(least: int, most: int) -> Callable[[object], int]:
-    def parse(value: object) -> int:
-        fix = f"write a whole number from {least} to {most}"
+@dataclass(frozen=True)
+class WholeNumber:
+    least: int
+    most: int
+
+    def __call__(self, value: object) -> int:
+        fix = f"write a whole number from {self.least} to {self.most}"
         if not re.fullmatch(r"[+-]?[0-9]{1,20}", _folded(value)):
             raise BadValueError(f"{value!r} is not a whole number", fix)
         number = int(_folded(value))
-        if not least <= number <= most:
+        if not self.least <= number <= self.most:
             raise BadValueError(f"{number} is {'negative' if number < 0 else 'out of range'}", fix)
         return number
 
-    return parse
 
+class OneOf:
+    def __init__(self, *choices: str) -> None:
+        self.choices = choices
 
-def one_of(*choices: str) -> Callable[[object], str]:
-    def parse(value: object) -> str:
-        if _folded(value) not in choices:
-            raise BadValueError(f"{value!r} is not known", f"write one of: {', '.join(choices)}")
+    def __call__(self, value: object) -> str:
+        if _folded(value) not in self.choices:
+            raise BadValueError(f"{value!r} is not known", f"write one of: {', '.join(self.choices)}")
         return _folded(value)
-
-    return parse
 
 
 parse_image = matching(r"[a-z0-9][\w./:@-]{0,500}", "an image's name", "team/rapids:26.10")
@@ -225,4 +229,4 @@ IndexUrl = Annotated[str, PlainValidator(parse_index_url)]
 Image = Annotated[str, PlainValidator(parse_image)]
 Names = Annotated[tuple[str, ...], PlainValidator(parse_names)]
 Folder = Annotated[str, PlainValidator(parse_folder)]
-Count = Annotated[int, PlainValidator(whole_number(0, 10_000))]
+Count = Annotated[int, PlainValidator(WholeNumber(0, 10_000))]

@@ -13,11 +13,11 @@ from daskup.settings.values import (
     Folder,
     Limit,
     Names,
+    OneOf,
     Size,
     Text,
-    one_of,
+    WholeNumber,
     parse_names,
-    whole_number,
 )
 
 CPU_OPTIONS = frozenset({"nthreads", "memory_limit", "interface", "local_directory", "resources"})
@@ -25,7 +25,7 @@ UCX_SWITCHES = ("enable_tcp_over_ucx", "enable_nvlink", "enable_infiniband", "en
 
 
 def _parse_libraries(value: object) -> tuple[str, ...]:
-    return tuple(map(one_of("cupy", "torch"), parse_names(value)))
+    return tuple(map(OneOf("cupy", "torch"), parse_names(value)))
 
 
 def _parse_resources(value: object) -> dict[str, float]:
@@ -40,7 +40,7 @@ def _parse_resources(value: object) -> dict[str, float]:
 
 
 class WorkerOptions(Section):
-    nthreads: Annotated[int, PlainValidator(whole_number(1, 1024))] | None = None
+    nthreads: Annotated[int, PlainValidator(WholeNumber(1, 1024))] | None = None
     """Threads.
     Default: 1; on CPU, the cores shared out."""
     memory_limit: Limit = None
@@ -61,7 +61,7 @@ class WorkerOptions(Section):
     """cuDF moves columns to host memory when the GPU is full. It covers workers, scheduler and scripts.
     Such columns never go on to disk.
     Default: `true`."""
-    cudf_spill_stats: Annotated[int, PlainValidator(whole_number(0, 2))] | None = None
+    cudf_spill_stats: Annotated[int, PlainValidator(WholeNumber(0, 2))] | None = None
     """Detail of cuDF's spill statistics, 0 to 2.
     Default: 0."""
     pre_import: Names | None = None

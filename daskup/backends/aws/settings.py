@@ -15,10 +15,10 @@ from daskup.settings.values import (
     BadValueError,
     DiskGiB,
     Flag,
+    WholeNumber,
     matching,
     parse_flag,
     parse_names,
-    whole_number,
 )
 
 # AWS fails a launch when a region's volumes together initialize faster than this, in MiB/s.
@@ -129,7 +129,7 @@ def _parse_tags(value: object) -> dict[str, str]:
 
 
 def _parse_rate(value: object) -> int:
-    return 0 if str(value).lower() in ("0", "none") else whole_number(100, 300)(value)
+    return 0 if str(value).lower() in ("0", "none") else WholeNumber(100, 300)(value)
 
 
 def _parse_instance_type(value: object) -> str:

@@ -18,10 +18,10 @@ from daskup.settings.values import (
     BadValueError,
     DiskGiB,
     Flag,
+    OneOf,
+    WholeNumber,
     matching,
-    one_of,
     parse_flag,
-    whole_number,
 )
 
 _GPU_SETTINGS = ("gpu_type", "gpus_per_node", "driver", "driver_version")
@@ -80,7 +80,7 @@ class GkeSettings(Section):
     gpu_type: Annotated[Accelerator, PlainValidator(gke_machines.parse_accelerator)] | None = None
     """One of [these](gke.md#machines). `t4`, `l4`, `a100`, `a100-80gb` and `h100` work too.
     Default: the machine's, or `nvidia-tesla-t4`."""
-    gpus_per_node: Annotated[int, PlainValidator(whole_number(1, 16))] | None = None
+    gpus_per_node: Annotated[int, PlainValidator(WholeNumber(1, 16))] | None = None
     """Each gets a worker.
     Default: the machine's."""
     spot: Flag = False
@@ -92,9 +92,9 @@ class GkeSettings(Section):
     image_streaming: Flag = True
     """Starts pods before the pull ends. It works for public Docker Hub images and Artifact Registry."""
 
-    driver: Annotated[str, PlainValidator(one_of("daemonset", "managed"))] = "daemonset"
+    driver: Annotated[str, PlainValidator(OneOf("daemonset", "managed"))] = "daemonset"
     """Who installs NVIDIA's driver: daskup's DaemonSet, or with `managed` GKE."""
-    driver_version: Annotated[str, PlainValidator(one_of("latest", "default"))] = "latest"
+    driver_version: Annotated[str, PlainValidator(OneOf("latest", "default"))] = "latest"
     """Or `default`, which is refused with a CUDA 13 image, known by its name."""
 
     bucket: Annotated[str, PlainValidator(_parse_bucket)] | None = None

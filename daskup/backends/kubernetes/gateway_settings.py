@@ -9,12 +9,12 @@ from daskup.backends.kubernetes.people import People
 from daskup.backends.kubernetes.pod_values import Resources, parse_resources
 from daskup.settings.passthrough import parse_map, parse_plain_data
 from daskup.settings.section import Section, config_path
-from daskup.settings.values import BadValueError, Duration, Flag, parse_image, whole_number
+from daskup.settings.values import BadValueError, Duration, Flag, WholeNumber, parse_image
 
 T = TypeVar("T")
 # Pulumi sorts a map's keys, so the first choice cannot be the default.
 DEFAULT_CHOICE = "default"
-_Workers = Annotated[int, PlainValidator(whole_number(1, 10_000))]
+_Workers = Annotated[int, PlainValidator(WholeNumber(1, 10_000))]
 
 
 def gateway_path(field: str) -> str:

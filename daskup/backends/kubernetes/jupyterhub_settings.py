@@ -11,7 +11,7 @@ from daskup.errors import Problem
 from daskup.settings.passthrough import parse_plain_data
 from daskup.settings.ranges import Cidrs
 from daskup.settings.section import Section, config_path
-from daskup.settings.values import BadValueError, DiskGiB, Duration, Flag, Image, Text, matching, one_of
+from daskup.settings.values import BadValueError, DiskGiB, Duration, Flag, Image, OneOf, Text, matching
 
 _GENERIC_ONLY = ("authorize_url", "token_url", "userdata_url", "username_claim")
 _HOST = r"([a-z0-9]([a-z0-9-]*[a-z0-9])?\.)+[a-z]([a-z0-9-]*[a-z0-9])?"
@@ -38,7 +38,7 @@ _Key = Annotated[str, PlainValidator(_secret_text("PRIVATE KEY", "a key in PEM")
 
 
 class OAuthSettings(Section):
-    provider: Annotated[str, PlainValidator(one_of("github", "google", "generic"))] | None = None
+    provider: Annotated[str, PlainValidator(OneOf("github", "google", "generic"))] | None = None
     """`github`, `google` or `generic`. With `google`, `users` are e-mail addresses."""
     client_id: Text | None = None
     """Of the application that you registered."""

@@ -7,7 +7,7 @@ from typing import Any
 
 from daskup.settings.passthrough import parse_map
 from daskup.settings.section import fold
-from daskup.settings.values import UNKNOWN, BadValueError, matching, parse_text, whole_number
+from daskup.settings.values import UNKNOWN, BadValueError, WholeNumber, matching, parse_text
 
 GPU_RESOURCE = "nvidia.com/gpu"
 Resources = dict[str, dict[str, str]]
@@ -95,7 +95,7 @@ def _parse_toleration(written: dict[Any, Any]) -> dict[str, Any]:
         "operator": named_choice("Equal", "Exists"),
         "value": lambda text: _label_value(written.get("key"), text),
         "effect": named_choice("NoSchedule", "PreferNoSchedule", "NoExecute"),
-        "tolerationSeconds": whole_number(0, 10**9),
+        "tolerationSeconds": WholeNumber(0, 10**9),
     }
     fields = {named_choice(*parsers)(name): each for name, each in written.items() if each not in (None, "")}
     toleration = {name: parsers[name](each) for name, each in fields.items()}

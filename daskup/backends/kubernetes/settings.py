@@ -10,7 +10,7 @@ from daskup.backends.kubernetes import pod_sources, pod_values
 from daskup.errors import Problem
 from daskup.settings.ranges import Cidrs, cover_much_of_the_internet
 from daskup.settings.section import Section, config_path
-from daskup.settings.values import BadValueError, Flag, Text, whole_number
+from daskup.settings.values import BadValueError, Flag, Text, WholeNumber
 
 _ObjectName = Annotated[str, PlainValidator(pod_values.parse_object_name)]
 _Annotations = Annotated[dict[str, str], PlainValidator(pod_values.parse_annotations)]
@@ -77,7 +77,7 @@ class KubernetesSettings(Section):
     env_from: Annotated[tuple[pod_sources.EnvSource, ...], PlainValidator(pod_sources.parse_env_sources)] = ()
     """Secrets and ConfigMaps whose keys become variables there, such as `{secret: database}`."""
     # The RAPIDS image's user. Kubernetes cannot tell from a name that it is not root.
-    run_as_user: Annotated[int, PlainValidator(whole_number(1, 2**31 - 1))] = 1001
+    run_as_user: Annotated[int, PlainValidator(WholeNumber(1, 2**31 - 1))] = 1001
     """The image's user. It cannot be root.
     Default: 1001, RAPIDS' user."""
     device_plugin: Flag = False

@@ -8,7 +8,7 @@ from pydantic import PlainValidator
 
 from daskup.errors import Problem
 from daskup.settings.section import Section, config_path
-from daskup.settings.values import BadValueError, Flag, matching, parse_size, parse_texts, whole_number
+from daskup.settings.values import BadValueError, Flag, WholeNumber, matching, parse_size, parse_texts
 
 _SETTING_OF_OPTION = {
     **{name: f"daskup:slurm.{name}" for name in ("partition", "account", "qos", "constraint", "reservation")},
@@ -108,7 +108,7 @@ class SlurmSettings(Section):
     ) = None
     """As `sbatch --constraint`.
     Default: the site's."""
-    gpus_per_node: Annotated[int, PlainValidator(whole_number(1, 128))] | None = None
+    gpus_per_node: Annotated[int, PlainValidator(WholeNumber(1, 128))] | None = None
     """Set it where the partition's nodes differ or change, or where `sinfo` does not show them.
     Default: the most that the partition's smallest GPU node has and that divides `workers`."""
     gpu_type: (
@@ -116,7 +116,7 @@ class SlurmSettings(Section):
     ) = None
     """As in `--gres=gpu:TYPE:N`.
     Default: any."""
-    cpus: Annotated[int, PlainValidator(whole_number(1, 4096))] | None = None
+    cpus: Annotated[int, PlainValidator(WholeNumber(1, 4096))] | None = None
     """For each node.
     Default: the GPUs' share of the node, at most 8 for each; with `gpu: none`, 4."""
     memory: Annotated[int, PlainValidator(_parse_memory)] | None = None

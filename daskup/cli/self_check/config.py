@@ -18,7 +18,7 @@ from daskup.cli.engine import Engine
 from daskup.cli.stack_file import text_of
 from daskup.errors import DaskupError, UsageError
 from daskup.settings.section import fold
-from daskup.settings.values import BadValueError, one_of, parse_duration
+from daskup.settings.values import BadValueError, OneOf, parse_duration
 
 # It ends a cluster whose check was killed.
 LIFETIME_SECONDS = 3600
@@ -92,7 +92,7 @@ class Config:
 
 def checked_target(name: str, source: str) -> str:
     try:
-        return one_of(*TARGETS)(name)
+        return OneOf(*TARGETS)(name)
     except BadValueError as error:
         raise UsageError(f"{source}: {error.what}; {error.fix}.") from None
 
