@@ -229,7 +229,7 @@ def _with_plain_errors(handler: Callable[..., Reply | Awaitable[Reply]]) -> Call
 
 def dask_setup(scheduler: Scheduler) -> None:
     head = Head(scheduler)
-    for plugin in (head, head.tuning, head.departures, ConfineNccl()):
+    for plugin in (head, head.tuning, head.departures, ConfineNccl(is_standing=True)):
         scheduler.add_plugin(plugin)
     for handler in head.handlers:
         scheduler.handlers[HANDLER_PREFIX + handler.__name__] = _with_plain_errors(handler)

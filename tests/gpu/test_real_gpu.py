@@ -81,7 +81,9 @@ def test_two_workers_on_one_gpu_compute_but_fail_smoke_by_name(make_cluster, rea
     cluster.node("head", 1, worker_devices=real_gpu.device, head_devices=real_gpu.device).start().wait_ready()
     checks = run_smoke(cluster.connection, 120).checks
     print(*checks, sep="\n")
-    (failed,) = [check for check in checks if check.status not in ("pass", "skip")]
+    # Those two libraries refuse a shared card too.
+    others = [check for check in checks if check.name not in ("xgboost", "cuml")]
+    (failed,) = [check for check in others if check.status not in ("pass", "skip")]
     assert failed.name == "gpus"
     assert "head.gpu and other.gpu share GPU-" in failed.detail
 

@@ -122,6 +122,9 @@ RESULT_CLASSES = {
     "r = dask.delayed(lambda frame: frame)(f).compute()": "pandas",
     "import cudf; r = f.compute()": "cudf",
     "from dask_cudf.core import DataFrame; r = dask.compute(f)[0]": "cudf",
+    "r = [f.compute() for _ in ('cuda', 'cudf')][0]": "cudf",
+    "r = dask.dataframe.map_partitions(__import__('cudf').from_pandas, f, meta=f._meta.to_pandas())"
+    ".to_delayed()[0].compute()": "pandas",
     "engine = 'cudf'; r = f.head()": "cudf",
     "def run():\n import cudf\n return f.compute(); r = run()": "cudf",
     "r = f.compute()\ndef later():\n return r.to_pandas()": "cudf",

@@ -111,5 +111,5 @@ class _JobScheduler(SchedulerPlugin):
 def dask_setup(scheduler: Scheduler) -> None:
     tuning, departures = Tuning(scheduler), Departures()
     job = _JobScheduler(scheduler, tuning, departures)
-    for plugin in (tuning, departures, job.fits, job, ConfineNccl()):
+    for plugin in (tuning, departures, job.fits, job, ConfineNccl(is_standing=False)):
         scheduler.add_plugin(plugin)

@@ -26,7 +26,7 @@ from dask.dataframe.dask_expr._reductions import PivotTable
 
 from ..gpu import computing
 from . import group_rules, rules
-from .exprs import FloatsForNulls, NullsForNans, on_gpu, on_pandas, without_nans
+from .exprs import FloatsForNulls, NullsForNans, ToPandas, on_gpu, on_pandas, without_nans
 from .frames import dtypes_by_name, is_cudf
 from .functions import is_for_gpu, is_plain
 from .preload import is_following
@@ -353,6 +353,12 @@ def _collection(subclass: type, expr: Any) -> Any:
     return subclass(checked) if is_cudf(checked._meta) else new_collection(checked)
 
 
+def _host_collection(subclass: type, expr: Any) -> Any:
+    """A function may give cuDF's frames under a `meta` of pandas', as that of XGBoost's `predict` does."""
+    is_unsure = type(expr) is dx.MapPartitions and any(is_cudf(each._meta) for each in expr.dependencies())
+    return subclass(ToPandas(expr) if is_unsure and is_following() else computing.corrected(expr))
+
+
 def _with_subclasses(parent: Any) -> Iterator[type]:
     yield parent
     for child in parent.__subclasses__():
@@ -365,8 +371,8 @@ _HOST_FRAME, _HOST_SERIES = map(_host_subclass, (computing.DataFrame, computing.
 
 
 def register() -> None:
-    get_collection_type.register(pd.DataFrame, lambda _: lambda expr: _HOST_FRAME(computing.corrected(expr)))
-    get_collection_type.register(pd.Series, lambda _: _HOST_SERIES)
+    get_collection_type.register(pd.DataFrame, lambda _: partial(_host_collection, _HOST_FRAME))
+    get_collection_type.register(pd.Series, lambda _: partial(_host_collection, _HOST_SERIES))
     cudf = import_module("cudf")
     for partition, subclass in ((cudf.DataFrame, DataFrame), (cudf.Series, Series), (cudf.Index, Index)):
         # Dask remembers what it found for each subclass.

@@ -81,9 +81,14 @@ def _mentions_gpu(code: CodeType) -> bool:
     return any(
         _METHODS.intersection(each.co_names)
         or _PACKAGES.intersection(name.partition(".")[0] for name in each.co_names)
-        or _PACKAGES.intersection(value for value in each.co_consts if isinstance(value, str))
+        or _PACKAGES.intersection(_texts(each.co_consts))
         for each in _with_inner(code)
     )
+
+
+def _texts(constants: tuple[Any, ...]) -> Iterator[str]:
+    for each in constants:
+        yield from _texts(each) if isinstance(each, tuple) else [each] if isinstance(each, str) else ()
 
 
 def _with_inner(code: CodeType) -> Iterator[CodeType]:

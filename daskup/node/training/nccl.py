@@ -47,12 +47,14 @@ class ConfineNccl(SchedulerPlugin):
 
     name = "daskup-nccl"
 
-    def __init__(self) -> None:
+    def __init__(self, is_standing: bool) -> None:
+        """NCCL keeps its first address, and other nodes may join the standing workers later."""
+        self._is_standing = is_standing
         self._is_one_machine: bool | None = None
         self._telling: asyncio.Future[Any] | None = None
 
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:
-        remote = [host for host in scheduler.host_info if not interface_of(host)]
+        remote = [host for host in scheduler.host_info if self._is_standing or not interface_of(host)]
         if self._is_one_machine == (not remote):
             return
         self._is_one_machine = not remote
