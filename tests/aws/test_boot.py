@@ -178,6 +178,7 @@ def test_a_node_that_has_stopped_leaves_the_groups_alone_until_the_heads_last_co
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.long
 def test_failed_starts_end_at_zero_with_their_cause(stack, cloud, machines, tmp_path):
     # Before the agent runs, with no one waiting.
     stack.configure(workers=2, image="localhost/absent:1", verify=False)

@@ -13,6 +13,7 @@ from tests.testbeds.aws.company import make_profile
 from tests.testbeds.aws.policies import scope_of
 
 
+@pytest.mark.long
 def test_workers_write_under_a_prefix_of_their_own_and_leave_the_rest(cloud, make_cluster):
     cloud.s3.create_bucket(Bucket="results")
     cloud.s3.put_object(Bucket="results", Key="team/daskup-smoke/mine.txt", Body=b"mine")

@@ -89,6 +89,7 @@ def test_a_change_restarts_only_what_it_must(project):
     assert workers_seen(saved) == 2
 
 
+@pytest.mark.long
 def test_a_dead_cluster_is_started_again_and_saved_outputs_still_work(project):
     project.configure(workers=1)
     project.up()
@@ -111,6 +112,7 @@ def test_a_dead_cluster_is_started_again_and_saved_outputs_still_work(project):
     assert workers_seen(saved) == 1
 
 
+@pytest.mark.long
 def test_up_ends_with_a_whole_cluster_after_a_lost_worker_or_a_passed_lifetime(project):
     project.up()
     outputs, scheduler = project.outputs(), project.pids("dask_scheduler")

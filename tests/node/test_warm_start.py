@@ -111,6 +111,7 @@ def test_workers_that_gave_up_on_a_slow_scheduler_start_again(make_cluster, tmp_
     assert "Nanny failed to start" in head.folder.log("job-workers").read_text()
 
 
+@pytest.mark.long
 def test_workers_are_warm_and_the_spare_is_neither_work_nor_left_behind(make_cluster):
     cluster = make_cluster(1, warmUp=True)
     head = cluster.node("head", 1).start().wait_ready()
@@ -142,6 +143,7 @@ def test_a_script_starts_again_only_while_it_has_changed_nothing(tmp_path, first
     assert (status, (tmp_path / "output").read_text()) == ((7, "") if starts_again else (0, "went on\n"))
 
 
+@pytest.mark.long
 def test_smoke_waits_for_a_worker_that_is_still_warming_up(make_cluster, tmp_path):
     gate, preload = tmp_path / "gate", tmp_path / "slow.py"
     preload.write_text(HOLDS_THE_THREAD.format(gate=str(gate)))

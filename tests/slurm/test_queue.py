@@ -19,6 +19,7 @@ def ours(slurm, states="all"):
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.long
 def test_a_queued_job_keeps_its_place_and_ended_ones_are_explained(on_laptop, slurm):
     stack, earlier = on_laptop, ours(slurm)
     blocker = slurm.submit("sleep 600", "--nodes=3", "--exclusive", "--time=60")

@@ -56,6 +56,7 @@ def test_mig_instances_pass_through_by_uuid(project):
     assert project.smoke()["checks"]["workers"]["detail"] == "2 of 2 workers joined"
 
 
+@pytest.mark.long
 def test_dask_cuda_accepts_every_option(make_cluster, tmp_path):
     options = {
         "nthreads": 2,
@@ -107,6 +108,7 @@ def test_a_worker_that_cannot_be_pinned_passes_with_a_hint(make_cluster):
     assert ". head.gpu-0, head.gpu-1 could not be pinned" in warning.detail
 
 
+@pytest.mark.long
 def test_workers_whose_contexts_share_a_gpu_fail_by_name(make_cluster):
     cluster = started(make_cluster, gpu(0), gpu(1))
     with daskup.connect(outputs=cluster.outputs) as client:
