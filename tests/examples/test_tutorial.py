@@ -25,7 +25,8 @@ def test_its_commands_print_what_it_shows(empty_project):
                 place = user.folder / "my-cluster"
             elif language == "python":
                 kernel = kernel or running.enter_context(closing(Kernel(place, user.env)))
-                assert "error" not in (shown := kernel.run(code))
+                shown = kernel.run(code)
+                assert "error" not in shown
                 printed = shown.get("stdout", "")
             elif language == "text":
                 assert code in printed

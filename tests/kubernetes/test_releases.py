@@ -65,7 +65,6 @@ def test_on_gke(gke_stack, google, kube, release):
 
 @each_release
 @pytest.mark.parametrize("name", [pytest.param("team", marks=pytest.mark.long), "team-verified"])
-@pytest.mark.long
 def test_with_gateway_and_the_hub(team_stack, kube, release, name):
     verify = name == "team-verified"
     stored = StoredStack(team_stack, release, name, kubeconfig=kube.kubeconfig)
