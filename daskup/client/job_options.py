@@ -4,7 +4,7 @@ import getpass
 import math
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import TypedDict
@@ -72,7 +72,7 @@ def environment_in(options: JobOptions) -> JobEnvironment:
 
 
 def limits_in(options: JobOptions) -> JobLimits:
-    parsers = {
+    parsers: dict[str, Callable[[object], float | None]] = {
         "timeout": _parse_timeout,
         "max_cost": parse_dollars,
         "retries": WholeNumber(0, _MOST_RETRIES),
