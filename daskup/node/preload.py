@@ -23,6 +23,7 @@ from .dashboard.relay import relay_dashboard
 from .files.handlers import JobFiles
 from .folder import NodeFolder
 from .gpu.scheduler_tuning import Tuning, usage_of_workers
+from .interfaces import interface_of
 from .jobs.admission import Gpu
 from .jobs.cluster import JobSite
 from .jobs.commands import Commands
@@ -36,7 +37,7 @@ from .processes import NODE_VARIABLE
 from .software import DISTRIBUTIONS, installed_versions, versions_in_report
 from .spec import JOBS_KEY, JobPlan, node_of
 from .stored import from_stored
-from .training.nccl import ConfineNccl, interface_of
+from .training.nccl import ConfineNccl
 from .wire import HANDLER_PREFIX
 
 log = logging.getLogger(__name__)

@@ -14,6 +14,7 @@ import psutil
 from distributed import Client, Worker
 
 from ..gpu.memory import allowed_bytes
+from ..interfaces import interface_of
 from .preload import say_once
 
 # When one worker has failed, the others get this long to end before they are taken to wait for it.
@@ -101,8 +102,8 @@ def _engines_thread() -> futures.Executor:
 def _prepare(is_one_machine: bool, dask_worker: Worker) -> int:
     """Confine UCX to the interface that the workers talk over, and return the GPU memory to plan for."""
     own = "127.0.0.1" if is_one_machine else dask_worker.ip
-    interfaces = psutil.net_if_addrs().items()
-    (interface, *_) = (name for name, addresses in interfaces if own in (each.address for each in addresses))
+    if not (interface := interface_of(own)):
+        raise OSError(f"No interface has the address {own}, so UCX cannot be confined to it")
     os.environ.setdefault("UCX_NET_DEVICES", interface)
     return allowed_bytes()
 

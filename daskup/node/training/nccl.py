@@ -8,21 +8,17 @@ import asyncio
 import os
 from typing import Any
 
-import psutil
 from distributed import Scheduler, Worker, WorkerPlugin
 from distributed.diagnostics.plugin import SchedulerPlugin
 from distributed.protocol.pickle import dumps
 from distributed.utils import get_ip
 
+from ..interfaces import interface_of
+
 _VARIABLE = "NCCL_SOCKET_IFNAME"
 # daskup's own choice, by which a child process tells it from the user's.
 _CHOICE_VARIABLE = "DASKUP_NCCL_INTERFACE"
 _LOOPBACK = "127.0.0.1"
-
-
-def interface_of(address: str) -> str | None:
-    interfaces = psutil.net_if_addrs().items()
-    return next((name for name, known in interfaces if address in (each.address for each in known)), None)
 
 
 def confine(address: str) -> None:
