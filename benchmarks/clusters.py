@@ -13,7 +13,7 @@ from typing import Any
 
 import psutil
 
-from daskup.backends.gpus import Gpu
+from daskup.backends.gpus import Gpu, NoGpuError, find_gpus
 from daskup.backends.local.reservation import reserve_ports
 from daskup.backends.waiting import wait_until
 from daskup.client.locate import find_connection
@@ -50,6 +50,13 @@ class Cluster:
                 "The cluster did not warm up",
                 pause=0.05,
             )
+
+
+def first_gpu() -> Gpu | None:
+    try:
+        return find_gpus(os.environ.get("CUDA_VISIBLE_DEVICES"))[0]
+    except NoGpuError:
+        return None
 
 
 @contextmanager

@@ -13,6 +13,8 @@ import xgboost
 import xgboost.dask
 from distributed import Client, wait
 
+SETTINGS = {"objective": "binary:logistic", "max_depth": 8}
+
 
 def make_table(seed, rows, features=30):
     random = np.random.default_rng(seed)
@@ -38,7 +40,7 @@ def main():
     with Client() as client:
         names = client.run(lambda dask_worker: dask_worker.name).values()
         device, library = ("cuda", "cudf") if all(".gpu" in each for each in names) else ("cpu", "pandas")
-        settings = {"objective": "binary:logistic", "max_depth": 8, "device": device}
+        settings = SETTINGS | {"device": device}
         table = dd.from_map(make_table, range(len(names)), rows=options.rows // len(names)).to_backend(
             library
         )

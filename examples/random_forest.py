@@ -31,6 +31,10 @@ def make_table(rows, features=30):
     return pd.DataFrame(x, columns=[f"x{each}" for each in range(features)]).assign(label=score > 0)
 
 
+def settings_of(trees, depth):
+    return {"n_estimators": trees, "max_depth": depth, "max_features": "sqrt", "random_state": 0}
+
+
 # Each way puts the rows in place, and returns three functions: to fit, to predict, and to give the model as
 # scikit-learn's. Only the first two are timed.
 
@@ -107,8 +111,7 @@ def compare(client, table, target="label", trees=100, depth=16):
     y = pd.factorize(table[target], sort=True)[0].astype("int32")
     is_held_out = np.random.default_rng(1).random(len(y)) < 0.1
     (x, unseen), (y, truth) = ((each[~is_held_out], each[is_held_out]) for each in (x, y))
-    forest = {"n_estimators": trees, "max_depth": depth, "max_features": "sqrt", "random_state": 0}
-    results = {}
+    forest, results = settings_of(trees, depth), {}
     for name, prepare in ways.items():
         for rows in (_WARM_UP_ROWS, None):  # The first pass loads the library.
             fit, predict, export = prepare(client, x[:rows], y[:rows], unseen[:rows], forest)

@@ -34,10 +34,10 @@ _JOBS = (
     "join",
     "transfer",
     "parquet",
-    "polars",
-    "xgboost",
-    "cuml",
     "bucket",
+    "polars",
+    "cuml",
+    "xgboost",  # It comes last, since an error on one worker ends the others' processes.
 )
 # Only the head knows whether their libraries are installed, so they give their own verdicts.
 _OPTIONAL = ("polars", "xgboost", "cuml")

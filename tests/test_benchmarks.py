@@ -1,4 +1,4 @@
-"""Keeps the benchmark of overheads alive, at a size that says nothing of speed."""
+"""Keeps the benchmarks of overheads and of training alive, at a size that says nothing of speed."""
 
 import json
 import sys
@@ -9,6 +9,7 @@ import pytest
 from benchmarks.clusters import by_hand
 from benchmarks.overheads.__main__ import WORKLOAD
 from benchmarks.overheads.tables import write_tables
+from tests.testbeds import downloads
 from tests.testbeds.commands import ROOT, execute
 
 pytestmark = pytest.mark.e2e
@@ -33,3 +34,18 @@ def test_it_reports_times_and_memory(tmp_path):
         sys.executable, "-m", "benchmarks.overheads", tmp_path, f"--rows={ROWS}", "--rounds=1", cwd=ROOT
     )
     assert all(each in said.stdout for each in ("first result when idle", "host memory with 2 running"))
+
+
+@pytest.mark.long
+def test_training_reports_each_way_that_needs_no_gpu():
+    downloads.require(downloads.TRAINING)
+    sizes = [f"--rows={ROWS}", "--trees=20", "--rounds=20", "--repeats=1"]
+    command = [sys.executable, "-m", "benchmarks.training", *sizes]
+    said = execute(*command, cwd=ROOT, env={"PYTHONPATH": str(downloads.TRAINING)}).stdout
+    fits = [json.loads(line) for line in said.splitlines() if line.startswith("{")]
+    assert [each["way"] for each in fits if each["accuracy"] > 0.8] == [
+        "XGBoost",
+        "xgboost.dask",
+        "scikit-learn",
+    ]
+    assert "xgboost.dask / XGBoost, 20 trees" in said

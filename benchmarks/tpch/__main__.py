@@ -9,7 +9,8 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from daskup.backends.gpus import Gpu, NoGpuError, find_gpus
+from benchmarks.clusters import first_gpu
+from daskup.backends.gpus import Gpu
 
 from .data import parse_scale, write_tables
 from .engines import ENGINES, Engine, Launcher
@@ -59,13 +60,6 @@ def parse_options(gpu: Gpu | None) -> argparse.Namespace:
     return options
 
 
-def find_gpu() -> Gpu | None:
-    try:
-        return find_gpus(os.environ.get("CUDA_VISIBLE_DEVICES"))[0]
-    except NoGpuError:
-        return None
-
-
 def plan(options: argparse.Namespace) -> list[tuple[Engine, float]]:
     """DuckDB goes first, for its answers. The rest keep their order, but those of one cluster go together."""
     wanted = [
@@ -101,7 +95,7 @@ def show_progress(result: Result) -> None:
 
 
 def main() -> int:
-    gpu = find_gpu()
+    gpu = first_gpu()
     options = parse_options(gpu)
     results = Results(options.results)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that `timeout` leaves no cluster behind.

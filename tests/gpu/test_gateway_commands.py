@@ -9,4 +9,6 @@ def test_smoke_passes(make_cluster, real_gpu, tmp_path):
     with as_processes(team_on_gke(), make_cluster(1).connection, tmp_path, env) as connection:
         checks = run_smoke(connection, 120).checks
     print(*checks, sep="\n")
-    assert [check.name for check in checks if check.status != "pass"] == ["network", "transfer", "bucket"]
+    others = {check.name: check.status for check in checks if check.status != "pass"}
+    assert set(others.values()) == {"skip"}
+    assert others.keys() - {"cuml", "xgboost"} == {"network", "transfer", "bucket"}

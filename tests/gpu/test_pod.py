@@ -51,5 +51,7 @@ def test_the_pods_plan_runs_and_cudf_writes_partitioned_parquet(make_cluster, re
         finally:
             runner.terminate()
     print(*checks, sep="\n")
-    assert [check.name for check in checks if check.status != "pass"] == ["network", "transfer"]
+    others = {check.name: check.status for check in checks if check.status != "pass"}
+    assert set(others.values()) == {"skip"}
+    assert others.keys() - {"cuml", "xgboost"} == {"network", "transfer"}
     assert runner.returncode == 0

@@ -35,10 +35,10 @@ def test_a_stack_gets_one_worker_for_each_visible_gpu_and_smoke_needs_no_cudf(pr
     report = project.smoke()
     assert report["engine"] == "cudf"
     assert [name for name, check in report["checks"].items() if check["status"] != "pass"] == [
-        "polars",
-        "xgboost",
-        "cuml",
         "bucket",
+        "polars",
+        "cuml",
+        "xgboost",
     ]
     assert report["checks"]["gpus"]["detail"] == "; ".join(
         f"head.gpu-{worker}: Pretend T4, 15.0GiB, driver 580.0.pretend, {devices[index]['uuid']}"
