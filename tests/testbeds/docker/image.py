@@ -47,6 +47,29 @@ def assemble(archive, busybox):
         pack(archive, [([TAG, OTHER_TAG], [root], settings)])
 
 
+def extend(archive, changed, tag, variables=(), packages=None):
+    """Writes a copy of the archive, whose image has that tag, more variables and a folder's packages."""
+    with tempfile.TemporaryDirectory(dir=changed.parent) as name:
+        scratch = Path(name)
+        execute("tar", "-C", scratch, "-xf", archive)
+        config, (manifest,) = (
+            json.loads((scratch / each).read_text()) for each in ("0.json", "manifest.json")
+        )
+        config["config"]["Env"] += map("=".join, dict(variables).items())
+        if packages:
+            shutil.copytree(packages, scratch / "root/opt/packages")
+            digest = _pack_layer(scratch / "root", scratch)
+            shutil.rmtree(scratch / "root")
+            config["config"]["Env"].append("PYTHONPATH=/opt/packages")
+            config["rootfs"]["diff_ids"].append(f"sha256:{digest}")
+            config["history"].append({"created_by": __name__})
+            manifest["Layers"].append(f"{digest}.tar")
+        (scratch / "0.json").write_text(json.dumps(config))
+        (scratch / "manifest.json").write_text(json.dumps([manifest | {"RepoTags": [tag]}]))
+        execute("tar", "-C", scratch, "-cf", changed, *(file.name for file in scratch.iterdir()))
+    return changed
+
+
 def assemble_pause(archive, busybox, tag):
     """The idle container that holds a pod's namespaces."""
     with tempfile.TemporaryDirectory(dir=archive.parent) as scratch:

@@ -31,6 +31,7 @@ class _RefusedError(Exception):
 class Storage:
     def __init__(self, address="127.0.0.1"):
         self._lock, self._numbers = threading.Lock(), itertools.count(1)
+        self.before_request = lambda: None
         self.reset()
         self._api, self._metadata = Server(address, self._respond), Server(address, metadata.respond)
         self.env = {
@@ -71,6 +72,7 @@ class Storage:
         return self._respond(request, is_owner=True)
 
     def _respond(self, request, is_owner=False):
+        self.before_request()
         with self._lock:
             self._is_owner = is_owner
             return self._route(request)
@@ -81,6 +83,7 @@ class Storage:
                 401, "Invalid Credentials" if request.token else "Anonymous caller does not have access"
             )
         routes = {
+            "GET /storage/v1/b": self._list_buckets,
             "GET /storage/v1/b/([^/]+)/?": self._get_bucket,
             "DELETE /storage/v1/b/([^/]+)": self._delete_bucket,
             "POST /storage/v1/b/?": self._create_bucket,
@@ -113,6 +116,12 @@ class Storage:
         if not (found := self._open(bucket, permission).get(name)):
             raise _RefusedError(404, f"No such object: {bucket}/{name}")
         return found
+
+    def _list_buckets(self, request):
+        if not self._is_owner:
+            self._deny("buckets.list", "the project")
+        found = [{"name": each} for each in self._buckets if each.startswith(request.query.get("prefix", ""))]
+        return Reply({"items": found} if found else {})
 
     def _get_bucket(self, _, bucket):
         self._open(bucket, "buckets.get")
