@@ -80,12 +80,14 @@ def decide(
 
     restarts_workers = old.workers != new.workers
     sentences = ["The standing workers restart with new options."] * restarts_workers
-    if state.nodes is None or state.nodes in new.nodes:
+    by_hand = state.head.size.by_hand if state.head.size and old.nodes == new.nodes else None
+    allowed = range(new.nodes.start if by_hand is None else min(new.nodes.start, 1 + by_hand), new.nodes.stop)
+    if state.nodes is None or state.nodes in allowed:
         action = Action.UPDATE if restarts_workers or old.limits != new.limits else Action.KEEP
         return Decision(action, " ".join(sentences), restarts_workers=restarts_workers)
-    nodes = min(max(state.nodes, new.nodes[0]), new.nodes[-1])
+    nodes = min(max(state.nodes, allowed[0]), allowed[-1])
     sentences.append(f"The cluster goes from {state.nodes} to {nodes} nodes, and the head keeps running.")
-    # Every job has workers on every node, so none is safe from a node's removal.
+    # A lower ceiling does not wait for workers to retire, and any job may have some on any node.
     ends_all_jobs = nodes < state.nodes - state.pending
     return Decision(Action.SCALE, " ".join(sentences), nodes, restarts_workers, ends_all_jobs)
 

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 
 from daskup.backends.registry import target_named
+from daskup.client.scaling import least_workers
 from daskup.client.session import Session
 from daskup.errors import ClusterError
 from daskup.infra.progress import Progress
@@ -85,7 +86,6 @@ def _wait_in_queue(session: Session, timeout: float, progress: Progress) -> None
 
 
 def _wait_for_workers(session: Session, timeout: float, progress: Progress) -> None:
-    wanted = session.connection.expected.workers
     last_error = ""
     reachable_by = math.inf
     deadline = progress.elapsed + timeout + _HEAD_START_FOR_AGENTS
@@ -105,7 +105,7 @@ def _wait_for_workers(session: Session, timeout: float, progress: Progress) -> N
         else:
             if status.get("update_failure") and (failure := _lasting_update_failure(session)):
                 raise ClusterError(failure)
-            if (joined := len(status["workers"])) >= wanted:
+            if (joined := len(status["workers"])) >= (wanted := least_workers(session.connection, status)):
                 progress.obstacles = ""
                 return
             _phase(session, progress)  # Raises if another node cannot be launched.

@@ -15,11 +15,12 @@ from daskup.k8s.site import Site
 from daskup.k8s.templates import Manifest, render
 from daskup.k8s.user_sources import UserSources
 from daskup.node.deadlines import STOP_SECONDS
-from daskup.node.spec import NodePlan
+from daskup.node.spec import MACHINE_VARIABLE, NodePlan
 from daskup.plan import plan_node
 from daskup.settings.model import Settings
 
 _POD_NAME = {"name": "DASKUP_POD", "valueFrom": {"fieldRef": {"fieldPath": "metadata.name"}}}
+_MACHINE = {"name": MACHINE_VARIABLE, "valueFrom": {"fieldRef": {"fieldPath": "spec.nodeName"}}}
 
 
 @dataclass(frozen=True)
@@ -111,4 +112,4 @@ def digest_of(files: Mapping[str, str]) -> str:
 
 
 def _env(variables: Mapping[str, str]) -> list[dict[str, Any]]:
-    return [_POD_NAME, *({"name": name, "value": value} for name, value in variables.items())]
+    return [_POD_NAME, _MACHINE, *({"name": name, "value": value} for name, value in variables.items())]

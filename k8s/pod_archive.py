@@ -9,6 +9,7 @@ _SOURCES = (
     "node/*.py",
     "node/files/*.py",
     "node/agent/host.py",
+    "node/agent/resizing.py",
 )
 
 

@@ -4,6 +4,7 @@ import time
 from collections import defaultdict
 from collections.abc import Mapping
 
+from daskup.client.scaling import least_workers
 from daskup.client.session import Session
 from daskup.node.software import library_of
 from daskup.node.wire import Channel, tls_context
@@ -35,9 +36,10 @@ def check_workers(session: Session, patience: float) -> Verdict:
             return Verdict("fail", f"still warming up after {patience:g} s (--timeout): {', '.join(warming)}")
         time.sleep(0.2)
     names = status["workers"]
-    expected = session.connection.expected.workers
-    detail = f"{len(names)} of {expected} workers joined"
-    if len(names) == expected:
+    least = least_workers(session.connection, status)
+    most = (status.get("size") or {}).get("max_workers", least)
+    detail = f"{len(names)} of {min(max(least, len(names)), most)} workers joined"
+    if least <= len(names) <= most:
         return Verdict("pass", detail)
     return Verdict("fail", f"{detail}: {', '.join(names)}" if names else detail)
 

@@ -21,6 +21,8 @@ class Target:
     # The default of `startTimeout`.
     start_minutes: int = 15
 
+    # How long a further node usually takes to join. A cluster does not grow for work that ends sooner.
+    boot_seconds: int = 60
     # Its nodes run in containers, so `image` and `packages` apply.
     has_containers: bool = False
     # Other people may reach its nodes' ports, so UCX needs the user's consent.

@@ -256,6 +256,21 @@ def stop(stack: str | None, outputs: str | None) -> int:
 
 @main.command(cls=Command)
 @stack_option
+@outputs_option
+@click.argument("workers", metavar="N", type=click.IntRange(1))
+def scale(stack: str | None, outputs: str | None, workers: int) -> int:
+    """Resize the running cluster to N workers, up to maxWorkers.
+
+    Workers that leave hand over their data first. A cluster that scales by itself keeps at least N until it
+    stops. Ctrl-C ends only the wait.
+    """
+    from daskup.cli import cluster_commands
+
+    return cluster_commands.scale((stack, outputs), workers)
+
+
+@main.command(cls=Command)
+@stack_option
 def drift(stack: str | None) -> int:
     """Fail if what is deployed differs from the settings.
 

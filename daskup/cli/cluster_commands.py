@@ -18,6 +18,7 @@ from daskup.client.gateway_clusters import running_cluster
 from daskup.client.job_index import find_job
 from daskup.client.locate import Place, find_connection
 from daskup.client.running_jobs import ask_for_running_jobs
+from daskup.client.scaling import scale_cluster
 from daskup.client.session import Session, UnreachableError
 from daskup.client.status import read_status
 from daskup.client.stopping import stop_cluster
@@ -43,6 +44,12 @@ def stop(place: Place) -> int:
     if sys.stdin.isatty() and sys.stdout.isatty() and (jobs := _running_jobs(connection)):
         click.confirm(f"That interrupts {name_jobs(jobs)}. Stop the cluster?", abort=True)
     click.echo(stop_cluster(connection))
+    return 0
+
+
+def scale(place: Place, workers: int) -> int:
+    connection = running_cluster(find_connection(*place))
+    click.echo(scale_cluster(connection, workers, lambda line: click.echo(line, err=True)))
     return 0
 
 

@@ -8,6 +8,7 @@ TASKS = {
         "init": "daskup init ~/my-cluster",
         "up": "daskup up --yes",
         "smoke": "daskup smoke --junit smoke.xml",
+        "scale": "daskup scale 4",
         "stop": "daskup stop --stack dev",
         "down": "daskup down --discard-results",
     },

@@ -15,6 +15,7 @@ from daskup.node.clocks import format_duration
 from daskup.node.files.job_folder import SCRIPT
 
 _SHOWN_DEPARTURES = 5
+_SIZE_FIELDS = ("wanted_workers", "floor_workers", "max_workers", "reason", "difference")
 
 
 def job_as_data(job: Listed) -> dict[str, Any]:
@@ -74,6 +75,7 @@ def status_as_data(status: Status) -> dict[str, Any]:
         "startedAt": _iso(status.started_at),
         "endedAt": _iso(status.ended_at),
         "expectedWorkers": status.expected_workers,
+        "size": status.size and {to_camel(key): getattr(status.size, key) for key in _SIZE_FIELDS},
         "workers": list(map(_worker_as_data, status.workers)),
         "departures": [asdict(each) | {"at": _iso(each.at)} for each in status.departures],
         "scripts": [
@@ -134,6 +136,12 @@ def _facts(status: Status, has_ended: bool) -> dict[str, str]:
     facts = {"Started": _local(status.started_at)}
     if status.state == "starting" or (status.scheduler_answers and not has_ended):
         facts["Workers"] = f"{len(status.workers)} of {status.expected_workers}"
+    if (size := status.size) and status.state == "running":
+        wanted = f"{len(status.workers)} of {size.wanted_workers}"
+        facts["Workers"] = f"{wanted} that are wanted {size.reason}" if size.reason else wanted
+        facts["Resizing"] = size.difference
+        if size.max_workers > size.configured_workers:
+            facts["Scales"] = f"from {size.floor_workers} to {size.max_workers} workers"
     if (idle := status.idle_seconds_left) is not None:
         facts["Idle stop"] = (
             f"{format_duration(idle)} after the work ends"

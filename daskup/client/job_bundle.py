@@ -22,6 +22,7 @@ from daskup.client.job_options import (
     texts_in,
 )
 from daskup.client.job_packages import JobPackages
+from daskup.client.scaling import size_in
 from daskup.client.session import Session
 from daskup.client.transfer import send_folder
 from daskup.errors import UsageError
@@ -112,7 +113,12 @@ class JobBundle:
     def send(self, session: Session, sink: Sink) -> HeadJob:
         """Returns the job, not yet started."""
         # A cluster that never answered is not waited for.
-        left = session.require_this_release().get("lifetime_seconds_left")
+        left = (status := session.require_this_release()).get("lifetime_seconds_left")
+        if (size := size_in(status)) and self.limits.workers > size.max_workers:
+            raise UsageError(
+                f"--workers is {self.limits.workers}, and the cluster can have at most {size.max_workers}. "
+                "Lower it, or raise daskup:maxWorkers and run `daskup up`."
+            )
         if left is not None and left < min(_LITTLE_LIFETIME_SECONDS, self.limits.timeout or left + 1):
             log.warning(
                 "daskup: The cluster stops in %s (maxLifetime), and interrupts the script if it still runs.",

@@ -40,6 +40,7 @@ class JobOptions(TypedDict, total=False):
     retries: int | str | None
     # In US dollars.
     max_cost: float | str | None
+    workers: int | str | None
     up: bool
     stop_after: bool
 
@@ -76,6 +77,7 @@ def limits_in(options: JobOptions) -> JobLimits:
         "timeout": _parse_timeout,
         "max_cost": parse_dollars,
         "retries": WholeNumber(0, _MOST_RETRIES),
+        "workers": WholeNumber(1, 10_000),
     }
     values = {}
     for name, parse in parsers.items():
@@ -84,7 +86,8 @@ def limits_in(options: JobOptions) -> JobLimits:
         except BadValueError as error:
             raise UsageError(f"--{name.replace('_', '-')}: {error.what}. Fix: {error.fix}.") from None
     retries, stop_after = int(values["retries"] or 0), bool(options.get("stop_after"))
-    return JobLimits(values["timeout"], values["max_cost"], retries=retries, stop_after=stop_after)
+    workers = int(values["workers"] or 0)
+    return JobLimits(values["timeout"], values["max_cost"], None, retries, stop_after, workers)
 
 
 def texts_in(value: StrPath | Sequence[StrPath] | None) -> list[str]:

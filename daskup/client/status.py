@@ -2,11 +2,12 @@
 
 import time
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from daskup.backends.kubernetes.hub_tunnels import HubTunnels
 from daskup.backends.kubernetes.in_use import InUse
 from daskup.client.job_index import Listed, jobs_on_head
+from daskup.client.scaling import SizeReport, explain_difference, least_workers, size_in
 from daskup.client.session import Session
 from daskup.errors import ClusterError
 from daskup.node.state import NodeState
@@ -60,6 +61,7 @@ class Status:
     workers: list[WorkerUsage] = field(default_factory=list)
     departures: list[Departure] = field(default_factory=list)
     scheduler_answers: bool = False
+    size: SizeReport | None = None
     scripts: list[Listed] = field(default_factory=list)
     # Those of each running job that has its own.
     job_workers: dict[str, list[WorkerUsage]] = field(default_factory=dict)
@@ -128,6 +130,9 @@ def _ask_scheduler(session: Session, status: Status, state: NodeState | None) ->
     status.scripts = [each for each in jobs_on_head(session, limit=0) if each.is_active]
     status.state = "running"
     status.problem = status.problem or usage.get("disk_trouble") or head.get("update_failure")
+    status.expected_workers = least_workers(session.connection, head)
+    if size := size_in(head):
+        status.size = replace(size, difference=explain_difference(session, size, len(status.workers)))
     if len(status.workers) >= status.expected_workers:
         return
     if state and not state.ready:
@@ -171,4 +176,6 @@ def _add_times_and_stop_reason(status: Status, state: NodeState) -> None:
     elif state.expires_at:
         status.lifetime_seconds_left = max(0, state.expires_at - time.time())
     if status.hourly_price and status.started_at and until:
-        status.cost = status.hourly_price * max(0, until - status.started_at) / 3600
+        extra = state.size.extra_seconds_at(until) if state.size else 0
+        status.cost = status.hourly_price * max(0, until - status.started_at + extra) / 3600
+        status.hourly_price *= state.size.price_factor if state.size and not ending else 1

@@ -47,6 +47,11 @@ class NodeFolder:
         return self.path / "stop-reason.json"
 
     @property
+    def growth_obstacle(self) -> Path:
+        """The head's target says here what keeps further nodes from coming."""
+        return self.path / "growth-obstacle.txt"
+
+    @property
     def reserve(self) -> Path:
         """Holds room for the last state, in case the disk fills."""
         return self.path / "reserve"

@@ -34,6 +34,7 @@ from .jobs.queue import JobQueue
 from .jobs.server import Jobs
 from .packages.sets import PackageSets
 from .processes import NODE_VARIABLE
+from .scaling.scaler import Scaler
 from .software import DISTRIBUTIONS, installed_versions, versions_in_report
 from .spec import JOBS_KEY, JobPlan, node_of
 from .stored import from_stored
@@ -57,14 +58,28 @@ class Head(SchedulerPlugin):
         self._ending: Reply | None = None
         self._failure: Reply | None = None
         folder = NodeFolder(Path(os.environ.get(NODE_VARIABLE) or tempfile.mkdtemp(prefix="daskup-jobs-")))
-        plan, nodes = from_stored(JobPlan, dask.config.get(JOBS_KEY)), JobNodes()
+        plan, nodes = from_stored(JobPlan, dask.config.get(JOBS_KEY)), JobNodes(self._has_joined)
         self._host = host = plan.host or get_address_host(scheduler.listeners[0].contact_address)
         env = _script_env(scheduler, host)
         packages = PackageSets(folder.packages, folder.jobs, env)
-        site = JobSite(folder, plan, env, self.tuning.engine, nodes, self.departures.latest, packages, host)
-        # Most of Gateway's clusters are people's own, and never get a job.
-        self._queue = JobQueue(site, self._standing_workers, keeps_spare=folder.plan.exists())
-        self._jobs = Jobs(site, self._queue)
+        site = JobSite(
+            folder,
+            plan,
+            env,
+            self.tuning.engine,
+            nodes,
+            self.departures.latest,
+            packages,
+            host,
+            self._start_seconds,
+        )
+        # Gateway's clusters have no agent. Most of them are people's own, and never get a job.
+        has_agent = folder.plan.exists()
+        self._queue = JobQueue(site, self._standing_workers, keeps_spare=has_agent)
+        self._jobs = Jobs(site, self._queue, self._require_room_for)
+        self._scaler = (
+            Scaler(scheduler, folder, nodes, self._queue, self._jobs.asked_workers) if has_agent else None
+        )
         self._nodes = nodes
         self._commands = Commands(nodes, self._jobs.note_activity)
         self._gpus: dict[str, Gpu] = {}
@@ -73,6 +88,7 @@ class Head(SchedulerPlugin):
         self._activity_at_tick = 0
         self.handlers: list[Callable[..., Any]] = [
             *(self.status, self.usage, self.versions, self.stop, self.stop_if_idle, self.report_failure),
+            *(self.scale, self.retire_node),
             *(nodes.poll_jobs, nodes.leave_job, packages.read_packages),
             *self._commands.handlers,
             *self._jobs.handlers,
@@ -104,6 +120,7 @@ class Head(SchedulerPlugin):
             "ending": self._ending,
             "failure": self._failure,
             "update_failure": self._nodes.update_failure,
+            "size": self._scaler and self._scaler.report(),
         }
 
     def usage(self) -> Reply:
@@ -153,8 +170,23 @@ class Head(SchedulerPlugin):
         self._failure = self._failure or ending
         return self.status()
 
+    def scale(self, workers: int) -> Reply:
+        if not self._scaler:
+            raise ValueError("Gateway decides its size.")
+        self._jobs.note_activity()
+        return self._scaler.scale(workers)
+
+    def retire_node(self, ending: Reply, node: str, forced_in: float) -> Reply:
+        """The node is about to end for that reason, whatever the head does."""
+        if self._scaler and not self._ending:
+            log.info("Node %s retires, because %s", node, ending["reason"])
+            self._scaler.retire(node, forced_in)
+        return self.status()
+
     async def tick(self) -> None:
         self._queue.tick()
+        if self._scaler and not self._ending:
+            self._scaler.tick()
         self._commands.tick()
         # A short query begins and ends between two ticks.
         was_used, self._activity_at_tick = self._jobs.activity > self._activity_at_tick, self._jobs.activity
@@ -167,6 +199,20 @@ class Head(SchedulerPlugin):
         self._jobs.give_notice("its scheduler was told to stop")
         await self._jobs.wait_out_notice()
         self._jobs.kill_all()
+
+    def _has_joined(self, node: str, workers: int) -> bool:
+        if not self._scaler:
+            return True
+        return sum(node_of(str(each.name)) == node for each in self._scheduler.workers.values()) >= workers
+
+    def _start_seconds(self) -> float:
+        return self._scaler.limits.start_seconds if self._scaler else 0
+
+    def _require_room_for(self, workers: int) -> None:
+        if self._scaler:
+            self._scaler.require_room_for(workers)
+        elif workers > (present := self._nodes.workers):
+            raise ValueError(f"it has {present} workers. For {workers}, raise daskup:gateway.commandWorkers.")
 
     def _standing_workers(self) -> tuple[list[Gpu], bool]:
         """Their GPUs, and whether they hold data."""

@@ -101,8 +101,8 @@ def start_sweeper(agent: Path, folder: Path) -> subprocess.Popen[bytes]:
 
 
 def node_processes(folder: Path) -> list[psutil.Process]:
-    """The live processes of the node in this folder, other than the caller."""
-    return _marked_processes(NODE_VARIABLE, lambda value: value == str(folder))
+    """The live processes of the node in this folder and of any node inside it, other than the caller."""
+    return _marked_processes(NODE_VARIABLE, lambda value: f"{value}/".startswith(f"{folder}/"))
 
 
 def kill_node_processes(folder: Path) -> list[int]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import math
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
@@ -14,6 +15,8 @@ HTTP_GUARD = f"{PACKAGE_IN_ZIP}.dashboard.guard"
 WARM_UP_VARIABLE = "DASKUP_WARM_UP"
 # Set by a host that may send SIGTERM to all of a node's processes at once, as batch systems do.
 SIGNALS_ALL_VARIABLE = "DASKUP_HOST_SIGNALS_ALL"
+# Names the machine that a node runs on, where several nodes may share one.
+MACHINE_VARIABLE = "DASKUP_MACHINE"
 # In Dask's config: what a worker may allocate, in bytes or as a share of its GPU.
 GPU_MEMORY_KEY = "daskup.worker-gpu-memory"
 SIZING_KEY = "daskup.size-partitions"
@@ -57,6 +60,10 @@ class WorkersCommand(Command):
     local_directory: str | None = None
     # The host memory that the whole node may use, in bytes. It is text where it was a placeholder.
     node_memory: int | str | None = None
+    # Where further nodes run on the head's own machine: for each, the variables that its workers get.
+    neighbours: list[dict[str, str]] = field(default_factory=list)
+    # The `arguments` and `job_arguments` of such a node.
+    neighbour_arguments: list[list[str]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -79,6 +86,42 @@ class Limits:
     start_seconds: float
     idle_seconds: float | None
     lifetime_seconds: float | None
+    # The rest is for scaling. *Further* nodes are those that may come and go while the cluster runs.
+    max_workers: int = 0
+    # Those of the head, and of any other node that must stay.
+    fixed_workers: int = 0
+    # Those of each further node.
+    node_workers: int = 1
+    # Those of each machine that bills.
+    machine_workers: int = 1
+    # How long a further node usually takes to join.
+    boot_seconds: float = 60
+    # How long a further node stays once it is not needed. None is for ever.
+    shrink_seconds: float | None = None
+
+    @property
+    def is_elastic(self) -> bool:
+        return self.max_workers > self.cluster_workers
+
+    @property
+    def most_nodes(self) -> int:
+        """Further ones."""
+        return max(0, (max(self.max_workers, self.cluster_workers) - self.fixed_workers) // self.node_workers)
+
+    def nodes_for(self, workers: float) -> int:
+        """The further nodes with which the cluster has at least so many workers."""
+        return max(0, math.ceil((workers - self.fixed_workers) / self.node_workers))
+
+    def workers_with(self, nodes: int) -> int:
+        return self.fixed_workers + nodes * self.node_workers
+
+    def price_factor(self, nodes: int) -> float:
+        """What the cluster costs with so many further nodes, if its configured size costs 1."""
+        now, usual = (
+            math.ceil(workers / self.machine_workers)
+            for workers in (self.workers_with(nodes), self.cluster_workers)
+        )
+        return now / usual if usual else 1
 
 
 @dataclass(frozen=True)

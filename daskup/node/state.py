@@ -15,7 +15,7 @@ NODE, CLUSTER = "node", "cluster"
 class StopReason:
     """Why a node stopped."""
 
-    cause: str  # idle, lifetime, requested, preempted or failed
+    cause: str  # idle, lifetime, requested, preempted or failed; for a further node also retired
     reason: str  # completes "The cluster stopped because ..."
     log: str = ""
 
@@ -40,6 +40,29 @@ class RunningJob:
 
 
 @dataclass(frozen=True)
+class Size:
+    """What the head asks of its target. It counts only further nodes, as `Limits` calls them."""
+
+    nodes: int
+    # Those that have joined, and must not be ended.
+    kept: list[str]
+    # Those that have just retired, and are to be ended first.
+    released: list[str]
+    # It rises when the target is to try again for nodes that have not come.
+    attempt: int = 0
+    # The count that `daskup scale` has set.
+    by_hand: int | None = None
+    # The price since that Unix time, if the configured size costs 1.
+    price_factor: float = 1
+    priced_since: float = 0
+    # What the sizes before that time cost beyond the configured one, in seconds of the configured one.
+    extra_seconds: float = 0
+
+    def extra_seconds_at(self, moment: float) -> float:
+        return self.extra_seconds + (self.price_factor - 1) * max(0, moment - self.priced_since)
+
+
+@dataclass(frozen=True)
 class NodeState:
     pid: int
     # Outlives the agent, so that a restart does not extend the lifetime.
@@ -60,6 +83,8 @@ class NodeState:
     copy_failure: str | None = None
     # NODE or CLUSTER, once the agent has ended its processes.
     release: str | None = None
+    # The head's, once the cluster has started.
+    size: Size | None = None
 
     @property
     def has_work(self) -> bool:
@@ -72,6 +97,7 @@ class NodeState:
         parts = {
             "ending": ending and from_stored(StopReason, ending),
             "jobs": jobs and [from_stored(RunningJob, each) for each in jobs],
+            "size": data.get("size") and from_stored(Size, data["size"]),
         }
         return from_stored(cls, data | parts)
 

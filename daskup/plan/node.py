@@ -25,15 +25,26 @@ def plan_node(settings: Settings, placement: Placement) -> NodePlan:
         address=placement.head.scheduler_address,
         scheduler=_plan_scheduler(settings, placement) if placement.is_head else None,
         workers=plan_workers(settings, placement),
-        limits=Limits(
-            cluster_workers=placement.cluster_workers,
-            start_seconds=settings.start_seconds,
-            idle_seconds=None if settings.idle_seconds == NEVER else settings.idle_seconds,
-            lifetime_seconds=None if settings.lifetime_seconds == NEVER else settings.lifetime_seconds,
-        ),
+        limits=_plan_limits(settings, placement),
         env=_shared_env(settings, placement) | settings.variables,
         dask=merge_dask_config(node_config(settings, placement), job_config(settings, placement)),
         results=placement.results if placement.is_head else None,
+    )
+
+
+def _plan_limits(settings: Settings, placement: Placement) -> Limits:
+    node_workers = placement.node_workers or placement.workers or 1
+    return Limits(
+        cluster_workers=placement.cluster_workers,
+        start_seconds=settings.start_seconds,
+        idle_seconds=None if settings.idle_seconds == NEVER else settings.idle_seconds,
+        lifetime_seconds=None if settings.lifetime_seconds == NEVER else settings.lifetime_seconds,
+        max_workers=settings.most_workers(placement.cluster_workers),
+        fixed_workers=placement.fixed_workers or placement.workers,
+        node_workers=node_workers,
+        machine_workers=placement.machine_workers or node_workers,
+        boot_seconds=settings.traits.boot_seconds,
+        shrink_seconds=None if settings.shrink_seconds == NEVER else settings.shrink_seconds,
     )
 
 

@@ -1,5 +1,6 @@
 """The command that starts a node's workers."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from daskup.node.folder import NodeFolder
@@ -26,21 +27,38 @@ _DEATH_TIMEOUT = "24h"
 def plan_workers(settings: Settings, placement: Placement) -> WorkersCommand | None:
     if not placement.workers:
         return None
-    devices = placement.worker_devices if placement.gpu else None
+    standing, of_jobs = _arguments(settings, placement)
+    # A neighbour's worker gets the same share of the machine as each of the head's.
+    others = placement.workers + len(placement.neighbours) - 1
+    neighbour = replace(placement, workers=1, neighbours=(None,) * others)
+    return WorkersCommand(
+        arguments=standing,
+        job_arguments=of_jobs,
+        local_directory=settings.worker_options.local_directory,
+        node_memory=placeholder("memory") if placement.host_memory is None else placement.host_memory,
+        env=_devices_env(placement, placement.worker_devices),
+        count=placement.workers,
+        name_argument=f"--name={{node}}.{'gpu' if placement.gpu else 'cpu'}",
+        neighbours=[_devices_env(placement, each) for each in placement.neighbours],
+        neighbour_arguments=list(_arguments(settings, neighbour)) if placement.neighbours else [],
+    )
+
+
+def _arguments(settings: Settings, placement: Placement) -> tuple[list[str], list[str]]:
+    """For the standing workers, and for a job's."""
 
     def arguments(address: str, **changes: object) -> list[str]:
         flags = render_flags(worker_flags(settings, placement) | changes)
         return [*worker_program(placement), address, *flags, *preload_flags(settings, "worker", placement)]
 
-    return WorkersCommand(
-        arguments=arguments(placement.head.inner_address(settings.transport)),
-        job_arguments=arguments(placeholder(JOB_ADDRESS), local_directory=placeholder(JOB_SCRATCH)),
-        local_directory=settings.worker_options.local_directory,
-        node_memory=placeholder("memory") if placement.host_memory is None else placement.host_memory,
-        env={} if devices is None else {"CUDA_VISIBLE_DEVICES": devices},
-        count=placement.workers,
-        name_argument=f"--name={{node}}.{'gpu' if placement.gpu else 'cpu'}",
+    return (
+        arguments(placement.head.inner_address(settings.transport)),
+        arguments(placeholder(JOB_ADDRESS), local_directory=placeholder(JOB_SCRATCH)),
     )
+
+
+def _devices_env(placement: Placement, devices: str | None) -> dict[str, str]:
+    return {"CUDA_VISIBLE_DEVICES": devices} if placement.gpu and devices is not None else {}
 
 
 def worker_program(placement: Placement) -> list[str]:
@@ -50,7 +68,11 @@ def worker_program(placement: Placement) -> list[str]:
 def worker_flags(settings: Settings, placement: Placement) -> dict[str, object]:
     options = settings.worker_options
     kept = _HEAD_HOST_SHARE if placement.is_head else _SYSTEM_HOST_SHARE
-    memory, cores, count = placement.host_memory, placement.cores, placement.workers
+    memory, cores, count = (
+        placement.host_memory,
+        placement.cores,
+        placement.workers + len(placement.neighbours),
+    )
     memory_limit = (
         _whole_mebibytes(memory * (1 - kept) / count)
         if memory is not None
@@ -70,7 +92,7 @@ def worker_flags(settings: Settings, placement: Placement) -> dict[str, object]:
         flags |= gpu_flags(options, placement, placement.gpu) | {"worker_class": _GPU_WORKER}
     else:
         flags |= {
-            "nworkers": count,
+            "nworkers": placement.workers,
             "nthreads": max(1, cores // count) if cores is not None else placeholder("cpus", 1 / count),
         }
     return flags | options.model_dump(include=set(CPU_OPTIONS), exclude_none=True)

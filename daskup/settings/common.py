@@ -23,7 +23,15 @@ class CommonSettings(Section):
     target: Annotated[str, PlainValidator(OneOf(*TARGETS))] = DEFAULT_TARGET
     workers: Count | None = None
     """Dask workers, one for each GPU. With 0, `local` runs only a scheduler, and the others nothing.
-    Default: on `local` every GPU, or 2 on CPU; on `kubernetes` 1; else one node's worth."""
+    Default: on `local` every GPU, or 2 on CPU, or 1 with `maxWorkers`; on `kubernetes` 1; else one node's
+    worth."""
+    max_workers: Count | None = None
+    """Above `workers`, the cluster [grows and shrinks with the work](scaling.md). It also bounds
+    `daskup scale`.
+    Default: `workers`."""
+    shrink_after: Duration | None = None
+    """How long a node stays once the work no longer needs it.
+    Default: `2m`."""
     gpu: Annotated[str, PlainValidator(OneOf("required", "none", "auto"))] | None = None
     """`auto` uses the GPUs if there are any (local only). `required` fails without one. `none` gives CPU
     workers and pandas.
@@ -92,6 +100,14 @@ class CommonSettings(Section):
     @property
     def lifetime_seconds(self) -> float:
         return self.max_lifetime or (NEVER if self.traits.is_this_machine else 12 * 3600)
+
+    @property
+    def shrink_seconds(self) -> float:
+        return self.shrink_after or 120
+
+    def most_workers(self, workers: int) -> int:
+        """`workers` is the setting with the target's default filled in. With none, nothing can grow."""
+        return workers and max(workers, self.max_workers or 0)
 
     @property
     def start_seconds(self) -> float:

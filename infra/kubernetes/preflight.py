@@ -21,6 +21,7 @@ from daskup.k8s.site import Site
 from daskup.settings.hardware import ANY_GPU, unused_on_cpu
 from daskup.settings.model import Settings
 from daskup.settings.parse import Findings
+from daskup.settings.scaling import scaling_problems
 from daskup.settings.section import option_path
 from daskup.settings.values import UNKNOWN, format_size
 
@@ -76,6 +77,7 @@ def run_preflight(
 
 
 def check_pod_size(settings: Settings, site: Site, findings: Findings) -> None:
+    findings.add(scaling_problems(settings, site.workers))
     options = settings.worker_options
     memory = int(amount_of(site.resources(settings.kubernetes.resources)["limits"]["memory"]))
     if isinstance(options.memory_limit, int) and options.memory_limit > memory:
@@ -103,7 +105,7 @@ def _preflight(settings: Settings, site: Site, api: Api, findings: Findings) -> 
         findings.add(missing_class(api, section.results_storage_class, path, "jobs' results", without))
     preflight_hub(settings, api, version, functools.partial(may, api), findings)
     if site.gpu and site.workers and not section.device_plugin:
-        findings.warnings += _too_few_gpus(api, section, site.workers)
+        findings.warnings += _too_few_gpus(api, section, settings.most_workers(site.workers))
 
 
 def _missing_account(api: Api, section: KubernetesSettings) -> Iterator[Problem]:

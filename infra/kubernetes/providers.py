@@ -55,6 +55,10 @@ class Cluster(ClusterProvider):
     def node_count(cls, props: Properties) -> int:
         return int(json.loads(props["limits"])["cluster_workers"])
 
+    @classmethod
+    def most_nodes(cls, props: Properties) -> int:
+        return max(cls.node_count(props), int(json.loads(props["limits"]).get("max_workers", 0)))
+
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
         claims = {each.get("claim", "null") for each in (_olds, _news)}
         if len(claims) > 1 and "null" not in claims:

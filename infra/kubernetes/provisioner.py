@@ -19,6 +19,7 @@ from daskup.infra.provisioner import Deployment, Request
 from daskup.infra.resources import unique_name
 from daskup.settings.model import Settings
 from daskup.settings.parse import Findings
+from daskup.settings.scaling import describe_workers
 
 
 class KubernetesProvisioner:
@@ -29,7 +30,7 @@ class KubernetesProvisioner:
     def describe(self) -> str:
         access, site = self._preflight.access, self._preflight.site
         where = f" at {access.server} (context {access.context or 'of this pod'})" if access else ""
-        workers = f"{site.workers} workers with {'cudf' if site.gpu else 'pandas'}"
+        workers = f"{describe_workers(self._settings, site.workers)} with {'cudf' if site.gpu else 'pandas'}"
         size = self._settings.kubernetes.results_size
         results = f"Results go to a volume of {size}." if size else "Results go with the head's pod."
         lines = [f"{workers}, on the Kubernetes{where}.", *([results] if site.workers else [])]

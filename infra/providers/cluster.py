@@ -53,6 +53,11 @@ class ClusterProvider(Provider):
         return 1
 
     @classmethod
+    def most_nodes(cls, props: Properties) -> int:
+        """Where the backend reports a count, the head may raise it up to this."""
+        return cls.node_count(props)
+
+    @classmethod
     def spec(cls, props: Properties) -> ClusterSpec:
         names = dict.fromkeys(cls.PLACE, "where it runs") | {"agent": "daskup's release"} | cls.FIXED
         for prefix in cls.PLANS.values():
@@ -61,8 +66,8 @@ class ClusterProvider(Provider):
         for key, name in names.items():
             fixed.setdefault(name, []).append(props.get(key))
         workers = [props[f"{prefix}workers"] for prefix in cls.PLANS.values()]
-        count = cls.node_count(props)
-        return ClusterSpec(fixed, workers, cls.limits(props), range(count, count + 1))
+        nodes = range(cls.node_count(props), cls.most_nodes(props) + 1)
+        return ClusterSpec(fixed, workers, cls.limits(props), nodes)
 
     @classmethod
     def limits(cls, props: Properties) -> Limits | None:

@@ -17,6 +17,7 @@ from pathlib import Path
 from daskup.k8s.pod.packages import FAILURE_ADVICE, install_packages
 from daskup.k8s.pod.shared import PodFolder
 from daskup.node.agent.host import NodeHost, run_node
+from daskup.node.deadlines import RELEASE_SECONDS
 from daskup.node.folder import write_private
 from daskup.node.spec import NodePlan
 from daskup.node.state import CLUSTER, NodeState
@@ -57,7 +58,9 @@ class Runner(NodeHost):
             options = [f"--node={self._node}", f"--started-at={run.started_at}"]
             agent = partial(self._python, [str(folder.agent), str(folder.path), *options], {})
             status = run_node(folder, self, agent)
-            self._pause(1)
+            # A pod that has retired is ended meanwhile. If Kubernetes takes another, it joins again.
+            has_retired = (state := folder.read_state()) and state.ending and state.ending.cause == "retired"
+            self._pause(RELEASE_SECONDS + 10 if has_retired else 1)
         if self._folder.stop_request.exists():  # A restart would only hide why it stopped.
             self._wait(lambda: self._is_terminating)
         return 0 if self._is_terminating else status

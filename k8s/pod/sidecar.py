@@ -1,4 +1,4 @@
-"""The `keeper` container: brings the limits in, reports the state, and takes the cluster to zero."""
+"""The `keeper` container: brings the limits in, reports the state, and resizes or stops the cluster."""
 
 import http.client
 import json
@@ -20,6 +20,9 @@ from daskup.backends.kubernetes.layout import (
 )
 from daskup.k8s.pod.saved_logs import pack_saved_logs
 from daskup.k8s.pod.shared import PodFolder, Run
+from daskup.k8s.pod.workers_deployment import WorkersDeployment
+from daskup.node.agent.host import repeating
+from daskup.node.agent.resizing import FOLLOW_SECONDS, SizeFollower
 from daskup.node.clocks import format_duration, lifetime_ending
 from daskup.node.deadlines import ANSWER_SECONDS, STOP_SECONDS
 from daskup.node.folder import write_private
@@ -86,8 +89,10 @@ class Sidecar:
         self._headless_since: float | None = None
 
     def run(self) -> int:
+        follower = SizeFollower(self._folder, WorkersDeployment(self._names, self._api.call))
         try:
-            return self._keep()
+            with repeating({follower.step: FOLLOW_SECONDS} if self._is_head else {}):
+                return self._keep()
         finally:
             if self._is_head and self._folder.logs.exists():
                 self._leave_saved_logs()

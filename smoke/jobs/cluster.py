@@ -52,6 +52,8 @@ class Cluster:
         self.bucket_url = bucket_url
         # The name of the dataframe library: cudf or pandas.
         self.engine = engine
+        # The steps name workers, so none may retire meanwhile. daskup/node/scaling/holds.py reads this.
+        client.set_metadata(["daskup-held-workers", client.id], ["smoke's checks", None])
         workers = client.scheduler_info(n_workers=-1)["workers"]
         self.workers = dict(sorted((str(info["name"]), address) for address, info in workers.items()))
         self.moved_bytes: int | None = None

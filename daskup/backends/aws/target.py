@@ -25,6 +25,7 @@ TARGET = Target(
     settings=AwsStack,
     conflicts=lambda settings: aws_conflicts(settings.aws, has_packages=bool(settings.packages)),
     extra="aws",
+    boot_seconds=180,
     has_containers=True,
     fences_nodes=True,
     needs_durable_state=True,

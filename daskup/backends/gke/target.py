@@ -28,6 +28,7 @@ TARGET = Target(
     conflicts=_conflicts,
     extra="gke",
     start_minutes=25,  # A start includes new nodes, their driver and the image's pull.
+    boot_seconds=300,
     has_containers=True,
     fences_nodes=True,
     needs_durable_state=True,

@@ -63,10 +63,14 @@ class Deployments(PodGroup):
             ended = replace(state, ready=False, ending=ending or REPLACED, ended_at=time.time())
             self._annotate({ENDING_ANNOTATION: asdict(ended)})
         wait_for_head(self._live_head, pause=0.3)
-        for name, count in self.counts().items():
-            if count:
+
+        def has_ended() -> bool:
+            """The head may have asked for more workers at the same moment."""
+            for name in (running := [name for name, count in self.counts().items() if count]):
                 self._scale(name, 0)
-        wait_until(self.is_empty, "The pods did not end", MACHINE_STOP_SECONDS)
+            return not running and self.is_empty()
+
+        wait_until(has_ended, "The pods did not end", MACHINE_STOP_SECONDS)
 
     def counts(self) -> dict[str, int]:
         """The pods wanted, by Deployment."""
@@ -88,7 +92,9 @@ class Deployments(PodGroup):
         state = replace(state, started_at=json.loads(annotations[RUN_ANNOTATION])["startedAt"])
         if reported := annotations.get(STATE_ANNOTATION):  # The last copy comes after the reason.
             latest = NodeState.from_dict(json.loads(reported))
-            state = replace(state, is_copying=latest.is_copying, copy_failure=latest.copy_failure)
+            state = replace(
+                state, is_copying=latest.is_copying, copy_failure=latest.copy_failure, size=latest.size
+            )
         if state.ending or head["spec"]["replicas"]:
             return state
         return replace(state, ready=False, ending=_SET_TO_ZERO)

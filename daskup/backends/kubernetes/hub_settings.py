@@ -25,12 +25,16 @@ def pod_ceiling(settings: Settings, workers: int) -> int:
     if settings.max_gpus is not None:
         return settings.max_gpus
     cap = settings.gateway.max_workers if settings.gpu_mode == "none" else None
-    return workers + (max(_GPUS_TO_SHARE, (cap or 0) + 1) if settings.has_hub_or_gateway else 0)
+    return settings.most_workers(workers) + (
+        max(_GPUS_TO_SHARE, (cap or 0) + 1) if settings.has_hub_or_gateway else 0
+    )
 
 
 def worker_cap(settings: Settings, workers: int) -> int:
     """Of one Gateway cluster, whose scheduler takes a GPU too."""
-    return settings.gateway.max_workers or max(1, pod_ceiling(settings, workers) - workers - 1)
+    return settings.gateway.max_workers or max(
+        1, pod_ceiling(settings, workers) - settings.most_workers(workers) - 1
+    )
 
 
 def command_workers(settings: Settings, workers: int) -> int:

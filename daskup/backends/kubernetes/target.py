@@ -10,6 +10,7 @@ from daskup.backends.kubernetes.settings import KubernetesSettings, kubernetes_c
 from daskup.backends.target import Target
 from daskup.errors import Problem
 from daskup.settings.common import CommonSettings
+from daskup.settings.scaling import path_of_ceiling
 from daskup.settings.section import config_path
 from daskup.settings.values import Count
 
@@ -21,7 +22,7 @@ class KubernetesStack(CommonSettings):
     max_gpus: Count | None = None
     """On `gke`, the most GPUs that the pools may have. On both Kubernetes targets it is a quota on the
     namespace, unless that is yours and the stack has neither Gateway nor a hub.
-    Default: `workers`, plus 4 with Gateway or the hub."""
+    Default: `maxWorkers`, plus 4 with Gateway or the hub."""
     kubernetes: KubernetesSettings = KubernetesSettings()
     """For [`target: kubernetes`](kubernetes.md), and except for `kubeconfig`, `context`, `serviceAccount`,
     `devicePlugin` and the results' volume also for `gke`."""
@@ -50,8 +51,10 @@ def stack_conflicts(settings: "Settings", on_gke: bool = False) -> Iterator[Prob
     path = config_path("max_gpus")
     if not on_gpu:
         yield Problem(path, "has no effect, as daskup:gpu is none", "remove it")
-    elif settings.max_gpus < (1 if settings.workers is None else settings.workers):
-        yield Problem(path, "is below the number of workers", "raise it, or lower daskup:workers")
+    elif settings.max_gpus < settings.most_workers(1 if settings.workers is None else settings.workers):
+        yield Problem(
+            path, "is below the number of workers", f"raise it, or lower {path_of_ceiling(settings)}"
+        )
     elif settings.kubernetes.namespace and not (on_gke or settings.has_hub_or_gateway):
         what = "is a quota, which would hold for everyone in your namespace"
         yield Problem(path, what, "remove it or daskup:kubernetes.namespace")

@@ -119,7 +119,9 @@ class _LogFiles:
         self._store = DiskStore(folder)
 
     def sizes(self) -> dict[str, int]:
-        return {f"head/{name}": size for name, size in self._store.sizes().items() if name.endswith(".log")}
+        """Further nodes have a folder each among the head's logs."""
+        logs = {name: size for name, size in self._store.sizes().items() if name.endswith(".log")}
+        return {name if "/" in name else f"head/{name}": size for name, size in logs.items()}
 
     def read(self, name: str, offset: int, length: int) -> bytes:
         return self._store.read(name.removeprefix("head/"), offset, length)

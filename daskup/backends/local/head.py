@@ -8,6 +8,7 @@ import threading
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 
 from daskup.backends.waiting import comes_true
 from daskup.errors import ClusterError
@@ -44,7 +45,8 @@ def start_head(folder: NodeFolder, python: str, plan: NodePlan, tls_files: Mappi
     stop_head(folder)
     folder.state.unlink(missing_ok=True)
     folder.stop_reason.unlink(missing_ok=True)
-    shutil.rmtree(folder.scratch, ignore_errors=True)
+    for each in (folder.scratch, *filter(Path.is_dir, folder.logs.glob("*"))):
+        shutil.rmtree(each, ignore_errors=True)
     folder.logs.mkdir(exist_ok=True)
     folder.tls.mkdir(mode=0o700, exist_ok=True)
     for name, content in tls_files.items():

@@ -14,6 +14,7 @@ from daskup.plan import Endpoints, Placement
 from daskup.settings.hardware import ANY_GPU, GpuModel, misfits, unused_on_cpu
 from daskup.settings.model import Settings
 from daskup.settings.parse import Findings
+from daskup.settings.scaling import describe_range, path_of_ceiling, scaling_problems
 from daskup.settings.section import option_path
 from daskup.settings.values import BadValueError, format_size
 from daskup.settings.worker_options import WorkerOptions
@@ -29,7 +30,8 @@ _INSTALL_RAPIDS = "install daskup with its gpu extra (gpu-cu13 for CUDA 13) in t
 @dataclass(frozen=True)
 class Machine:
     workers: int
-    # Empty for CPU workers.
+    most_workers: int
+    # One for each of those. Empty for CPU workers.
     gpus: tuple[Gpu, ...]
     visible_devices: str | None
     why_cpu: str = ""
@@ -44,12 +46,13 @@ class Machine:
         return ANY_GPU if len({gpu.model.memory for gpu in self.gpus} - {None}) > 1 else self.smallest_gpu
 
     def describe(self) -> str:
-        workers = f"{self.workers} worker{'' if self.workers == 1 else 's'}"
+        workers = describe_range(self.workers, self.most_workers)
         if self.gpus:
             return f"{workers} on GPU: {', '.join(sorted({gpu.model.name for gpu in self.gpus}))}."
         return f"{workers} on CPU, with pandas: {self.why_cpu}."
 
     def placement(self, folder: str, endpoints: Endpoints) -> Placement:
+        devices = [gpu.device for gpu in self.gpus]
         return Placement(
             folder=folder,
             is_head=True,
@@ -59,9 +62,12 @@ class Machine:
             cores=os.cpu_count() or 1,
             host_memory=_host_memory(),
             gpu=self.planned_gpu,
-            worker_devices=",".join(gpu.device for gpu in self.gpus) or None,
+            worker_devices=",".join(devices[: max(self.workers, 1)]) or None,
             head_devices=self.visible_devices if self.gpus else None,
             bind_host=LOOPBACK,
+            node_workers=1,
+            neighbours=tuple(devices[self.workers : self.most_workers])
+            or (None,) * (self.most_workers - self.workers),
         )
 
 
@@ -73,25 +79,33 @@ def run_preflight(settings: Settings, findings: Findings) -> Machine:
         gpus = _usable_gpus(settings, visible, findings)
     except NoGpuError as absence:
         _report_absence(settings, str(absence), findings)
-        workers = _CPU_WORKERS if settings.workers is None else settings.workers
-        if workers > (most := _host_memory() // _LEAST_PER_CPU_WORKER):
-            what = f"{workers} workers do not fit this machine's {format_size(_host_memory())}"
-            findings.add([Problem("daskup:workers", what, f"write at most {most}")])
-        return Machine(workers, (), None, str(absence))
+        workers, most = _counts(settings, _CPU_WORKERS, findings)
+        if most > (fitting := _host_memory() // _LEAST_PER_CPU_WORKER):
+            what = f"{most} workers do not fit this machine's {format_size(_host_memory())}"
+            findings.add([Problem(path_of_ceiling(settings), what, f"write at most {fitting}")])
+        return Machine(workers, most, (), None, str(absence))
     except BadValueError as error:
         findings.add([Problem(_GPU, error.what, f"{error.fix}; or write none to run on CPU")])
-        return Machine(0, (), None)
+        return Machine(0, 0, (), None)
 
-    workers = len(gpus) if settings.workers is None else settings.workers
-    if workers > len(gpus):
-        what = f"{workers} workers need {workers} GPUs, and this machine shows {len(gpus)}"
-        findings.add([Problem("daskup:workers", what, f"write at most {len(gpus)}, or remove it", (_GPU,))])
-    machine = Machine(workers, tuple(gpus[: max(workers, 1)]), visible)
+    workers, most = _counts(settings, len(gpus), findings)
+    if most > len(gpus):
+        what = f"{most} workers need {most} GPUs, and this machine shows {len(gpus)}"
+        fix = f"write at most {len(gpus)}, or remove it"
+        findings.add([Problem(path_of_ceiling(settings), what, fix, (_GPU,))])
+    machine = Machine(workers, most, tuple(gpus[: max(most, 1)]), visible)
     assert machine.smallest_gpu
     findings.add(misfits(options, machine.smallest_gpu))
     if settings.transport == "ucx" and not find_spec("distributed_ucxx"):
         findings.add([Problem("daskup:transport", "distributed-ucxx is not installed", _INSTALL_RAPIDS)])
     return machine
+
+
+def _counts(settings: Settings, usual: int, findings: Findings) -> tuple[int, int]:
+    """The workers at the start, and the most. The head's own can never leave."""
+    workers = (1 if settings.max_workers else usual) if settings.workers is None else settings.workers
+    findings.add(scaling_problems(settings, workers))
+    return workers, settings.most_workers(workers)
 
 
 def _usable_gpus(settings: Settings, visible: str | None, findings: Findings) -> list[Gpu]:

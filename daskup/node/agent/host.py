@@ -20,6 +20,7 @@ from typing import Any
 from ..folder import NodeFolder, write_private
 from ..spec import NodePlan
 from ..state import NodeState, StopReason
+from .resizing import FOLLOW_SECONDS, Resizer, SizeFollower
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,9 @@ class NodeHost(ABC):
         """Give back this NODE or the whole CLUSTER, once the agent has ended. It need not wait for them."""
 
 
-def run_node(folder: NodeFolder, host: NodeHost, run_agent: Callable[[], int]) -> int:
+def run_node(
+    folder: NodeFolder, host: NodeHost, run_agent: Callable[[], int], resizer: Resizer | None = None
+) -> int:
     """Serve the agent until `run_agent` returns its exit status. Only the first plan's failure is raised."""
     link = _Link(folder, host)
     link.fetch_plan()
@@ -66,6 +69,7 @@ def run_node(folder: NodeFolder, host: NodeHost, run_agent: Callable[[], int]) -
         link.fetch_plan: host.plan_seconds,
         link.fetch_stop_reason: host.stop_reason_seconds,
         link.publish_when_due: _POLL_SECONDS,
+        **({SizeFollower(folder, resizer).step: FOLLOW_SECONDS} if resizer else {}),
     }
     try:
         with repeating(pauses):

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from ..deadlines import JOBS_END_SECONDS
+from ..deadlines import JOBS_END_SECONDS, SIGNAL_RETREAT_SECONDS, SPOT_RETREAT_SECONDS
 from ..spec import node_of
 from ..state import StopReason
 from .watcher import SchedulerWatcher
@@ -12,8 +12,6 @@ from .watcher import SchedulerWatcher
 _POLL_SECONDS = 0.1
 # A scheduler may be busy for a while. Only jobs are worth that wait.
 _TELL_SECONDS, _BUSY_SCHEDULER_SECONDS = 3, 15
-# All nodes may be told to stop at once, and the head a little later than the others.
-_WAIT_FOR_HEAD_SECONDS = 10
 _LEAVING_SECONDS = 5
 
 
@@ -28,10 +26,12 @@ def give_notice(watcher: SchedulerWatcher, node: str, ending: StopReason, has_jo
         )
 
 
-def wait_out_notice(watcher: SchedulerWatcher) -> None:
-    """On another node: if the head stops too, keep the jobs' workers until the jobs have ended."""
+def wait_out_notice(watcher: SchedulerWatcher, node: str, ending: StopReason) -> None:
+    """On another node: retire its workers. If the head stops too, keep them until the jobs have ended."""
     watcher.interval = _POLL_SECONDS
-    _wait_while(watcher, lambda status: status["jobs"] and not status["ending"], _WAIT_FOR_HEAD_SECONDS)
+    forced_in, seconds = SPOT_RETREAT_SECONDS if ending.cause == "preempted" else SIGNAL_RETREAT_SECONDS
+    if watcher.tell("retire_node", ending, node=node, forced_in=forced_in):
+        _wait_while(watcher, lambda status: not (status["ending"] or node in status["size"]["out"]), seconds)
     _wait_while(watcher, lambda status: status["jobs"] and status["ending"], JOBS_END_SECONDS)
 
 

@@ -20,10 +20,13 @@ from ..folder import NodeFolder, write_private
 from ..jobs.worker_host import HostPlan, JobHost
 from ..processes import NODE_VARIABLE, Child, describe_exit, kill_node_processes, start_sweeper
 from ..spec import PlanError, node_of
-from ..state import CLUSTER, NODE, NodeState, RunningJob, StopReason
+from ..state import CLUSTER, NODE, NodeState, RunningJob, Size, StopReason
 from ..stored import from_stored
 from ..wire import HeadAccess
+from .host import attempt
+from .neighbours import Neighbours
 from .notice import give_notice, wait_out_notice
+from .resizing import SizeFollower
 from .results import ResultCopier
 from .watcher import SchedulerWatcher
 
@@ -39,7 +42,11 @@ _COPY_DELAY_SECONDS = 2
 
 
 class Agent:
-    def __init__(self, folder: NodeFolder, node: str, started_at: float | None) -> None:
+    def __init__(
+        self, folder: NodeFolder, node: str, started_at: float | None, is_fixed: bool = False
+    ) -> None:
+        """With `is_fixed`, the target cannot give this node back by itself."""
+        self._is_fixed = is_fixed
         self._folder = folder
         self._node = node
         self._plan_changed_at = folder.plan.stat().st_mtime_ns
@@ -56,6 +63,8 @@ class Agent:
         self._job_host = JobHost(folder, node, self._head_access(), self._host_plan, has_logs=True)
         self._copier = ResultCopier(folder, self._plan.results) if self._is_head else None
         self._copy_expected_until = 0.0
+        self._neighbours = Neighbours(folder, lambda: self._plan, started_at)
+        self._neighbours_follower: SizeFollower | None = None
         self._scheduler: Child | None = None
         self._workers: Child | None = None
         self._joining_since = time.monotonic()
@@ -104,6 +113,7 @@ class Agent:
                 return ending
             self._take_up_new_plan()
             self._record_work(status)
+            self._look_after_neighbours()
             if not self._is_recorded:
                 self._record()
             time.sleep(_POLL_WHILE_JOINING)
@@ -137,6 +147,7 @@ class Agent:
             local_directory=command.local_directory,
             memory=int(command.node_memory or 0),
             update_failure=self._update_failure,
+            is_fixed=self._is_fixed,
         )
 
     def _begin_joining(self) -> None:
@@ -152,7 +163,10 @@ class Agent:
             return from_stored(StopReason, json.loads(self._folder.stop_reason.read_bytes()))
         if self._signal:
             return StopReason("requested", f"node {self._node} was told to stop ({self._signal.name})")
-        return from_stored(StopReason, status["ending"]) if status and status["ending"] else None
+        if status and status["ending"]:
+            return from_stored(StopReason, status["ending"])
+        is_released = status and self._node in (status["size"]["request"] or {}).get("released", ())
+        return StopReason("retired", "it was no longer needed") if is_released else None
 
     def _lifetime_ending(self) -> StopReason | None:
         return lifetime_ending(self._plan.limits, self._state.started_at, time.time())
@@ -244,9 +258,8 @@ class Agent:
     def _replace_missing_workers(self, status: dict[str, Any]) -> None:
         """One process runs all of a node's workers, so this waits for a pause in their work."""
         joined, wanted = self._own_workers(status["workers"])
-        short = (
-            len(status["workers"]) < self._plan.limits.cluster_workers if self._is_head else joined < wanted
-        )
+        least = min(self._plan.limits.cluster_workers, status["size"]["floor_workers"])
+        short = len(status["workers"]) < least if self._is_head else joined < wanted
         if short != self._state.short:
             self._record(short=short)
         if joined >= wanted or (joined and status["busy"]):
@@ -283,8 +296,17 @@ class Agent:
         if self._state.jobs:
             self._copy_expected_until = now + _COPY_DELAY_SECONDS
         is_copying = bool(self._plan.results) and (self._copier.is_busy or now < self._copy_expected_until)
-        if (jobs, is_copying) != (self._state.jobs, self._state.is_copying):
-            self._record(jobs=jobs, is_copying=is_copying)
+        size = (request := status["size"]["request"]) and from_stored(Size, request)
+        if (jobs, is_copying, size) != (self._state.jobs, self._state.is_copying, self._state.size):
+            self._record(jobs=jobs, is_copying=is_copying, size=size)
+
+    def _look_after_neighbours(self) -> None:
+        """Once the plan has had any, since those that run must still end when it has none."""
+        if not self._neighbours_follower and self._plan.workers and self._plan.workers.neighbours:
+            self._neighbours_follower = SizeFollower(self._folder, self._neighbours)
+        if self._neighbours_follower:
+            attempt(self._neighbours.pass_on_plan)
+            self._neighbours_follower.step()
 
     def _record(self, **changes: Any) -> None:
         lifetime = self._plan.limits.lifetime_seconds
@@ -305,8 +327,8 @@ class Agent:
         elif ending.failed and not self._is_told_by_head():
             # A head that is still starting gives up at that. One that runs goes on without this node.
             self._watcher.tell("report_failure", ending)
-        else:
-            wait_out_notice(self._watcher)
+        elif ending.cause != "retired":
+            wait_out_notice(self._watcher, self._node, ending)
         self._job_host.close()
         for child in (self._workers, self._scheduler):
             if child:

@@ -1,8 +1,9 @@
 """Whether there is room for one more job. These are pure functions of what the nodes report."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from ..spec import node_of
 from .nodes import NodeReport
 
 _GIB = 2**30
@@ -14,6 +15,8 @@ _HOST_SHARE = 0.35
 # It needs this share of every GPU free, and its processes' CUDA contexts need the bytes.
 _GPU_SHARE = 0.25
 _GPU_BYTES = 3 * _GIB
+# Those of its script and its scheduler alone need these.
+_GPU_BYTES_FOR_SCRIPT = 3 * _GIB // 2
 # What jobs can claim of a GPU. The rest is for their contexts.
 _CLAIMABLE_SHARE = 0.9
 # A spare keeps three cores busy while it warms up, and then holds three CUDA contexts.
@@ -43,6 +46,22 @@ def obstacle(load: Load) -> str | None:
     if any(each.is_starting for each in load.nodes.values()):
         return "the cluster's nodes, which are still starting"
     return _gpu_obstacle(load) or (_host_obstacle(load) if load.running else None)
+
+
+def scripts_that_fit(load: Load) -> int:
+    """How many more jobs the head could take if their workers were all on other nodes."""
+    name, head = next(((name, each) for name, each in load.nodes.items() if each.is_head), ("", None))
+    if not head or head.is_starting:
+        return 0
+    on_host = head.free_memory // (_HOST_BYTES_ON_GPU if load.gpus else _HOST_BYTES_ON_CPU // 2)
+    on_gpus = [gpu.free // _GPU_BYTES_FOR_SCRIPT for gpu in load.gpus if node_of(gpu.worker) == name]
+    return max(0, min([on_host, *on_gpus[:1]]))
+
+
+def on_node(load: Load, node: str) -> Load:
+    """The load of a node that runs no job."""
+    gpus = [gpu for gpu in load.gpus if node_of(gpu.worker) == node]
+    return replace(load, running=0, nodes={node: load.nodes[node]}, gpus=gpus)
 
 
 def has_room_for_spare(load: Load, cpus: int) -> bool:

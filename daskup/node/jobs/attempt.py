@@ -36,12 +36,12 @@ class Attempt:
         return bool(self.script and self.script.returncode is None)
 
     async def prepare(
-        self, launch: Launch, own: JobEnvironment, prepare_folder: Callable[[], object]
+        self, launch: Launch, own: JobEnvironment, workers: int, prepare_folder: Callable[[], object]
     ) -> Launch:
         """Waits for the script's process, and returns its launch. `prepare_folder` may block."""
         site = self._site
         if launch.is_isolated:
-            self.cluster = await self._queue.wait_for_turn(self._job, own)
+            self.cluster = await self._queue.wait_for_turn(self._job, own, workers)
         await asyncio.to_thread(prepare_folder)
         if self.cluster:
             self.merge = await asyncio.to_thread(FolderMerge, self._folder)

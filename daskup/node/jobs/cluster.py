@@ -10,7 +10,7 @@ import shutil
 import signal
 import socket
 import time
-from collections.abc import Callable, Iterator, Mapping, MutableSequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableSequence
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, replace
 from typing import Any
@@ -29,6 +29,7 @@ from ..processes import (
     prefer_for_oom_kill,
     signal_group,
 )
+from ..scaling.retirement import FORCE, GONE
 from ..spec import JOB_PORT, JobPlan
 from .context import JobContext
 from .masking import Mask, MaskedPipes
@@ -60,6 +61,8 @@ class JobSite:
     packages: PackageSets
     # Where the nodes reach a job's scheduler.
     host: str
+    # How long a job waits for the workers that it has asked for.
+    start_seconds: Callable[[], float]
 
     @property
     def has_gpus(self) -> bool:
@@ -67,8 +70,10 @@ class JobSite:
 
 
 class JobCluster:
-    def __init__(self, site: JobSite, own: JobEnvironment | None = None, job: str = "") -> None:
-        """With an environment of its own, it can serve only that job."""
+    def __init__(
+        self, site: JobSite, own: JobEnvironment | None = None, job: str = "", avoided: Iterable[str] = ()
+    ) -> None:
+        """With an environment of its own, it can serve only that job. It keeps off the `avoided` nodes."""
         self.id = secrets.token_hex(6)
         self.revisions = site.nodes.revisions
         # The scheduler's latest.
@@ -87,7 +92,8 @@ class JobCluster:
             )
         self._address = ""
         self._wanted: WantedWorkers | None = None
-        self._attendance = Attendance()
+        self._attendance = Attendance(avoided=set(avoided))
+        self._orders: dict[str, Any] = {"nodes": {}, "measures": False}
         self._scheduler: Child | None = None
         self._script: ScriptProcess | None = None
         self._writer: asyncio.StreamWriter | None = None
@@ -96,6 +102,44 @@ class JobCluster:
     @property
     def pipes(self) -> str | None:
         return str(self._pipes.folder) if self._pipes else None
+
+    @property
+    def nodes(self) -> set[str]:
+        return self._site.nodes.nodes_of(self._attendance)
+
+    @property
+    def workers(self) -> int:
+        """How many its nodes have."""
+        return sum(self._site.nodes.reports[node].workers for node in self.nodes)
+
+    @property
+    def load(self) -> dict[str, Any] | None:
+        """What its scheduler has to do, if it was told to measure that."""
+        return self.report.get("load") if self._has_scheduler else None
+
+    @property
+    def _has_scheduler(self) -> bool:
+        return bool(self._wanted and self._wanted.has_scheduler and not self._wanted.is_ending)
+
+    def give_orders(self, nodes: dict[str, str], measures: bool) -> None:
+        """`nodes` is for its scheduler's `Retirement`."""
+        orders = {"nodes": nodes, "measures": measures}
+        if self._writer and self._has_scheduler and orders != self._orders:
+            self._orders = orders
+            self._writer.write(f"{json.dumps({'orders': orders})}\n".encode())
+
+    def answer_for(self, node: str, job: str) -> str | None:
+        """What its scheduler has said to the order for that node, or what else holds the node."""
+        is_forced = self._orders["nodes"].get(node) == FORCE
+        if self._attendance.late is None and not (self._wanted and self._wanted.is_ending) and not is_forced:
+            return f"is needed for job {job} to start"
+        if node not in self.nodes or not self._has_scheduler:
+            return GONE
+        has_head = any(self._site.nodes.reports[each].is_head for each in self.nodes)
+        if not (has_head or is_forced) and node == min(self.nodes):
+            return f"has the workers of job {job}"
+        answer: str | None = self.report.get("retirement", {}).get(node)
+        return answer
 
     @property
     def gpu_peak(self) -> int:
@@ -128,9 +172,10 @@ class JobCluster:
         assert self._writer
         assert self._script
         self._want(job=context.job)
-        self._writer.write(f"{json.dumps(asdict(context))}\n".encode())
+        self._writer.write(f"{json.dumps({'context': asdict(context)})}\n".encode())
         # Other nodes copy the job's folder now, which takes as long as it takes.
         await self._wait_for(lambda: self.report["has_entered"], seconds=float("inf"))
+        self._attendance.late = set()
         if self._script.returncode is not None:
             self._script.close()
             self._script = ScriptProcess(self._script_env(), self.id)
@@ -139,12 +184,12 @@ class JobCluster:
     async def close(self) -> None:
         """Kills it all. Returns once every node that is within reach has handed in its files and output."""
         self.starting.cancel()
-        present = self._attendance.told & self._site.nodes.reports.keys()
+        present = self.nodes
         self._want(is_ending=True)
         await asyncio.to_thread(kill_job_processes, self.id)
         self.kill()
         nodes, attendance = self._site.nodes, self._attendance
-        while (attendance.told - attendance.left.keys()) & nodes.reports.keys():
+        while self.nodes:
             await asyncio.sleep(_POLL_SECONDS)
         self.lost_nodes = sorted(present - attendance.left.keys())
         nodes.forget(self.id)
@@ -192,8 +237,11 @@ class JobCluster:
         return {**self._env, "DASK_SCHEDULER_ADDRESS": self._address}
 
     def _is_ready(self) -> bool:
-        has_workers = self.report["joined"] >= self._site.nodes.workers and not self.report["is_warming"]
+        has_workers = self.report["joined"] >= self._expected_workers() and not self.report["is_warming"]
         return bool(has_workers and self._script and self._script.is_ready)
+
+    def _expected_workers(self) -> int:
+        return self._site.nodes.workers_beyond(self._attendance.avoided)
 
     async def _wait_for(self, condition: Callable[[], object], seconds: float = _START_SECONDS) -> None:
         deadline = time.monotonic() + seconds
@@ -204,7 +252,7 @@ class JobCluster:
             if failure := self.failure or self.report.get("failure"):
                 raise StartError(failure)
             if time.monotonic() > deadline:
-                joined = f"{self.report.get('joined', 0)} of {self._site.nodes.workers} workers joined"
+                joined = f"{self.report.get('joined', 0)} of {self._expected_workers()} workers joined"
                 raise StartError(f"its processes were not ready in {seconds:g} s, with {joined}")
             await asyncio.sleep(_POLL_SECONDS)
 
@@ -222,7 +270,7 @@ class JobCluster:
     def _want(self, **changes: Any) -> None:
         if self._wanted:
             self._wanted = replace(self._wanted, **changes)
-            self._attendance = self._site.nodes.want(self.id, self._wanted)
+            self._site.nodes.want(self.id, self._wanted, self._attendance)
 
     async def _clear_up(self) -> None:
         if self._writer:

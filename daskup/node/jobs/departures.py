@@ -7,8 +7,11 @@ from typing import Any
 from distributed import Scheduler
 from distributed.diagnostics.plugin import SchedulerPlugin
 
+from ..scaling.retirement import STIMULUS
+
 _REMEMBERED = 100
 _IN_ORDER = "it was shut down"
+_RETIRED = "it retired"
 _UNANNOUNCED = "it died, or the network between its node and the head failed"
 
 
@@ -31,5 +34,6 @@ class Departures(SchedulerPlugin):
             self._closing.add(topic)
         elif msg.get("action") == "remove-worker":
             reason = _IN_ORDER if msg.get("expected") or topic in self._closing else _UNANNOUNCED
+            reason = _RETIRED if msg.get("stimulus_id") == STIMULUS else reason
             self._closing.discard(topic)
             self.latest.append({"name": self._names.pop(topic), "at": time.time(), "reason": reason})

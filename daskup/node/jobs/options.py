@@ -21,6 +21,8 @@ class JobLimits:
     hourly_price: float | None = None
     retries: int = 0
     stop_after: bool = False
+    # The cluster must have so many before the script begins, and keeps them until it ends.
+    workers: int = 0
 
 
 @dataclass(frozen=True)

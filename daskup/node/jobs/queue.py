@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from dask.system import CPU_COUNT
 
-from .admission import Gpu, Load, has_room_for_spare, obstacle
+from .admission import Gpu, Load, has_room_for_spare, obstacle, on_node, scripts_that_fit
 from .cluster import JobCluster, JobSite
 from .options import JobEnvironment
 
@@ -47,15 +47,32 @@ class JobQueue:
             return not self._spare.starting.done()
         return bool(self._site.engine and self._wants_spare and not self.clusters)
 
-    async def wait_for_turn(self, job: str, own: JobEnvironment) -> JobCluster:
-        """Call `has_started` once its script runs, and `leave` in any case."""
+    @property
+    def empty_nodes(self) -> set[str]:
+        """The further nodes that run no job, and have room for one."""
+        load, taken = self._load(), {node for each in self.clusters.values() for node in each.nodes}
+        return {
+            node for node in set(self._site.nodes.further_nodes) - taken if not obstacle(on_node(load, node))
+        }
+
+    @property
+    def jobs_for_empty_nodes(self) -> int:
+        """How many of the waiting jobs an empty node each would let start."""
+        load = self._load()
+        return min(len(self.waiting), scripts_that_fit(load)) if obstacle(load) else 0
+
+    async def wait_for_turn(self, job: str, own: JobEnvironment, workers: int) -> JobCluster:
+        """Call `has_started` once its script runs, and `leave` in any case. It gets at least `workers`."""
         self.waiting[job], queued_at = None, time.monotonic()
-        while reason := self._obstacle_of(job, time.monotonic() - queued_at):
-            self.waiting[job] = reason
+        while isinstance(avoided := self._place_of(job, workers, time.monotonic() - queued_at), str):
+            self.waiting[job] = avoided
             await asyncio.sleep(_POLL_SECONDS)
         del self.waiting[job]
         self._drop_spare_if_useless()
-        if own.is_empty:
+        if avoided:
+            self._drop_spare()
+            self.clusters[job] = JobCluster(self._site, own, job, avoided)
+        elif own.is_empty:
             self.clusters[job], self._spare = self._spare or JobCluster(self._site), None
         else:  # Libraries read their variables as they load, so the spare would miss some.
             self.clusters[job] = JobCluster(self._site, own, job)
@@ -75,8 +92,12 @@ class JobQueue:
         self.clusters.pop(job, None)
 
     def tick(self) -> None:
-        self._site.nodes.tick()
-        self._site.nodes.has_queue = bool(self.waiting)
+        nodes = self._site.nodes
+        nodes.has_queue = bool(self.waiting)
+        # A job that is starting may not have told its node yet.
+        is_placing = bool(self._starting) and nodes.reserves_new_nodes
+        nodes.reserves_new_nodes = is_placing or bool(self.waiting and self.jobs_for_empty_nodes)
+        nodes.tick()
         self._drop_spare_if_useless()
         self._wants_spare = self._wants_spare or bool(self.clusters)
         is_wanted = self._site.engine and self._wants_spare and not (self._spare or self._starting)
@@ -95,16 +116,25 @@ class JobQueue:
         for cluster in (*self.clusters.values(), *filter(None, [self._spare])):
             cluster.kill()
 
-    def _obstacle_of(self, job: str, waited: float) -> str | None:
+    def _place_of(self, job: str, workers: int, waited: float) -> set[str] | str:
+        """The nodes that the job must keep off if it starts now, or else what it waits for."""
         if (place := list(self.waiting).index(job)) > 0:
             return f"the {f'{place} jobs' if place > 1 else 'job'} ahead of it in the queue"
-        load = self._load()
+        load, avoided = self._load(), set[str]()
         if reason := obstacle(
             replace(load, standing_workers_hold_data=False) if waited > _PATIENCE_SECONDS else load
         ):
-            return reason
+            # The other empty nodes are for the jobs behind it.
+            chosen: set[str] = set()
+            for node in sorted(self.empty_nodes) if scripts_that_fit(load) else ():
+                chosen.add(node)
+                if sum(load.nodes[each].workers for each in chosen) >= workers:
+                    avoided = load.nodes.keys() - chosen
+                    break
+            else:
+                return reason
         is_fresh = len(self.clusters) >= _HASTY_JOBS and time.monotonic() - self._started_at < _SETTLE_SECONDS
-        return "the job ahead of it to start" if self._starting or is_fresh else None
+        return "the job ahead of it to start" if self._starting or is_fresh else avoided
 
     def _load(self) -> Load:
         gpus, hold_data = self._standing()

@@ -188,9 +188,10 @@ class JobRun:
         if self._packages:
             self._waits_for = "its packages, which the head installs"
             await self._install(self._packages)
+        await self._wait_for_workers()
         self._waits_for = None
         prepare = self._first_state.restore if self.limits.retries else lambda: None
-        launch = await self.attempt.prepare(self._launch, self._environment, prepare)
+        launch = await self.attempt.prepare(self._launch, self._environment, self.limits.workers, prepare)
         record, self._metered_at = self.record, time.monotonic()
         if not record.has_begun:
             record = replace(record, queued_at=record.started_at, started_at=time.time(), has_begun=True)
@@ -198,6 +199,17 @@ class JobRun:
         store(self.record)
         assert self.script
         self.script.begin(launch)
+
+    async def _wait_for_workers(self) -> None:
+        nodes, wanted, began = self._site.nodes, self.limits.workers, time.monotonic()
+        while (joined := nodes.workers) < wanted:
+            self._waits_for = f"{wanted} workers, of which {joined} {'has' if joined == 1 else 'have'} joined"
+            if time.monotonic() - began > (limit := self._site.start_seconds()):
+                raise StartError(
+                    f"it waited for {format_duration(limit)} (startTimeout) for {self._waits_for}. "
+                    "`daskup logs` may say why."
+                )
+            await asyncio.sleep(_WATCH_SECONDS)
 
     async def _install(self, request: Request) -> None:
         packages = await self._held.enter_async_context(
@@ -249,12 +261,13 @@ class JobRun:
     def _meter(self) -> None:
         now, record, price = time.monotonic(), self.record, self.limits.hourly_price
         passed, self._metered_at = now - self._metered_at, now
-        seconds, gpus = (record.seconds or 0) + passed, self._site.nodes.workers * self._site.has_gpus
+        nodes, cluster = self._site.nodes, self.attempt.cluster
+        gpus = (cluster.workers if cluster else nodes.workers) * self._site.has_gpus
         self.record = replace(
             record,
-            seconds=seconds,
+            seconds=(record.seconds or 0) + passed,
             gpu_seconds=(record.gpu_seconds or 0) + passed * gpus,
-            cost=None if price is None else price * seconds / 3600,
+            cost=None if price is None else (record.cost or 0) + price * nodes.price_factor * passed / 3600,
         )
 
     def _reached_limit(self) -> tuple[str, str] | None:

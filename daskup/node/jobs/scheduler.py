@@ -14,6 +14,8 @@ from distributed.protocol.pickle import dumps
 
 from ..files.watch import FolderWatch
 from ..gpu.scheduler_tuning import Tuning, usage_of_workers
+from ..scaling.load import measure_load
+from ..scaling.retirement import Retirement
 from ..training.fits import LostFits
 from ..training.nccl import ConfineNccl
 from .cluster import CONTROL_VARIABLE
@@ -33,6 +35,8 @@ class _JobScheduler(SchedulerPlugin):
         self._tuning = tuning
         self._departures = departures
         self.fits = LostFits(scheduler)
+        self._retirement = Retirement(scheduler)
+        self._orders: dict[str, Any] = {"nodes": {}, "measures": False}
         self._watch: FolderWatch | None = None
         self._has_entered = False
         self._failure: str | None = None
@@ -57,13 +61,15 @@ class _JobScheduler(SchedulerPlugin):
         self._report()
 
     async def _obey(self, reader: asyncio.StreamReader) -> None:
-        if line := await reader.readline():
+        async for line in reader:
+            message = json.loads(line)
+            self._orders = message.get("orders", self._orders)
             try:
-                await self._enter(JobContext(**json.loads(line)))
+                if "context" in message:
+                    await self._enter(JobContext(**message["context"]))
             except Exception as error:
                 self._failure = str(error)
             self._report()
-            await reader.read()
         await self._scheduler.close(reason="daskup-head-gone")
 
     async def _enter(self, context: JobContext) -> None:
@@ -103,6 +109,8 @@ class _JobScheduler(SchedulerPlugin):
             "departures": departures,
             "has_entered": self._has_entered,
             "failure": self._failure,
+            "retirement": self._retirement.follow(self._orders["nodes"]),
+            "load": measure_load(self._scheduler) if self._orders["measures"] else None,
             **self.fits.report(),
         }
         self._writer.write(f"{json.dumps(report)}\n".encode())

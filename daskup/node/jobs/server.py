@@ -47,7 +47,9 @@ Reply = dict[str, Any]
 class Jobs:
     """Callers choose the ids, so every request can be repeated after a lost reply."""
 
-    def __init__(self, site: JobSite, queue: JobQueue) -> None:
+    def __init__(self, site: JobSite, queue: JobQueue, require_room_for: Callable[[int], None]) -> None:
+        """`require_room_for` raises ValueError if the cluster can never have so many workers."""
+        self._require_room_for = require_room_for
         # Counts what began or ended, for the idle clock.
         self.activity = 0
         # The jobs that have not ended, queued ones included.
@@ -87,6 +89,9 @@ class Jobs:
         self._followed_at = {job: at for job, at in self._followed_at.items() if now - at < _FOLLOWER_SECONDS}
         return bool(self._followed_at)
 
+    def asked_workers(self) -> int:
+        return max((run.limits.workers for run in self.runs.values()), default=0)
+
     def running_jobs(self) -> list[RunningJob]:
         """Users' own. Those on the standing workers come first, since more kinds of change end them."""
         jobs = [
@@ -112,6 +117,7 @@ class Jobs:
             try:
                 has_folder = await asyncio.to_thread(folder.unpack)
                 record, order = request.for_folder(folder, has_folder)
+                self._require_room_for(order.limits.workers)
                 if record.kind != INTERNAL:
                     folder.write_record(record)
             except BaseException:
@@ -125,7 +131,7 @@ class Jobs:
                 run.interrupt(self._stop_reason)
             self._tasks.add(task := asyncio.ensure_future(self._see_through(run)))
             task.add_done_callback(self._tasks.discard)
-            while not (run.is_isolated or order.packages or run.script or task.done()):
+            while not (run.is_isolated or order.packages or run.waits_for or run.script or task.done()):
                 await asyncio.sleep(0)  # A notebook sends a cell next.
         return {"is_stopping": bool(self._stop_reason)}
 

@@ -18,6 +18,7 @@ from typing import Any
 from ..folder import NodeFolder
 from ..gpu.users import GpuUsers
 from ..processes import NODE_VARIABLE
+from ..spec import MACHINE_VARIABLE
 from ..wire import HeadAccess, RefusedError
 from .commands import start_on_node
 from .host_memory import HostMemory
@@ -42,6 +43,8 @@ class HostPlan:
     memory: int = 0
     # Why the node's workers run with other settings than the stack's.
     update_failure: str | None = None
+    # Whether the node must stay, although it is not the head.
+    is_fixed: bool = False
 
 
 class JobHost:
@@ -105,6 +108,9 @@ class JobHost:
             "jobs_with_gpu_memory": [each.job for each in users if each.held],
             "killed_marks": self._memory.killed_marks,
             "update_failure": plan.update_failure,
+            "is_head": plan.is_head,
+            "is_fixed": plan.is_fixed,
+            "machine": os.environ.get(MACHINE_VARIABLE, ""),
         }
 
     def _obey(self, clusters: dict[str, dict[str, Any]]) -> None:

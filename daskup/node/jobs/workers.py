@@ -113,14 +113,17 @@ class JobWorkers:
             failure = self._supervise()
         except Exception as error:
             failure = f"its workers could not run on node {node}: {error}"
+        loss = None
         try:
             self._kill()
             self._patiently(self._hand_in)
         except Exception as error:  # Whatever it is, the head waits to hear from this node.
-            failure = failure or f"the files of node {node} did not reach the head: {error}"
+            loss = f"the files of node {node} did not reach the head: {error}"
         peak = take_peak(self._launch.node_folder, self._job) if self._job else 0
         with suppress(RefusedError):
-            self._patiently(lambda: self._call("leave_job", node=node, failure=failure, gpu_peak=peak))
+            self._patiently(
+                lambda: self._call("leave_job", node=node, failure=failure, loss=loss, gpu_peak=peak)
+            )
         if self._child:
             self._child.stop()
         shutil.rmtree(self._launch.scratch, ignore_errors=True)

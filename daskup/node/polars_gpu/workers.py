@@ -15,11 +15,13 @@ from distributed import Client, Worker
 
 from ..gpu.memory import allowed_bytes
 from ..interfaces import interface_of
+from ..scaling.holds import hold_workers
 from .preload import say_once
 
 # When one worker has failed, the others get this long to end before they are taken to wait for it.
 _GRACE_SECONDS = 3
 _FOOTER_BYTES = 2**16
+_PURPOSE = "a job's Polars engine"
 
 
 class Workers:
@@ -31,8 +33,10 @@ class Workers:
 
     def __init__(self, client: Client) -> None:
         self._client = client
+        hold_workers(client, _PURPOSE)
         self._info = client.scheduler_info(n_workers=-1)
         self._addresses = list(self._info["workers"])
+        hold_workers(client, _PURPOSE, self._addresses)
         self._is_one_machine = len({each["host"] for each in self._info["workers"].values()}) == 1
         self._engine: Any = None
         self._has_failed = False

@@ -25,7 +25,7 @@ class LostFits(SchedulerPlugin):
 
     def remove_worker(self, scheduler: Scheduler, worker: str, **_: Any) -> None:
         name = self._names.pop(worker, worker)
-        for fit, members in self._fits().items():
+        for fit, members in fits_on(self._scheduler).items():
             if members is None or worker in members:
                 self._losses.setdefault(fit, (time.monotonic(), name))
 
@@ -36,13 +36,12 @@ class LostFits(SchedulerPlugin):
         fit, (lost_at, name) = next(reversed(self._losses.items()))
         return {
             "lost_fit": f"worker {name} was lost during {fit[0]}'s fit, which cannot go on without it.",
-            "is_fit_stuck": fit in self._fits() and time.monotonic() - lost_at > _GRACE_SECONDS,
+            "is_fit_stuck": fit in fits_on(self._scheduler) and time.monotonic() - lost_at > _GRACE_SECONDS,
         }
 
-    def _fits(self) -> dict[tuple[str, Hashable], set[str] | None]:
-        """With their workers, where known. XGBoost locks those, and cuML keeps NCCL's root here."""
-        locks = self._scheduler.extensions["multi_locks"].requests
-        sessions = getattr(self._scheduler, "_raft_comm_state", {})
-        return {("XGBoost", key): held for key, held in locks.items()} | {
-            ("cuML", key): None for key in sessions
-        }
+
+def fits_on(scheduler: Scheduler) -> dict[tuple[str, Hashable], set[str] | None]:
+    """With their workers, where known. XGBoost locks those, and cuML keeps NCCL's root here."""
+    locks = scheduler.extensions["multi_locks"].requests
+    sessions = getattr(scheduler, "_raft_comm_state", {})
+    return {("XGBoost", key): held for key, held in locks.items()} | {("cuML", key): None for key in sessions}

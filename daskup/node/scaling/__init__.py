@@ -1,0 +1,1 @@
+"""How the head changes the cluster's size while it runs."""
