@@ -16,9 +16,10 @@ from dask_jobqueue import SLURMCluster
 from distributed import Client
 from timing import Stopwatch, report
 
-from daskup.backends.slurm import layout
-from daskup.backends.slurm.batch import Batch
-from daskup.backends.slurm.login import Login
+from daskup.backends.batch import layout
+from daskup.backends.batch.runs import Batch
+from daskup.backends.shell.login import Login
+from daskup.backends.slurm.queue import Slurm
 from daskup.infra import certificates
 from daskup.infra.slurm.preflight import run_preflight
 from daskup.infra.slurm.provisioner import SlurmProvisioner
@@ -41,7 +42,7 @@ def with_daskup(watch: Stopwatch) -> None:
     assert site, findings.problems
     plans = {role: SlurmProvisioner(settings, site).plan(role == "head") for role in ("head", "node")}
     tls = certificates.files_for_node(certificates.issue(), is_head=True)
-    batch = Batch(Login(None), str(Path.home() / f"daskup-benchmark-{secrets.token_hex(4)}"))
+    batch = Batch(Slurm(Login(None)), str(Path.home() / f"daskup-benchmark-{secrets.token_hex(4)}"))
     try:
         batch.start(site.request, plans, tls)
         began, run = time.monotonic(), Path(batch.current)

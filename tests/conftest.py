@@ -23,7 +23,9 @@ _END_TO_END = {
     "cluster",
     "running_cloud",
     "running_kubernetes",
+    "running_pbs",
     "running_slurm",
+    "running_hosts",
 }
 _TIERS = ("unit", "contract", "e2e", "gpu")
 

@@ -1,35 +1,22 @@
 """Sizes the job, and holds it against the site before anything is submitted."""
 
-import math
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from importlib.util import find_spec
+from dataclasses import replace
 
-from daskup.backends.batch_system import Partition
-from daskup.backends.slurm.login import Login, LoginError
+from daskup.backends.batch.system import Partition
+from daskup.backends.shell.login import Login
 from daskup.backends.slurm.queue import Slurm
-from daskup.backends.slurm.request import JobRequest, chosen, fitting_nodes, job_request
+from daskup.backends.slurm.request import chosen, fitting_nodes, job_request
 from daskup.backends.slurm.settings import slurm_path
-from daskup.backends.slurm.tunnel import forwarding_refusal
-from daskup.errors import ClusterError, Problem
-from daskup.node.clocks import format_duration
+from daskup.errors import Problem
+from daskup.infra.batch.checks import Site, allowed_seconds, ask_site, check_surroundings, gpus_for, size_of
 from daskup.settings.hardware import unused_on_cpu
 from daskup.settings.model import Settings
 from daskup.settings.parse import Findings
+from daskup.settings.scaling import scaling_problems
 
 _PARTITION = slurm_path("partition")
-
-
-@dataclass(frozen=True)
-class Site:
-    nodes: int
-    workers: int
-    # The lifetime, or the partition's limit where that is below the default one.
-    seconds: float
-    request: JobRequest
-    # Where the number of GPUs on a node was read from the site, the login that it was read through.
-    sized_through: Login | None = None
 
 
 def as_submitted(settings: Settings, site: Site, options: Sequence[str]) -> Site | None:
@@ -47,8 +34,7 @@ def as_submitted(settings: Settings, site: Site, options: Sequence[str]) -> Site
 
 
 def _sized(settings: Settings, gpus: int, seconds: float) -> Site:
-    workers = (gpus or 1) if settings.workers is None else settings.workers
-    nodes = workers // (gpus or 1)
+    nodes, workers = size_of(settings, gpus)
     interface = settings.slurm.interface or settings.worker_options.interface
     return Site(nodes, workers, seconds, job_request(settings.slurm, nodes, gpus, seconds, interface))
 
@@ -56,7 +42,9 @@ def _sized(settings: Settings, gpus: int, seconds: float) -> Site:
 def run_preflight(settings: Settings, findings: Findings) -> Site | None:
     if findings.problems:  # The site would only be asked about a job that was not meant.
         return None
-    return _Checks(settings, findings).run()
+    if site := _Checks(settings, findings).run():
+        findings.add(scaling_problems(settings, site.workers, site.request.gpus or 1))
+    return site
 
 
 class _Checks:
@@ -74,14 +62,7 @@ class _Checks:
             self._findings.warnings += unused_on_cpu(self._settings.worker_options)
         if self._settings.workers == 0 or not (self._settings.preflight or self._needs_gpu_count):
             return self._size()
-        try:
-            return self._ask(Login(self._section.host))
-        except LoginError as error:
-            fix = "make `ssh HOST bash -lc sinfo` work with no prompt" if self._section.host else "set it"
-            self._refuse(slurm_path("host"), str(error), fix)
-        except ClusterError as error:
-            self._refuse("daskup:slurm", str(error), "try again later; a job that runs is left alone")
-        return None
+        return ask_site(self._settings, self._section.host, "sinfo", self._ask, self._findings)
 
     def _ask(self, login: Login) -> Site | None:
         everything, name = Slurm(login).partitions(), self._section.partition
@@ -96,11 +77,11 @@ class _Checks:
             return None
         if site and self._settings.preflight:
             self._check_job(login, site)
-            self._check_surroundings(login, site.request)
-        return replace(site, sized_through=login) if site and self._needs_gpu_count else site
+            check_surroundings(self._settings, login, site.request, self._findings)
+        return replace(site, sized_through=Slurm(login)) if site and self._needs_gpu_count else site
 
     def _size(self) -> Site | None:
-        section, wanted = self._section, self._settings.workers
+        section = self._section
         gpus = (section.gpus_per_node or 1) if self._on_gpu else 0
         if self._needs_gpu_count and self._partitions:
             nodes = fitting_nodes(self._partitions, section.constraint, section.gpu_type, 1)
@@ -110,26 +91,10 @@ class _Checks:
                 )
                 self._refuse(_PARTITION, f"has no node with such GPUs; {self._offer()}", fix)
                 return None
-            most = min(node.gpu_count(section.gpu_type) for node in nodes)
-            # Every node of a job gets the same number.
-            gpus = max(count for count in range(1, most + 1) if not (wanted or most) % count)
-        return _sized(self._settings, gpus, self._seconds())
-
-    def _seconds(self) -> float:
-        wanted = self._settings.lifetime_seconds
-        most = max((each.most_seconds or math.inf for each in self._partitions), default=math.inf)
-        if wanted <= most:
-            return wanted
-        limit = f"partition {self._partitions[0].name} allows {format_duration(most)}"
-        if self._settings.max_lifetime is None:
-            self._warn(f"The {limit}, so the cluster ends after that.")
-            return most
-        if self._section.qos or self._section.reservation:
-            self._warn(f"The {limit}. The job will not start unless its QOS or reservation lifts that.")
-        elif self._settings.preflight:
-            fix = f"write at most {format_duration(most)}, or change {_PARTITION}"
-            self._refuse("daskup:maxLifetime", f"is too long: {limit}", fix)
-        return wanted
+            gpus = gpus_for(self._settings, min(node.gpu_count(section.gpu_type) for node in nodes))
+        lifted_by = "its QOS or reservation" if section.qos or section.reservation else ""
+        seconds = allowed_seconds(self._settings, self._partitions, "partition", lifted_by, self._findings)
+        return _sized(self._settings, gpus, seconds)
 
     def _check_job(self, login: Login, site: Site) -> None:
         section, request = self._section, site.request
@@ -145,16 +110,6 @@ class _Checks:
         else:
             fix = f"change what is asked for, which is `{' '.join(request.options)}`; {self._offer()}"
             self._refuse("daskup:slurm", f"Slurm refuses the job: {said}", fix)
-
-    def _check_surroundings(self, login: Login, request: JobRequest) -> None:
-        if login.host:
-            if said := forwarding_refusal(login):
-                self._warn(
-                    f"{login.host} may not allow tunnels, and `up` then fails after its queueing: {said}"
-                )
-        elif request.gpus and not (request.setup or find_spec("dask_cuda")):
-            what = "is empty, and the environment that daskup runs in has no RAPIDS"
-            self._refuse(slurm_path("setup"), what, "activate one that has, or install daskup's gpu extra")
 
     def _offer(self) -> str:
         nodes = fitting_nodes(self._partitions, None, None, 0)

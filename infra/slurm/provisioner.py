@@ -1,141 +1,41 @@
-"""Puts a cluster on Slurm together: a claim on a folder and a job's name, and the job."""
+"""Puts a cluster on Slurm together."""
 
-import hashlib
-from typing import Any
+from collections.abc import Sequence
 
 import pulumi
 
-from daskup.backends.slurm import layout
-from daskup.backends.slurm.batch import Batch
-from daskup.backends.slurm.request import job_request
-from daskup.errors import ClusterError
-from daskup.infra import plan_properties, providers
-from daskup.infra.certificates import files_for_node
-from daskup.infra.providers.base import may_stay_stopped
-from daskup.infra.provisioner import Deployment, Request, expectations
-from daskup.infra.resources import OwnResource, unique_name
-from daskup.infra.slurm.preflight import Site, as_submitted, run_preflight
-from daskup.node.archive import archive_digest
-from daskup.node.placeholders import placeholder
-from daskup.node.spec import NodePlan
-from daskup.plan import Endpoints, Placement, plan_node
-from daskup.settings.hardware import ANY_GPU
+from daskup.backends.batch.request import JobRequest
+from daskup.backends.slurm.request import job_request, options_in
+from daskup.infra import providers
+from daskup.infra.batch.checks import Site
+from daskup.infra.batch.provisioner import BatchProvisioner, Claim, Job
+from daskup.infra.slurm.preflight import as_submitted, run_preflight
 from daskup.settings.model import Settings
 from daskup.settings.parse import Findings
 
 
-class SlurmClaim(OwnResource, module="daskup", name="SlurmClaim"):
+class SlurmClaim(Claim, module="daskup", name="SlurmClaim"):
     kept_by = providers.SlurmClaimProvider
-    computed = ("folder",)
-    folder: pulumi.Output[str]
 
 
-class SlurmJob(OwnResource, module="daskup", name="SlurmJob"):
+class SlurmJob(Job, module="daskup", name="SlurmJob"):
     kept_by = providers.SlurmJobProvider
-    computed = ("job", "run")
-    secrets = ("tls", "head-env", "node-env")
-    job: pulumi.Output[str]
-    run: pulumi.Output[str]
 
 
-class SlurmProvisioner:
+class SlurmProvisioner(BatchProvisioner):
+    CLAIM, JOB = SlurmClaim, SlurmJob
+
     def __init__(self, settings: Settings, site: Site) -> None:
-        self._given = settings
-        self._take_size(site)
-
-    def _take_size(self, site: Site) -> None:
-        settings = self._given
-        # What needs a new job when it changes. The partition's own time limit does not.
-        gpus, interface = site.request.gpus, site.request.interface
-        self._shape = job_request(settings.slurm, site.nodes, gpus, settings.lifetime_seconds, interface)
-        options = settings.worker_options.model_copy(update={"interface": site.request.interface})
-        self._settings = settings.model_copy(update={"max_lifetime": site.seconds, "worker_options": options})
-        self._site = site
-        self._gpu = ANY_GPU if site.request.gpus else None
-
-    def describe(self) -> str:
-        site, host = self._site, self._settings.slurm.host
-        each = (
-            f"{site.request.gpus} GPU{'s' * (site.request.gpus > 1)} each" if self._gpu else "pandas on CPU"
-        )
-        where = f"partition {site.request.partition}" if site.request.partition else "the default partition"
-        where += f" at {host}" if host else ""
-        return f"{site.workers} workers on {site.nodes} nodes with {each}, in {where}."
-
-    def declare(self, request: Request) -> Deployment:
-        section = self._settings.slurm
-        cluster = unique_name(request.name, request.opts, label_length=28)
-        place = f"{section.directory.rstrip('/')}/{cluster}"
-        self._keep_size_of_live_job(place)
-        properties, way = self._job_properties(request), {"host": section.host or "", "folder": place}
-        request = request.guarded(providers.SlurmJobProvider, properties, way, place)
-        claim = SlurmClaim(f"{request.name}-claim", request.opts, host=section.host or "", place=place)
-        job = None
-        if self._site.workers:
-            properties |= {"host": section.host or "", "folder": claim.folder, **request.job_policy}
-            job = SlurmJob(f"{request.name}-job", request.after_results, **properties)
-        current = claim.folder.apply(lambda folder: f"{folder}/{layout.CURRENT}")
-        scheduler_file = pulumi.Output.concat(current, "/", layout.SCHEDULER_FILE)
-        nothing: pulumi.Output[str] = pulumi.Output.from_input("")
-        locator = {"host": section.host, "folder": claim.folder, "schedulerFile": scheduler_file}
-        return Deployment(
-            scheduler_address=nothing,
-            dashboard_url=nothing,
-            locator=pulumi.Output.from_input(locator),
-            expected=expectations(self._settings, self._site.workers, self._gpu, {}),
-            run=job.run if job else None,
-            store_resources=[claim],
-            outputs={
-                "jobId": job.job if job else nothing,
-                "schedulerFile": scheduler_file,
-                "clientConfig": pulumi.Output.concat(current, "/", layout.CLIENT_CONFIG),
-            },
+        name = settings.slurm.partition
+        super().__init__(
+            settings, settings.slurm, site, f"partition {name}" if name else "the default partition"
         )
 
-    def _keep_size_of_live_job(self, place: str) -> None:
-        """Or a node that joins or leaves the partition would cancel the job, with no setting changed."""
-        if not self._site.sized_through:
-            return
-        try:
-            batch = Batch(self._site.sized_through, place)
-            earlier = as_submitted(self._given, self._site, batch.submitted_options())
-            if earlier is None or earlier.request == self._site.request:
-                return
-            state = batch.look_for_certain().state
-        except ClusterError as error:
-            raise pulumi.RunError(str(error)) from None
-        if not state.ending or may_stay_stopped(state):
-            self._take_size(earlier)
-            pulumi.log.info(f"That is for a new job. The present one keeps its size: {self.describe()}")
+    def _request_for(self, site: Site, seconds: float) -> JobRequest:
+        return job_request(self._given.slurm, site.nodes, site.request.gpus, seconds, site.request.interface)
 
-    def _job_properties(self, request: Request) -> dict[str, Any]:
-        plans: dict[str, pulumi.Output[str]] = {}
-        for role in ("head", "node"):
-            plan: pulumi.Output[NodePlan] = pulumi.Output.from_input(self.plan(role == "head"))
-            plans |= plan_properties.from_plan(plan, request.late_env, request.has_secrets, f"{role}-")
-        asked = self._site.request.model_dump_json() if self._site.workers else ""
-        shape = self._shape.model_dump_json(exclude_defaults=True)
-        return {
-            "request": pulumi.Output.secret(asked) if request.has_secrets else asked,
-            "agent": archive_digest(),
-            "shape": hashlib.sha256(shape.encode()).hexdigest()[:16],
-            "tls": request.tls_files.apply(lambda files: files_for_node(files, is_head=True)),
-            **plans,
-        }
-
-    def plan(self, is_head: bool) -> NodePlan:
-        """Nodes are shared, and unknown until the job runs."""
-        placement = Placement(
-            folder=placeholder("folder"),
-            is_head=is_head,
-            head=Endpoints(*map(placeholder, ("host", "scheduler_port", "dashboard_port", "ucx_port"))),
-            workers=self._site.request.gpus or 1,
-            cluster_workers=self._site.workers,
-            cores=None,
-            host_memory=None,
-            gpu=self._gpu,
-        )
-        return plan_node(self._settings, placement)
+    def _as_submitted(self, command: Sequence[str]) -> Site | None:
+        return as_submitted(self._given, self._site, options_in(command))
 
 
 def preflight(

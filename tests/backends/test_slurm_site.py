@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
+from daskup.backends.shell.login import Login
 from daskup.backends.slurm import queue
-from daskup.backends.slurm.login import Login
 from daskup.backends.slurm.request import job_request
 from daskup.infra.slurm.preflight import Site, as_submitted
 from tests.testbeds.nodes import valid_settings
@@ -34,7 +34,9 @@ def test_a_partition_of_whole_nodes_is_recognized(sharing, shown, is_exclusive):
         "sinfo": f"dgx*|{sharing}|infinite|d1|256|2000000|gpu:8|idle|(null)\n",
         "scontrol": f"PartitionName=dgx {shown} GraceTime=0\nPartitionName=b a=b Exclusive=NODE\n",
     }
-    (partition,) = queue.Slurm(SimpleNamespace(call=lambda _, name, *__: answers[name].encode())).partitions()
+    (partition,) = queue.Slurm(
+        SimpleNamespace(load=len, call=lambda _, name, *__: answers[name].encode())
+    ).partitions()
     assert partition.is_exclusive is is_exclusive
 
 

@@ -3,10 +3,10 @@ from dataclasses import asdict
 
 import pytest
 
-from daskup.backends.batch_system import Node, Partition
-from daskup.backends.slurm.queue import _gpus
+from daskup.backends.batch.stop_reasons import find_ending
+from daskup.backends.batch.system import Node, Partition
+from daskup.backends.slurm.queue import Slurm, _gpus
 from daskup.backends.slurm.request import job_request
-from daskup.backends.slurm.stop_reasons import find_ending
 from daskup.node.state import NodeState, StopReason
 from daskup.settings.parse import parse_settings
 from tests.testbeds.nodes import valid_settings
@@ -90,10 +90,10 @@ def test_the_reason_outlasts_slurms_memory_of_the_job(suffix, cause, reason):
         "slurm.out": f"slurmstepd: error: *** JOB 7 ON n1 CANCELLED AT 2026-01-01T00:00:00{suffix} ***\n",
         "nodes/head/state.json": json.dumps(asdict(head)),
     }
-    assert find_ending(files, None, has_left=True) == StopReason(cause, f"its Slurm job 7 {reason}")
+    assert find_ending(Slurm, files, None, has_left=True) == StopReason(cause, f"its Slurm job 7 {reason}")
 
 
 def test_a_head_that_vanished_is_a_failure():
     files = {"job-id": "7", "nodes/head/state.json": json.dumps(asdict(NodeState(1, 0, "", ready=True)))}
-    assert find_ending(files, None, has_left=False) is None
-    assert find_ending(files, None, has_left=True).failed
+    assert find_ending(Slurm, files, None, has_left=False) is None
+    assert find_ending(Slurm, files, None, has_left=True).failed

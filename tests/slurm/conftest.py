@@ -2,8 +2,8 @@ import sys
 
 import pytest
 
+from tests.testbeds.login.projects import LoginProject
 from tests.testbeds.slurm.cluster import Slurm
-from tests.testbeds.slurm.projects import LoginProject
 
 ACTIVATE = f". {sys.prefix}/bin/activate"
 

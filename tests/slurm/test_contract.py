@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from daskup.backends.slurm.login import Login
+from daskup.backends.shell.login import Login
 from daskup.backends.slurm.queue import Slurm
 from daskup.errors import ClusterError
 from tests.contract import work_is_kept

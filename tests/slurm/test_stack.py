@@ -11,7 +11,7 @@ from tests.slurm.conftest import ACTIVATE, over_ssh
 from tests.testbeds import daily
 from tests.testbeds.commands import DASKUP, command_line, eventually
 from tests.testbeds.gpus import gpu, pretend
-from tests.testbeds.slurm.cluster import FABRIC_ADDRESS
+from tests.testbeds.login.site import FABRIC_ADDRESS
 
 SECRET = 'it\'s "$(id)" %j <daskup:x>\nhunter2'
 INSIDE = """

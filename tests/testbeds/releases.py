@@ -22,8 +22,9 @@ import pytest
 import yaml
 from pulumi.dynamic import ResourceProvider
 
+from daskup.backends.batch import runs
 from daskup.backends.registry import backend_of
-from daskup.backends.slurm import batch
+from daskup.backends.slurm.queue import Slurm
 from daskup.client.outputs import plain
 from daskup.infra import certificates
 from daskup.k8s.pod_archive import build_pod_archive
@@ -190,10 +191,11 @@ class StoredStack:
 
     def _record_programs(self):
         programs = {
-            "agent.zip": batch.build_archive(),
+            "agent.zip": runs.build_archive(),
             "pod.zip": build_pod_archive(),
-            "launcher.zip": batch.build_program(batch._LAUNCHER_SOURCES, "daskup.backends.slurm.job"),
-            "job.sh": (batch._JOB_SOURCES / "job.sh").read_bytes(),
+            "launcher.zip": runs.build_launcher(Slurm),
+            "job.sh": runs.script_of(runs.__name__, "job/job.sh"),
+            "system.sh": runs.script_of(Slurm.__module__, "job.sh"),
         }
         (folder := self._release / "programs").mkdir(parents=True)
         for name, content in programs.items():

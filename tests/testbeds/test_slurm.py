@@ -5,8 +5,9 @@ import psutil
 import pytest
 
 from tests.testbeds.commands import eventually
-from tests.testbeds.slurm.cluster import UID, USER, Slurm
-from tests.testbeds.slurm.projects import LoginProject
+from tests.testbeds.login.projects import LoginProject
+from tests.testbeds.login.site import UID, USER
+from tests.testbeds.slurm.cluster import Slurm
 
 WHERE = """
 import os, socket, daskup

@@ -1,13 +1,14 @@
 """Slurm as a `BatchSystem`. Nothing here needs its accounting."""
 
 import re
+import time
 from collections.abc import Sequence
+from datetime import datetime
 
-from daskup.backends.batch_system import ControllerError, Node, Partition, QueuedJob
-from daskup.backends.slurm.login import CommandError, Login
+from daskup.backends.batch.system import BatchSystem, ControllerError, Node, Partition, QueuedJob
+from daskup.backends.shell.login import CommandError
 from daskup.errors import ClusterError
 
-SBATCH = ("sbatch", "--parsable")
 _ENDED = (
     "BOOT_FAIL",
     "CANCELLED",
@@ -20,22 +21,42 @@ _ENDED = (
     "TIMEOUT",
 )
 _USABLE = ("idle", "mixed", "allocated", "completing", "planned")
+_BY_STATE = {
+    "TIMEOUT": ("lifetime", "reached its time limit"),
+    "DEADLINE": ("lifetime", "reached its deadline"),
+    "PREEMPTED": ("preempted", "was preempted"),
+    "CANCELLED": ("requested", "was cancelled"),
+    "NODE_FAIL": ("failed", "lost a node"),
+    "BOOT_FAIL": ("failed", "had a node that did not boot"),
+    "OUT_OF_MEMORY": ("failed", "ran out of memory; raise daskup:slurm.memory"),
+}
+_STATE_IN_OUTPUT = {"TIME LIMIT": "TIMEOUT", "PREEMPTION": "PREEMPTED", "NODE FAILURE": "NODE_FAIL"}
+_KILLED = re.compile(
+    r"\*\*\* JOB \d+ ON \S+ CANCELLED AT \S+(?: DUE TO (TIME LIMIT|PREEMPTION|NODE FAILURE))?"
+)
+_NEVER_STARTS = re.compile(
+    r"PartitionTimeLimit|BadConstraints|DependencyNeverSatisfied|Invalid(Account|QOS)|.*Max.*PerJob.*"
+)
+# Slurm's estimate for a job behind one with no time limit.
+_NO_ESTIMATE_SECONDS = 300 * 86400
 
 
-class Slurm:
-    def __init__(self, login: Login) -> None:
-        self._login = login
+class Slurm(BatchSystem):
+    name, section = "Slurm", "slurm"
+    submit_command = ("sbatch", "--parsable")
+    completing = "COMPLETING"
 
     def submit(self, arguments: Sequence[str]) -> str:
         try:
-            said = self._login.call("slurm", *SBATCH, *arguments)
+            said = self._call("slurm", *self.submit_command, *arguments)
         except CommandError as error:
             raise ClusterError(f"Slurm refused the job: {error}") from None
-        return said.decode().split()[-1].partition(";")[0]
+        return said.split()[-1].partition(";")[0]
 
     def check(self, options: Sequence[str]) -> str | None:
+        """Say why such a job would be refused, without submitting it."""
         try:
-            self._login.call("slurm", "sbatch", "--test-only", *options, "--wrap=true")
+            self._call("slurm", "sbatch", "--test-only", *options, "--wrap=true")
         except CommandError as error:
             return " ".join(str(error).replace("sbatch: error: ", "").split())
         return None
@@ -50,11 +71,11 @@ class Slurm:
         return jobs
 
     def cancel(self, ids: Sequence[str]) -> None:
-        self._login.call("slurm", "scancel", *ids)
+        self._call("slurm", "scancel", *ids)
 
     def partitions(self) -> list[Partition]:
         found: dict[str, Partition] = {}
-        preferred = self._login.call("variable", "SBATCH_PARTITION").decode()
+        preferred = self._call("variable", "SBATCH_PARTITION")
         exclusive = self._exclusive_partitions()
         for line in self._ask(
             "slurm", "sinfo", "--noheader", "--all", "--Node", "--format=%P|%h|%l|%N|%c|%m|%G|%T|%f"
@@ -71,6 +92,36 @@ class Slurm:
             )
         return list(found.values())
 
+    def describe_wait(self, job: QueuedJob) -> str:
+        reason = (
+            job.state.lower()
+            if job.state != "PENDING"
+            else "Slurm's next round"
+            if job.reason == "None"
+            else job.reason
+        )
+        if _NEVER_STARTS.fullmatch(reason):
+            reason += ", which waiting will not cure"
+        elif job.starts_at and 0 < job.starts_at - time.time() < _NO_ESTIMATE_SECONDS:
+            start = datetime.fromtimestamp(job.starts_at).astimezone()
+            reason += f", and Slurm expects it to start at {start:%F %R %Z}"
+        return (
+            f"job {job.id} waits for {reason}" if " " not in job.reason else f"job {job.id} waits: {reason}"
+        )
+
+    @classmethod
+    def ending_of(cls, job: QueuedJob | None, output: str) -> tuple[str, str] | None:
+        if job and job.state in _BY_STATE:
+            return _BY_STATE[job.state]
+        killed = _KILLED.search(output)
+        return _BY_STATE[_STATE_IN_OUTPUT.get(killed[1], "CANCELLED")] if killed else None
+
+    @classmethod
+    def has_lost_a_node(cls, job: QueuedJob, command: Sequence[str]) -> bool:
+        """Slurm never gives a job another."""
+        asked = [each for each in command if each.startswith("--nodes=")]
+        return bool(job.state == "RUNNING" and asked and f"--nodes={job.nodes}" not in asked)
+
     def _exclusive_partitions(self) -> list[str]:
         """From Slurm 26.05 on, sinfo's %h no longer shows them. Exclusive=USER does not give whole nodes."""
         shown = self._answer("slurm", "scontrol", "--all", "--oneliner", "show", "partition")
@@ -81,7 +132,7 @@ class Slurm:
 
     def _answer(self, *call: str) -> str:
         try:
-            return self._login.call(*call).decode(errors="replace")
+            return self._call(*call)
         except CommandError as error:
             raise ControllerError(f"Slurm's controller does not answer: {error}") from None
 

@@ -1,32 +1,24 @@
 """What is asked of sbatch. It all goes on the command line, where no text can become a second directive."""
 
+import logging
 import math
 import re
 from collections.abc import Sequence
+from itertools import dropwhile, takewhile
 
-from pydantic import BaseModel, ConfigDict
-
-from daskup.backends.batch_system import Node, Partition
+from daskup.backends.batch import layout
+from daskup.backends.batch.request import JobRequest, Submission, fair_cpus, fair_mebibytes
+from daskup.backends.batch.system import BatchSystem, Node, Partition
+from daskup.backends.slurm.queue import Slurm
 from daskup.backends.slurm.settings import SlurmSettings
 
-_CPUS_A_GPU = 8
-_CPUS_WITHOUT_GPU = 4
-# Sites keep some memory for the system.
-_MEMORY_SHARE = 0.9
+log = logging.getLogger(__name__)
 
 
-class JobRequest(BaseModel):
-    """A stored format."""
-
-    model_config = ConfigDict(frozen=True)
-
-    options: list[str]
+class SlurmRequest(JobRequest):
     partition: str | None
     constraint: str | None
-    gpus: int
     gpu_type: str | None
-    interface: str | None
-    setup: list[str]
 
     @property
     def gres(self) -> str:
@@ -42,19 +34,45 @@ class JobRequest(BaseModel):
             return [] if has_memory else ["--mem=0"]
         if not nodes:
             return []
-        cpus = int(given.get("cpus-per-task") or min(map(self._cpus_on, nodes)))
+        cpus = int(
+            given.get("cpus-per-task")
+            or min(fair_cpus(node, self.gpus, node.gpu_count(None)) for node in nodes)
+        )
         options = [] if given.keys() & {"cpus-per-task", "cpus-per-gpu"} else [f"--cpus-per-task={cpus}"]
-        memory = min(int(node.memory_mib * self._share_of(node, cpus) * _MEMORY_SHARE) for node in nodes)
+        memory = min(fair_mebibytes(node, cpus, self.gpus, node.gpu_count(None)) for node in nodes)
         # A site that does not schedule memory reports 1 MiB.
         return options + ([f"--mem={memory}M"] if memory >= 512 and not has_memory else [])
 
-    def _cpus_on(self, node: Node) -> int:
-        if not self.gpus:
-            return min(_CPUS_WITHOUT_GPU, node.cpus)
-        return max(1, min(_CPUS_A_GPU * self.gpus, node.cpus * self.gpus // node.gpu_count(None)))
+    def submission(self, system: BatchSystem, name: str, run: str) -> Submission:
+        assert isinstance(system, Slurm)
+        options = [*self._granted_share(system), *self.options]
+        of_one_node = ["--nodes=1" if each.startswith("--nodes=") else each for each in options]
 
-    def _share_of(self, node: Node, cpus: int) -> float:
-        return self.gpus / node.gpu_count(None) if self.gpus else min(1, cpus / node.cpus)
+        def rest(job_name: str, output: str, role: str) -> list[str]:
+            files = [f"--chdir={run}", f"--output={run}/{output}"]
+            return [f"--job-name={job_name}", *files, f"{run}/job.sh", run, role]
+
+        return Submission(
+            [*options, *rest(name, layout.output(system.section), "first")],
+            [*of_one_node, *rest(layout.further_name(name), layout.further_output("%j"), "further")],
+            {"gres": self.gres},
+        )
+
+    def _granted_share(self, system: Slurm) -> list[str]:
+        """A site with rules of its own about CPUs and memory gets its own defaults."""
+        options = self.fair_share(system.partitions())
+        is_refused = options and system.check([*options, *self.options])
+        if is_refused and not system.check(self.options):
+            log.warning("Slurm refused %s, so its defaults apply. Set daskup:slurm.cpus and memory.", options)
+            return []
+        return options
+
+
+def options_in(command: Sequence[str]) -> list[str]:
+    """The `options` of a request, out of the command that submitted it."""
+    options = takewhile(lambda word: not word.startswith("--job-name="), command[len(Slurm.submit_command) :])
+    # Leading options for CPUs and memory are the fair share. A request's own come later.
+    return list(dropwhile(lambda word: word.startswith(("--cpus-per-task=", "--mem=")), options))
 
 
 def job_request(
@@ -63,8 +81,8 @@ def job_request(
     gpus: int,
     seconds: float,
     interface: str | None,
-) -> JobRequest:
-    request = JobRequest(
+) -> SlurmRequest:
+    request = SlurmRequest(
         options=[],
         partition=section.partition,
         constraint=section.constraint,

@@ -1,10 +1,8 @@
 """Describes the slurm target."""
 
-from collections.abc import Iterator
-
-from daskup.backends.slurm.settings import SlurmSettings, slurm_conflicts
+from daskup.backends.batch.settings import batch_conflicts
+from daskup.backends.slurm.settings import SlurmSettings
 from daskup.backends.target import Target
-from daskup.errors import Problem
 from daskup.settings.common import CommonSettings
 
 
@@ -13,16 +11,9 @@ class SlurmStack(CommonSettings):
     """For [`target: slurm`](slurm.md)."""
 
 
-def _conflicts(settings: SlurmStack) -> Iterator[Problem]:
-    yield from slurm_conflicts(settings.slurm, settings.workers, settings.gpu_mode != "none")
-    if "CUDA_VISIBLE_DEVICES" in settings.env:
-        fix = "remove it, and use daskup:slurm.gpusPerNode"
-        yield Problem("daskup:env.CUDA_VISIBLE_DEVICES", "is Slurm's to set", fix)
-
-
 TARGET = Target(
     backend="daskup.backends.slurm.backend:SlurmBackend",
     settings=SlurmStack,
-    conflicts=_conflicts,
+    conflicts=lambda settings: batch_conflicts(settings, settings.slurm, "Slurm", ("gpu_type",)),
     shares_machines=True,
 )

@@ -1,0 +1,1 @@
+"""What the targets share that get their nodes from a batch system."""

@@ -1,0 +1,1 @@
+"""The pbs target: one job of OpenPBS or PBS Professional."""

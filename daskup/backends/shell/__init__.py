@@ -1,0 +1,1 @@
+"""What the targets share that are reached through a shell, here or over SSH."""

@@ -1,0 +1,1 @@
+"""The resources that the batch systems' targets share."""

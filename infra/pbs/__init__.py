@@ -1,0 +1,1 @@
+"""The pbs target's resources."""
