@@ -73,7 +73,7 @@ def check_queue(system):
         system.cancel([running])
 
 
-SLEEP = ("-j", "oe", "-o", "/dev/null", "--", "/bin/sleep", "600")
+SLEEP = ("-j", "oe", "-o", "localhost:/dev/null", "--", "/bin/sleep", "600")
 
 
 def check_sizing(login):
@@ -90,7 +90,7 @@ def check_sizing(login):
     )
     first, further, variables = site.request.submission(Pbs(login), "mine", "/run")
     assert " ".join(first) == (
-        "-q short -l place=scatter -l walltime=0:30:00 -r n -j oe -o /dev/null "
+        "-q short -l place=scatter -l walltime=0:30:00 -r n -j oe -o localhost:/dev/null "
         "-l select=2:mpiprocs=1:ncpus=8:mem=14400mb:ngpus=2:gpu_model=a100 -N mine "
         "-- /bin/bash -l /run/job.sh /run first"
     )

@@ -58,7 +58,8 @@ def test_a_day_on_the_login_node(on_login, pbs):
     assert found["workers"][1]["memoryLimit"] == pytest.approx(0.95 * 3 * 2**30, rel=0.01)
     assert 1500 < found["lifetimeSecondsLeft"] < 1800 - 20
     outputs = stack.outputs()
-    plain = f"import distributed as d; print(len(d.Client(scheduler_file={outputs['schedulerFile']!r}).nthreads()))"
+    file = outputs["schedulerFile"]
+    plain = f"import distributed as d; print(len(d.Client(scheduler_file={file!r}).nthreads()))"
     assert stack.execute("python", "-c", plain, env={"DASK_CONFIG": outputs["clientConfig"]}).stdout == "2\n"
     assert "Starting the workers" in stack.daskup("logs", "n2").stdout
 

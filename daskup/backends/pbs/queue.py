@@ -73,6 +73,7 @@ class Pbs(BatchSystem):
         return ("requested", "was deleted, preempted or cut short") if _SIGNALLED in output else None
 
     def _listed(self, kind: str, *command: str) -> dict[str, Any]:
+        text = self._answer("program", *command, "-F", "json")
         try:
             return dict(
                 json.loads(self._answer("program", *command, "-F", "json"), strict=False).get(kind, {})

@@ -81,7 +81,8 @@ def job_request(
         ("-l", minutes and f"walltime={minutes // 60}:{minutes % 60:02}:00"),
         ("-r", "n"),
         ("-j", "oe"),
-        ("-o", "/dev/null"),
+        # With no host, PBS would copy it to the login node, and hold the nodes while that fails.
+        ("-o", "localhost:/dev/null"),
     ]
     given = [*section.directives, *((option, value) for option, value in values if value)]
     return PbsRequest(

@@ -67,7 +67,7 @@ class PbsSettings(BatchSettings):
     gpu_resource: Annotated[
         str, PlainValidator(matching(r"[A-Za-z][\w-]*", "a resource's name", "ngpus"))
     ] = "ngpus"
-    """The site's name for a node's count of GPUs. Write `none` where a queue's nodes have GPUs without asking."""
+    """The site's name for a node's count of GPUs. Write `none` where nodes have GPUs without asking."""
     resources: Annotated[tuple[str, ...], PlainValidator(_parse_resources)] = ()
     """What each node must also have, such as `gpu_model=a100`."""
     directives: Annotated[tuple[tuple[str, ...], ...], PlainValidator(_parse_directives)] = ()
