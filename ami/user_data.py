@@ -31,7 +31,15 @@ def docker_options(on_gpu: bool) -> list[str]:
 
 
 def render_user_data(
-    *, role: str, names: Names, region: str, image: str, source_image: str, on_gpu: bool, tls_files: list[str]
+    *,
+    role: str,
+    names: Names,
+    region: str,
+    image: str,
+    source_image: str,
+    on_gpu: bool,
+    tls_files: list[str],
+    prefers_spot: bool = False,
 ) -> str:
     variables: dict[str, str | list[str]] = {
         "ROLE": role,
@@ -41,6 +49,7 @@ def render_user_data(
         "TLS_FILES": tls_files,
         "HEAD_GROUP": names.head_group,
         "NODE_GROUP": names.node_group,
+        "ON_DEMAND_GROUP": names.on_demand_group if prefers_spot else "",
         "IMAGE": image,
         "SOURCE_IMAGE": source_image,
         "DOCKER_OPTIONS": [*docker_options(on_gpu), *(["--gpus=all"] if on_gpu else [])],

@@ -132,6 +132,8 @@ class DaskCluster(pulumi.ComponentResource):
             "connection": self.connection,
             **deployment.outputs,
         }
+        # Where a start may fall back on another place, the target knows the address only afterwards.
+        self.scheduler_address = self.outputs["schedulerAddress"]
         self.register_outputs(self.outputs)
 
 

@@ -46,7 +46,7 @@ give_up() {
     tail -n 15 "$log" | report failure.txt
     tail -c 64M "$log" | report logs/agent.log
     if [[ $ROLE == head ]]; then
-        for group in "$NODE_GROUP" "$HEAD_GROUP"; do
+        for group in ${ON_DEMAND_GROUP:+"$ON_DEMAND_GROUP"} "$NODE_GROUP" "$HEAD_GROUP"; do
             retry 60 autoscaling execute-policy --auto-scaling-group-name "$group" --policy-name "$group-stop"
         done
     else # Its replacement would only fail again.

@@ -1,7 +1,7 @@
 """The interface to one cluster's machines, which every target implements."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from typing import Any, Self
@@ -34,6 +34,8 @@ class Launch:
     plans: Mapping[str, NodePlan] = field(default_factory=dict)
     # What only one target needs, under the names that its backend reads.
     details: Mapping[str, Any] = field(default_factory=dict)
+    # It shows a line, unless that is empty, and raises if the user has interrupted the start.
+    progress: Callable[[str], object] = len
 
 
 class Backend(ABC):

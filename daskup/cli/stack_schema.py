@@ -15,7 +15,7 @@ from pydantic.fields import FieldInfo
 from daskup.cli.setting_docs import descriptions_of
 from daskup.settings.model import Settings, keys_in_order
 from daskup.settings.section import Section, sections_of
-from daskup.settings.values import OneOf, WholeNumber, parse_duration, parse_flag
+from daskup.settings.values import PREFER, OneOf, WholeNumber, parse_duration, parse_flag, parse_spot
 
 FILE = "daskup.schema.json"
 # The YAML extensions of VS Code, JetBrains and Neovim read this line.
@@ -60,6 +60,8 @@ def _values_of(field: FieldInfo) -> dict[str, Any]:
         choices = [{"type": "integer", "minimum": parse.least, "maximum": parse.most}, _text("^[0-9]+$")]
     elif parse is parse_flag:
         choices = [{"type": "boolean"}, _text("^(true|false|yes|no|on|off)$")]
+    elif parse is parse_spot:
+        choices = [{"type": "boolean"}, {"enum": [PREFER]}, _text("^(true|false|yes|no|on|off)$")]
     elif parse is parse_duration:
         choices = [_text(_DURATION)]
     else:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from daskup.errors import Problem
 from daskup.settings.common import CommonSettings
+from daskup.settings.values import NEVER
 
 MAX_WORKERS = "daskup:maxWorkers"
 
@@ -33,3 +34,11 @@ def describe_workers(settings: CommonSettings, workers: int) -> str:
 
 def describe_range(workers: int, most: int) -> str:
     return f"{workers} to {most} workers" if most > workers else f"{workers} worker{'s' * (workers != 1)}"
+
+
+def describe_price(settings: CommonSettings, hourly: float, at_ceiling: float) -> str:
+    """It completes "The nodes cost ..."."""
+    growth = f", and ${at_ceiling:.2f} with maxWorkers" * (at_ceiling > hourly)
+    limit = settings.lifetime_seconds
+    most = "with no maxLifetime" if limit == NEVER else f"or ${at_ceiling * limit / 3600:.2f} by maxLifetime"
+    return f"${hourly:.2f} an hour{growth}, {most}"

@@ -6,12 +6,16 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import Annotated
+from typing import Annotated, TypeVar
 
 from packaging.requirements import InvalidRequirement, Requirement
 from pydantic import PlainValidator
 
 NEVER = math.inf
+# As the value of `spot`: on-demand machines stand in where there are no spot ones.
+PREFER = "prefer"
+_MOST_CHOICES = 5
+T = TypeVar("T")
 # Pulumi's mark for another resource's output that a preview does not know yet.
 UNKNOWN = "04da6b54-80e4-46f7-96ec-b56ff0331ba9"
 
@@ -104,6 +108,27 @@ def parse_flag(value: object) -> bool:
     if _folded(value) not in ("true", "yes", "on", "false", "no", "off"):
         raise BadValueError(f"{value!r} is neither true nor false", "write true or false")
     return _folded(value) in ("true", "yes", "on")
+
+
+def parse_spot(value: object) -> bool | str:
+    if _folded(value) == PREFER:
+        return PREFER
+    try:
+        return parse_flag(value)
+    except BadValueError:
+        raise BadValueError(f"{value!r} is not true, false or {PREFER}", "write one of them") from None
+
+
+def parse_choices(parse: Callable[[object], T]) -> Callable[[object], tuple[T, ...]]:
+    """One value, or several in order of preference."""
+
+    def parse_all(value: object) -> tuple[T, ...]:
+        names = parse_names(value) if isinstance(value, str | list | tuple) else [value]
+        if not 0 < len(found := tuple(dict.fromkeys(map(parse, names)))) <= _MOST_CHOICES:
+            raise BadValueError(f"has {len(found)} entries", f"write 1 to {_MOST_CHOICES}")
+        return found
+
+    return parse_all
 
 
 def parse_text(value: object) -> str:
@@ -222,6 +247,7 @@ Limit = Annotated[int | float | None, PlainValidator(parse_limit)]
 DiskGiB = Annotated[int, PlainValidator(parse_disk_size)]
 Duration = Annotated[float, PlainValidator(parse_duration)]
 Flag = Annotated[bool, PlainValidator(parse_flag)]
+Spot = Annotated[bool | str, PlainValidator(parse_spot)]
 Text = Annotated[str, PlainValidator(parse_text)]
 Packages = Annotated[tuple[str, ...], PlainValidator(parse_packages)]
 Dollars = Annotated[float, PlainValidator(parse_dollars)]

@@ -16,8 +16,13 @@ class AwsBakedAmi(OwnResource, module="daskup", name="AwsBakedAmi"):
     secrets = ("identity",)
 
 
+class AwsAddressLink(OwnResource, module="daskup", name="AwsAddressLink"):
+    kept_by = providers.AwsAddressLinkProvider
+    secrets = ("identity",)
+
+
 class AwsFleet(OwnResource, module="daskup", name="AwsFleet"):
     kept_by = providers.AwsFleetProvider
-    computed = ("run",)
+    computed = ("run", "headIp")
     secrets = ("identity", "head-env", "node-env")
     run: pulumi.Output[str]

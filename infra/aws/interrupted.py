@@ -42,6 +42,7 @@ _TAGGED = {
 }
 # These tell apart those of one kind that are made at the same time.
 _INPUT_OF_FIELD = {"CidrIpv4": "cidrIpv4", "LaunchTemplateName": "name", "ServiceName": "serviceName"}
+_INPUT_OF_KIND = {"Subnet": ("CidrBlock", "cidrBlock"), "NetworkInterface": ("SubnetId", "subnetId")}
 
 
 def _id_of(kind: str, inputs: dict[str, Any], provider: dict[str, Any], taken: Collection[str]) -> str | None:
@@ -60,7 +61,8 @@ def _candidates(account: Account, kind: str, inputs: dict[str, Any]) -> Iterator
     if kind == "RouteTableAssociation":
         wanted = filters(route_table_id=inputs["routeTableId"])
         for table in account.call("ec2", "describe_route_tables", Filters=wanted)["RouteTables"]:
-            yield from (each["RouteTableAssociationId"] for each in table["Associations"])
+            own = (each for each in table["Associations"] if each.get("SubnetId") == inputs["subnetId"])
+            yield from (each["RouteTableAssociationId"] for each in own)
     elif kind in _TAGGED:
         things, listing, id_field = _TAGGED[kind]
         ours = [tag_filter(CLUSTER_TAG, inputs["tags"][CLUSTER_TAG])]
@@ -68,6 +70,8 @@ def _candidates(account: Account, kind: str, inputs: dict[str, Any]) -> Iterator
             same = all(
                 each[field] == inputs.get(name) for field, name in _INPUT_OF_FIELD.items() if field in each
             )
+            if pair := _INPUT_OF_KIND.get(kind):
+                same &= each[pair[0]] == inputs[pair[1]]
             same &= ("CidrIpv4" in each) == ("cidrIpv4" in inputs)
             if same and each.get("IsEgress", False) == ("Egress" in kind):
                 yield each[id_field]

@@ -1,18 +1,20 @@
 """The VPC, or the user's subnet, and the security group, or the user's."""
 
-from dataclasses import dataclass
+import re
+from dataclasses import dataclass, field
 from typing import Any
 
 import pulumi
 from pulumi_aws import ec2, vpc
 
-from daskup.backends.aws.account import tag_filter
-from daskup.backends.aws.layout import CLUSTER_TAG, DASHBOARD_PORT, SCHEDULER_PORT
+from daskup.backends.aws.account import tag_filter, tag_of
+from daskup.backends.aws.layout import CLUSTER_TAG, DASHBOARD_PORT, FALLBACK_TAG, SCHEDULER_PORT
 from daskup.backends.aws.subnets import NEEDED_ENDPOINTS
 from daskup.infra.aws.scope import Scope
 from daskup.settings.values import UNKNOWN
 
 _ANYWHERE = "0.0.0.0/0"
+_FALLBACK_ZONES = 2
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,8 @@ class Network:
     security_group_ids: list[pulumi.Input[str]]
     # What must stand before an instance boots, and stay until it has gone.
     parts: list[pulumi.Resource]
+    # By zone, the subnets that a start may fall back on.
+    fallbacks: dict[str, pulumi.Input[str]] = field(default_factory=dict)
 
     @property
     def security_group_id(self) -> pulumi.Input[str]:
@@ -60,6 +64,16 @@ def _own_network(scope: Scope) -> Network:
         scope.make(ec2.RouteTableAssociation, "subnet-routes", subnet_id=subnet.id, route_table_id=table.id)
     )
 
+    fallbacks = {}
+    for other in _fallback_zones(scope, zone):
+        # Their ranges are in the upper half, so that none is in the way of a stack that moves there.
+        block = f"10.86.{(8 + (ord(other[-1]) - ord('a')) % 8) * 16}.0/20"
+        place = {"vpc_id": own.id, "availability_zone": other, "cidr_block": block}
+        made = scope.make(ec2.Subnet, f"subnet-{other}", tags=scope.tags | {FALLBACK_TAG: "true"}, **place)
+        link = {"subnet_id": made.id, "route_table_id": table.id}
+        parts += [made, scope.make(ec2.RouteTableAssociation, f"subnet-routes-{other}", **link)]
+        fallbacks[other] = made.id
+
     def endpoint(service: str, **arguments: Any) -> None:
         name = f"com.amazonaws.{scope.site.region}.{service}"
         parts.append(
@@ -77,7 +91,7 @@ def _own_network(scope: Scope) -> Network:
         gateway = scope.tagged(ec2.InternetGateway, "gateway", vpc_id=own.id)
         way_out = {"route_table_id": table.id, "destination_cidr_block": _ANYWHERE, "gateway_id": gateway.id}
         parts += [gateway, scope.make(ec2.Route, "internet", **way_out)]
-    return Network(own.id, subnet.id, zone, [group.id], parts)
+    return Network(own.id, subnet.id, zone, [group.id], parts, fallbacks)
 
 
 def _zone(scope: Scope) -> str:
@@ -86,8 +100,17 @@ def _zone(scope: Scope) -> str:
     ours = site.account.call(
         "ec2", "describe_subnets", Filters=[tag_filter(CLUSTER_TAG, scope.names.cluster)]
     )
-    current = {subnet["AvailabilityZone"] for subnet in ours["Subnets"]}
+    current = {subnet["AvailabilityZone"] for subnet in ours["Subnets"] if not tag_of(subnet, FALLBACK_TAG)}
     return next((zone for zone in site.zones if zone in current), site.zones[0])
+
+
+def _fallback_zones(scope: Scope, home: str) -> list[str]:
+    """A private head is known by its address, and a placement group is in one zone."""
+    site = scope.site
+    own = [zone for zone in site.zones if re.fullmatch(rf"{site.region}[a-h]", zone)]
+    if scope.aws.private or scope.aws.placement_group or not site.nodes or home not in own:
+        return []
+    return [zone for zone in own if zone != home][:_FALLBACK_ZONES]
 
 
 def _security_group(scope: Scope, vpc_id: pulumi.Input[str]) -> tuple[Any, list[pulumi.Resource]]:

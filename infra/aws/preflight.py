@@ -3,7 +3,7 @@
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pulumi
 
@@ -13,15 +13,16 @@ from daskup.backends.aws import costs, images, kms, roles, route, security_group
 from daskup.backends.aws.account import Account, AwsError
 from daskup.backends.aws.identity import Identity
 from daskup.backends.aws.images import Ami
-from daskup.backends.aws.machines import InstanceType, describe_type
+from daskup.backends.aws.machines import InstanceType, common_zones, describe_type, require_alike
 from daskup.backends.aws.settings import REGIONAL_INITIALIZATION_CAP, AwsSettings, aws_path
 from daskup.backends.self_check import SELF_CHECK_PROJECT
 from daskup.errors import Problem
 from daskup.settings.hardware import misfits, unused_on_cpu
 from daskup.settings.model import Settings
 from daskup.settings.parse import Findings
+from daskup.settings.scaling import describe_price, describe_workers, path_of_ceiling, scaling_problems
 from daskup.settings.section import option_path
-from daskup.settings.values import NEVER, UNKNOWN, BadValueError, format_size
+from daskup.settings.values import PREFER, UNKNOWN, BadValueError, format_size
 
 _TYPE = aws_path("instance_type")
 _SMALLEST_WITH_GPU = {"x86_64": "g4dn.xlarge", "arm64": "g5g.xlarge"}
@@ -33,8 +34,10 @@ class Site:
 
     account: Account
     region: str
-    kind: InstanceType
+    # The preferred first. All have as many GPUs.
+    kinds: list[InstanceType]
     workers: int
+    most_workers: int
     # The zones that would do, the preferred first.
     zones: tuple[str, ...] = ()
     subnet: subnets.Subnet | None = None
@@ -46,9 +49,14 @@ class Site:
     recipe: Recipe | None = None
     base: Ami | None = None
     builder: InstanceType | None = None
-    # Of all nodes, on demand.
+    # On demand: by type, and of the nodes of a start on the dearest type.
+    prices: dict[str, float] = field(default_factory=dict)
     hourly_price: float | None = None
     notes: list[str] = field(default_factory=list)
+
+    @property
+    def kind(self) -> InstanceType:
+        return self.kinds[0]
 
     @property
     def workers_per_node(self) -> int:
@@ -57,6 +65,10 @@ class Site:
     @property
     def nodes(self) -> int:
         return -(-self.workers // self.workers_per_node)
+
+    @property
+    def most_nodes(self) -> int:
+        return self.nodes + (self.most_workers - self.workers) // self.workers_per_node
 
     @property
     def engine(self) -> str:
@@ -108,32 +120,39 @@ def _blame(path: str, findings: Findings) -> Iterator[None]:
 
 def _size(settings: Settings, account: Account, findings: Findings) -> Site:
     on_gpu = settings.gpu_mode != "none"
-    name = settings.aws.instance_type or ("g4dn.xlarge" if on_gpu else "m6i.xlarge")
+    names = settings.aws.instance_type or ["g4dn.xlarge" if on_gpu else "m6i.xlarge"]
     has_own_base = settings.aws.ami or settings.aws.base_ami
-    kind = describe_type(account, name, on_gpu, on_default_base=not has_own_base)
+    kind, *_ = kinds = [
+        describe_type(account, name, on_gpu, on_default_base=not has_own_base) for name in names
+    ]
+    require_alike(kinds)
     workers = (kind.gpu_count or 1) if settings.workers is None else settings.workers
-    site = Site(account, str(account.region), kind, workers)
+    site = Site(account, str(account.region), kinds, workers, settings.most_workers(workers))
     options = settings.worker_options
     if _TYPE not in findings.unreadable:
-        findings.add(misfits(options, kind.gpu) if kind.gpu else [])
-        if isinstance(options.memory_limit, int) and options.memory_limit > kind.memory:
-            what = f"is more than the {format_size(kind.memory)} of a {kind.name}"
+        findings.add(scaling_problems(settings, workers, site.workers_per_node))
+        findings.add(problem for each in kinds if each.gpu for problem in misfits(options, each.gpu))
+        smallest = min(kinds, key=lambda each: each.memory)
+        if isinstance(options.memory_limit, int) and options.memory_limit > smallest.memory:
+            what = f"is more than the {format_size(smallest.memory)} of a {smallest.name}"
             findings.add([Problem(option_path("memory_limit"), what, "write the limit of one worker")])
     if not kind.gpu:
         findings.warnings += unused_on_cpu(options)
     elif spare := site.nodes * kind.gpu_count - workers:
         findings.warnings.append(f"{spare} GPUs would bill unused: each {kind.name} has {kind.gpu_count}.")
     rate = settings.aws.volume_initialization_rate or 0
-    if rate * site.nodes > REGIONAL_INITIALIZATION_CAP:
-        what = f"{site.nodes} volumes at {rate} MiB/s pass the region's cap of {REGIONAL_INITIALIZATION_CAP}"
+    if rate * site.most_nodes > REGIONAL_INITIALIZATION_CAP:
+        what = f"{site.most_nodes} volumes at {rate} MiB/s pass the region's cap of {REGIONAL_INITIALIZATION_CAP}"
         findings.add([Problem(aws_path("volume_initialization_rate"), what, "lower it, or remove it")])
-    site.notes.append(f"{workers} workers on {site.nodes} x {kind.name}, with {site.engine}.")
+    nodes = f"{site.nodes} to {site.most_nodes}" if site.most_nodes > site.nodes else site.nodes
+    machines = f"{nodes} x {' or '.join(names)}"
+    site.notes.append(f"{describe_workers(settings, workers)} on {machines}, with {site.engine}.")
     return site
 
 
 def _choose_place(settings: Settings, site: Site, findings: Findings) -> None:
     aws = settings.aws
-    site.zones = site.kind.zones
+    site.zones = common_zones(site.kinds)
     path, zone, subject = aws_path("availability_zone"), aws.availability_zone, aws.availability_zone
     if aws.subnet_id and aws.subnet_id != UNKNOWN:
         with _blame(aws_path("subnet_id"), findings):
@@ -152,8 +171,9 @@ def _choose_place(settings: Settings, site: Site, findings: Findings) -> None:
         )
     if zone:
         if zone not in site.zones:
+            lacking = next(kind.name for kind in site.kinds if zone not in kind.zones)
             fix = f"name one in a zone that does: {', '.join(site.zones)}"
-            findings.add([Problem(path, f"{subject} does not offer {site.kind.name}", fix, (_TYPE,))])
+            findings.add([Problem(path, f"{subject} does not offer {lacking}", fix, (_TYPE,))])
         site.zones = (zone,)
 
 
@@ -224,16 +244,12 @@ def _preflight(settings: Settings, site: Site, findings: Findings) -> None:
     aws, account, bakes = settings.aws, site.account, site.ami is None
     with only_warn("the vCPU quota", findings):
         if _TYPE not in findings.unreadable:
-            findings.add(
-                costs.quota_problems(
-                    account, site.kind, site.nodes, aws.spot, site.builder if bakes else None
-                )
-            )
+            _check_quotas(settings, site, findings)
     with only_warn("the subnet's routes", findings):
         findings.add(subnets.route_problems(account, site.subnet, aws, bakes) if site.subnet else [])
     with only_warn("the security groups", findings):
         if site.subnet and aws.security_group_ids and UNKNOWN not in aws.security_group_ids:
-            findings.add(security_groups.problems(account, site.subnet, aws, site.nodes))
+            findings.add(security_groups.problems(account, site.subnet, aws, site.most_nodes))
     with only_warn("the instance profile's role", findings):
         if site.profile and site.profile.role_arn != UNKNOWN:
             findings.add(roles.role_problems(account, site.profile, aws))
@@ -241,13 +257,8 @@ def _preflight(settings: Settings, site: Site, findings: Findings) -> None:
         if site.nodes and site.key_arn != UNKNOWN and aws_path("kms_key_id") not in findings.unreadable:
             findings.warnings += kms.launch_doubts(account, site.key_arn)
     with only_warn("the price", findings):
-        if site.nodes and (price := costs.hourly_price(account, site.kind)):
-            site.hourly_price = hourly = price * site.nodes
-            limit = settings.lifetime_seconds
-            most = (
-                "with no maxLifetime" if limit == NEVER else f"or ${hourly * limit / 3600:.2f} by maxLifetime"
-            )
-            site.notes.append(f"The instances cost {'at most ' * aws.spot}${hourly:.2f} an hour, {most}.")
+        if site.nodes:
+            _find_prices(settings, site)
     if site.nodes and not aws.allowed_cidrs and not shutil.which(route.PLUGIN):
         if settings.verify:
             path = aws_path("allowed_cidrs")
@@ -256,6 +267,38 @@ def _preflight(settings: Settings, site: Site, findings: Findings) -> None:
             )
         else:
             findings.warnings.append(f"To reach the cluster from here, {route.PLUGIN_ADVICE}.")
+
+
+def _check_quotas(settings: Settings, site: Site, findings: Findings) -> None:
+    """At the largest size. One choice that the quotas allow is enough."""
+    spot, builder = settings.aws.spot, site.builder if site.ami is None else None
+    found = [
+        list(costs.quota_problems(site.account, kind, site.most_nodes, is_spot, builder))
+        for kind in site.kinds
+        for is_spot in ((True, False) if spot == PREFER else (bool(spot),))
+    ]
+    problems = list(
+        dict.fromkeys(replace(each, path=path_of_ceiling(settings)) for own in found for each in own)
+    )
+    if all(found):
+        findings.add(problems)
+    else:
+        findings.warnings += [
+            f"Some of the choices {each.what}, so a start may have to skip them." for each in problems
+        ]
+
+
+def _find_prices(settings: Settings, site: Site) -> None:
+    prices = {kind.name: costs.hourly_price(site.account, kind) for kind in site.kinds}
+    site.prices = {name: price for name, price in prices.items() if price}
+    if len(site.prices) < len(prices):  # The dearest may be the one that is missing.
+        return
+    dearest = max(site.prices.values())
+    site.hourly_price = dearest * site.nodes
+    about = "at most " * (bool(settings.aws.spot) or len(prices) > 1)
+    site.notes.append(
+        f"The instances cost {about}{describe_price(settings, site.hourly_price, dearest * site.most_nodes)}."
+    )
 
 
 @contextmanager

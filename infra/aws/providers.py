@@ -43,11 +43,22 @@ class BakedAmi(Cleanup):
         print(said, flush=True)
 
 
+class AddressLink(Cleanup):
+    _IDENTIFIED_BY = ("address",)
+
+    @plain_errors
+    def delete(self, _id: str, _props: Properties) -> None:
+        from daskup.backends.aws import cleanup
+
+        cleanup.unlink_address(_account(_props), _props["address"])
+
+
 class Cluster(ClusterProvider):
     """Owns the running count, which the Auto Scaling groups leave to it."""
 
     PLACE = ("cluster",)
     ACCESS = ("identity",)
+    OF_START = ("run", "headIp")
     FIXED: ClassVar = {"machines": "its instances or their image", "tls": "its certificates"}
     PLANS: ClassVar = {"head": "head-", "node": "node-"}
 
@@ -58,6 +69,10 @@ class Cluster(ClusterProvider):
     @classmethod
     def node_count(cls, props: Properties) -> int:
         return int(props["nodes"])
+
+    @classmethod
+    def most_nodes(cls, props: Properties) -> int:
+        return int(props.get("mostNodes") or props["nodes"])
 
 
 def _account(props: Properties) -> "Account":

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -11,7 +12,8 @@ from pulumi_aws import ec2, s3
 from daskup import release
 from daskup.ami.recipe import BAKED_IMAGE
 from daskup.ami.user_data import NODE_FOLDER, render_user_data
-from daskup.backends.aws.layout import DASHBOARD_PORT, SCHEDULER_PORT, UCX_PORT, Names
+from daskup.backends.aws.layout import DASHBOARD_PORT, HEAD_IP, SCHEDULER_PORT, UCX_PORT, Names
+from daskup.backends.aws.machines import InstanceType
 from daskup.backends.aws.roles import Statement
 from daskup.backends.aws.scaling_groups import build_host_archive
 from daskup.infra import plan_properties, providers
@@ -28,10 +30,13 @@ from daskup.infra.certificates import files_of_node
 from daskup.infra.provisioner import Deployment, Request, expectations
 from daskup.infra.resources import unique_name
 from daskup.node.archive import archive_digest
+from daskup.node.placeholders import placeholder
+from daskup.node.spec import NodePlan
 from daskup.plan import Endpoints, Placement, plan_node
+from daskup.settings.hardware import ANY_GPU
 from daskup.settings.model import Settings
 from daskup.settings.parse import Findings
-from daskup.settings.values import NEVER
+from daskup.settings.values import NEVER, PREFER
 
 _LABEL_LENGTH = 28
 
@@ -74,14 +79,20 @@ class AwsProvisioner:
         machines = self._machines(scope, network, bucket, address)
 
         host: pulumi.Output[str] = pulumi.Output.from_input("")
-        run = None
+        run, found_address = None, {}
         if address:
             host = (
                 address.public.public_ip
                 if address.public and aws.allowed_cidrs
                 else address.interface.private_ip
             )
-            run = self._start(scope, request, network, machines, address)
+            fleet = self._start(scope, request, network, machines, address)
+            run = fleet.run
+            if network.fallbacks and not aws.allowed_cidrs:
+                ips = pulumi.Output.all(vars(fleet)["headIp"], host)
+                found_address["schedulerAddress"] = ips.apply(
+                    lambda ip: f"tls://{ip[0] or ip[1]}:{SCHEDULER_PORT}"
+                )
         dashboard = host if aws.allowed_cidrs else host.apply(lambda known: known and "127.0.0.1")
         locator = {
             "account": site.account.caller["Account"],
@@ -95,7 +106,7 @@ class AwsProvisioner:
         versions = {} if settings.image or settings.packages or aws.ami else release.default_image_versions()
         writable = (f"s3://{grant.path}" for grant in aws.buckets if grant.writable)
         kwargs = ec2_cluster_kwargs(
-            scope, settings, network, machines, self._image, self._placement("", False)
+            scope, settings, network, machines, self._image, self._placement(False, site.kinds[:1])
         )
         outputs = {
             "securityGroupId": network.security_group_id,
@@ -104,6 +115,7 @@ class AwsProvisioner:
             "instanceProfile": machines.profile.name,
             "bucket": bucket.bucket,
             "ec2ClusterKwargs": kwargs,
+            **found_address,
         }
         return Deployment(
             scheduler_address=host.apply(lambda known: known and f"tls://{known}:{SCHEDULER_PORT}"),
@@ -126,7 +138,7 @@ class AwsProvisioner:
             "diskGiB": aws.disk_size,
             "interface": [aws.subnet_id, aws.availability_zone],
         }
-        properties = self._cluster_properties(request, machines, pulumi.Output.from_input("head"))
+        properties = self._cluster_properties(request, machines)
         identity = site.account.identity.model_dump(by_alias=True, exclude_defaults=True)
         locator = {"cluster": names.cluster, "identity": identity}
         return request.guarded(providers.AwsFleetProvider, properties, locator, site.region)
@@ -143,21 +155,21 @@ class AwsProvisioner:
         return {
             **{name: value for name, value in given.items() if value},
             "image": self._image,
-            "instanceType": self._site.kind.name,
+            "instanceType": ",".join(kind.name for kind in self._site.kinds),
             "spot": aws.spot,
             "placementGroup": aws.placement_group,
             "private": aws.private,
         }
 
-    def _cluster_properties(
-        self, request: Request, machines: dict[str, Any], head_ip: pulumi.Output[str]
-    ) -> dict[str, Any]:
+    def _cluster_properties(self, request: Request, machines: dict[str, Any]) -> dict[str, Any]:
         def plan(role: str) -> dict[str, pulumi.Output[str]]:
-            planned = head_ip.apply(lambda ip: plan_node(self._settings, self._placement(ip, role == "head")))
+            placement = self._placement(role == "head", self._site.kinds)
+            planned: pulumi.Output[NodePlan] = pulumi.Output.from_input(plan_node(self._settings, placement))
             return plan_properties.from_plan(planned, request.late_env, request.has_secrets, f"{role}-")
 
         return {
             "nodes": self._site.nodes,
+            "mostNodes": self._site.most_nodes,
             "agent": archive_digest() + hashlib.sha256(build_host_archive()).hexdigest()[:16],
             "machines": machines,
             "tls": request.tls_files["ca.crt"].apply(lambda text: hashlib.sha256(text.encode()).hexdigest()),
@@ -204,26 +216,27 @@ class AwsProvisioner:
         network: Network,
         machines: groups.Machines,
         address: groups.HeadAddress,
-    ) -> pulumi.Output[str]:
+    ) -> AwsFleet:
         keys = [
             scope.secret_parameter(file, f"{scope.names.parameters}/{file}", request.tls_files[file])
             for file in files_of_node(is_head=True)
         ]
-        head = groups.head_group(scope, network, machines, address, self._user_data(scope, "head"))
-        others = groups.node_group(scope, network, machines, self._user_data(scope, "node"))
+        head, choices = groups.head_group(scope, network, machines, address, self._user_data(scope, "head"))
+        others = groups.node_groups(scope, network, machines, self._user_data(scope, "node"))
         ids = {"ami": machines.ami, "diskGiB": machines.disk_gib, "interface": address.interface.id}
-        cluster = scope.make(
+        cluster: AwsFleet = scope.make(
             AwsFleet,
             "fleet",
-            after(*keys, head, others),
+            after(*keys, head, *others),
+            choices=choices,
+            prices=self._site.prices,
             # For policies. The plans say the same, but are unknown in a first preview.
             hasLifetime=self._settings.lifetime_seconds != NEVER,
-            **self._cluster_properties(request, self._hardware() | ids, address.interface.private_ip),
+            **self._cluster_properties(request, self._hardware() | ids),
             **scope.dynamic_properties(),
             **request.job_policy,
         )
-        run: pulumi.Output[str] = cluster.run
-        return run
+        return cluster
 
     def _user_data(self, scope: Scope, role: str) -> str:
         return render_user_data(
@@ -234,19 +247,22 @@ class AwsProvisioner:
             source_image=self._source_image,
             on_gpu=self._site.kind.gpu is not None,
             tls_files=files_of_node(role == "head"),
+            prefers_spot=self._settings.aws.spot == PREFER,
         )
 
-    def _placement(self, head_ip: str, is_head: bool) -> Placement:
-        site = self._site
+    def _placement(self, is_head: bool, kinds: Sequence[InstanceType]) -> Placement:
+        """With several types, each node takes its shares of what it finds."""
+        site, (kind, *others) = self._site, kinds
         full = Placement(
             folder=NODE_FOLDER,
             is_head=is_head,
-            head=Endpoints(head_ip, SCHEDULER_PORT, DASHBOARD_PORT, UCX_PORT),
+            head=Endpoints(placeholder(HEAD_IP), SCHEDULER_PORT, DASHBOARD_PORT, UCX_PORT),
             workers=site.workers_per_node,
             cluster_workers=site.workers,
-            cores=site.kind.vcpus,
-            host_memory=site.kind.memory,
-            gpu=site.kind.gpu,
+            node_workers=site.workers_per_node,
+            cores=None if others else kind.vcpus,
+            host_memory=None if others else kind.memory,
+            gpu=ANY_GPU if others and kind.gpu else kind.gpu,
             dashboard_host="0.0.0.0" if self._settings.aws.allowed_cidrs else "127.0.0.1",
             # The container has no AWS SDK, so daskup/backends/aws/instance uploads what it finds there.
             results=f"outbox:{NODE_FOLDER}/outbox" if is_head else None,

@@ -7,6 +7,7 @@ from daskup.backends.aws.layout import NODES_PREFIX
 from daskup.backends.aws.roles import Statement
 from daskup.backends.aws.settings import BucketGrant
 from daskup.infra.aws.scope import Scope
+from daskup.settings.values import PREFER
 
 _ECR_IMAGE = re.compile(r"(\d{12})\.dkr\.ecr\.([a-z0-9-]+)\.amazonaws\.com(?:\.cn)?/([^:@]+)")
 # Not AmazonSSMManagedInstanceCore, which may read every parameter in the account.
@@ -32,16 +33,23 @@ def node_statements(scope: Scope, pulled_image: str | None) -> list[Statement]:
     names, own = scope.names, bucket_arn(scope, scope.names.bucket)
     groups = [
         scope.arn("autoscaling", f"autoScalingGroup:*:autoScalingGroupName/{group}")
-        for group in (names.head_group, names.node_group)
+        for group in (
+            names.head_group,
+            names.node_group,
+            *[names.on_demand_group] * (scope.aws.spot == PREFER),
+        )
     ]
     return [
         allow(["s3:GetObject"], f"{own}/boot/*"),
         allow(["s3:PutObject", "s3:AbortMultipartUpload"], f"{own}/{NODES_PREFIX}*"),
         allow(["ssm:GetParameter"], scope.arn("ssm", f"parameter{names.parameters}/*")),
-        # The groups' one policy sets them to zero, so a node can stop its cluster but never grow it.
+        # The groups' one policy sets them to zero.
         allow(["autoscaling:ExecutePolicy"], *groups),
-        # A node that fails gives back its own machine.
-        allow(["autoscaling:TerminateInstanceInAutoScalingGroup"], groups[1]),
+        # The head resizes the cluster, within a ceiling that no node can raise.
+        allow(
+            ["autoscaling:SetDesiredCapacity", "autoscaling:TerminateInstanceInAutoScalingGroup"], *groups[1:]
+        ),
+        allow(["autoscaling:DescribeAutoScalingGroups", "autoscaling:DescribeScalingActivities"], "*"),
         allow(_TUNNEL_ACTIONS, "*"),
         *_key_statements(scope),
         *_bucket_statements(scope, scope.aws.buckets),

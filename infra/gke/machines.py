@@ -6,6 +6,7 @@ from typing import Any
 
 from pulumi_gcp import container
 
+from daskup.infra.gke.fallback import CLASS_LABEL
 from daskup.infra.gke.network import Network
 from daskup.infra.gke.rights import Account
 from daskup.infra.gke.scope import Scope
@@ -62,7 +63,7 @@ def system_pool(scope: Scope, cluster: Any, nodes: Account) -> Any:
 
 def dask_pool(scope: Scope, cluster: Any, nodes: Account, pool: Pool, system: Any) -> Any:
     gke = scope.gke
-    config = _node_config(scope, nodes, pool.machine.name, gke.disk_size) | {
+    config: dict[str, Any] = _node_config(scope, nodes, pool.machine.name, gke.disk_size) | {
         "spot": pool.spot,
         "labels": {POOL_LABEL: pool.role},
         "gcfs_config": {"enabled": gke.image_streaming},
@@ -79,16 +80,20 @@ def dask_pool(scope: Scope, cluster: Any, nodes: Account, pool: Pool, system: An
         ]
     else:
         config["taints"] = [{"key": CPU_TAINT, "value": "present", "effect": "NO_SCHEDULE"}]
+    if any(each.role == pool.role for each in scope.preflight.fallbacks):
+        config["labels"][CLASS_LABEL] = name = f"{scope.cluster}-{pool.role}"
+        config.setdefault("taints", []).append({"key": CLASS_LABEL, "value": name, "effect": "NO_SCHEDULE"})
     if pool.machine.local_ssds:
         config["ephemeral_storage_local_ssd_config"] = {"local_ssd_count": pool.machine.local_ssds}
     if pool.machine.name.startswith("a3-"):
         config["gvnic"] = {"enabled": True}
     return _pool(
         scope,
-        pool.role,
+        pool.name,
         cluster,
         [system],  # GKE taints GPU nodes only if another pool was there first.
         initial_node_count=0,
+        node_locations=list(pool.zones) or None,
         autoscaling={
             "total_min_node_count": 0,
             "total_max_node_count": pool.most_nodes,
@@ -110,8 +115,9 @@ def describe_nodes(scope: Scope) -> str:
             pool.accelerator and pool.accelerator.name,
             pool.pods_per_node,
             pool.spot,
+            *pool.zones,
         ]
-        for pool in scope.preflight.pools
+        for pool in (*scope.preflight.pools, *scope.preflight.fallbacks)
     ]
     driver = gke.driver_version if gke.driver == "managed" else None
     place = scope.preflight

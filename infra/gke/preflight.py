@@ -11,6 +11,7 @@ from daskup.backends.gke.settings import gke_path
 from daskup.errors import Problem
 from daskup.infra.explicit_providers import explicit_provider, provider_setting
 from daskup.infra.gke import prices, project_checks, sizing
+from daskup.infra.gke.fallback import fallback_pools
 from daskup.infra.gke.network_checks import GivenNetwork, given_network
 from daskup.infra.gke.sizing import Pool
 from daskup.infra.kubernetes.hub_preflight import check_hub, describe_hub
@@ -19,6 +20,7 @@ from daskup.k8s.site import Site
 from daskup.settings.hardware import misfits
 from daskup.settings.model import Settings
 from daskup.settings.parse import Findings
+from daskup.settings.scaling import describe_workers
 from daskup.settings.values import UNKNOWN
 
 # Those that the provider reads, in its order.
@@ -41,6 +43,7 @@ class Preflight:
     # None where the stack makes its own.
     network: GivenNetwork | None
     provider: pulumi.ProviderResource | None
+    fallbacks: list[Pool] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
 
     @property
@@ -59,14 +62,25 @@ def run_preflight(
     check_pod_size(settings, site, findings)
     check_hub(settings, site, findings)
     if site.gpu and findings.unreadable.isdisjoint(map(gke_path, ("machine_type", "gpu_type"))):
-        findings.add(misfits(settings.worker_options, site.gpu))
+        models = [each.model for each in settings.gke.gpu_type] or [site.gpu]
+        findings.add(problem for model in models for problem in misfits(settings.worker_options, model))
     if not (project and zone):
         return None
 
     network = given_network(settings.gke, project, zone, findings)
-    found = Preflight(project, zone, pools, site, network, provider)
-    found.notes.append(
-        f"{site.workers} workers in {project}, {zone}, on {' and '.join(map(_describe, pools))}."
+    may_ask = settings.preflight and UNKNOWN not in (project, zone)
+    fallbacks = fallback_pools(
+        settings,
+        lambda pool: project_checks.other_zones(provider, project, zone, pool, findings) if may_ask else (),
+    )
+    found = Preflight(project, zone, pools, site, network, provider, fallbacks)
+    workers = describe_workers(settings, site.workers)
+    found.notes.append(f"{workers} in {project}, {zone}, on {' and '.join(map(_describe, pools))}.")
+    found.notes.extend(
+        f"Choice {pool.rank + 1} for the {pool.role}: {_describe(pool)}"
+        f"{' in ' * bool(pool.zones)}{' or '.join(pool.zones)}, "
+        f"at ${prices.node_price(pool, settings):.2f} an hour each on demand."
+        for pool in fallbacks
     )
     found.notes.extend(describe_hub(settings, site))
     found.notes.extend(prices.describe_prices(settings, pools, found.region))
@@ -77,7 +91,7 @@ def run_preflight(
         )
     if site.gpu and site.workers and (spare := _spare_gpus(pools, site.workers)):
         findings.warnings.append(f"{spare} of the nodes' GPUs would bill unused: {_describe(pools[-1])}.")
-    if settings.preflight and UNKNOWN not in (project, zone):
+    if may_ask:
         found.notes.extend(project_checks.check(settings, project, zone, pools, network, provider, findings))
     return found
 

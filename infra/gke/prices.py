@@ -10,7 +10,7 @@ from daskup.backends.kubernetes.hub_settings import command_workers
 from daskup.infra.gke import sizing
 from daskup.infra.gke.sizing import Pool
 from daskup.settings.model import Settings
-from daskup.settings.values import NEVER
+from daskup.settings.scaling import describe_price
 
 _REGION = "us-central1"
 # By the start of the machine's name: a vCPU, and a GiB of memory.
@@ -48,16 +48,18 @@ def node_price(pool: Pool, settings: Settings) -> float:
     return machine.vcpus * vcpu + machine.memory / 2**30 * gibibyte + gpus + disks
 
 
-def cluster_price(settings: Settings, pools: list[Pool], pods: int) -> float:
-    """Of the whole nodes under one Dask cluster. Spot nodes cost less than that."""
-    nodes = sizing.nodes_in_use(pools, pods)
-    return round(sum(count * node_price(pool, settings) for pool, count in nodes.items()), 4)
+def cluster_price(settings: Settings, pods: int) -> float:
+    """Of the whole nodes under one Dask cluster, on the dearest type. Spot nodes cost less than that."""
+    choices = (sizing.nodes_in_use(sizing.pools_of(settings, each), pods) for each in settings.gke.choices())
+    return round(
+        max(sum(count * node_price(pool, settings) for pool, count in each.items()) for each in choices), 4
+    )
 
 
-def price_for_jobs(settings: Settings, pools: list[Pool]) -> float | None:
+def price_for_jobs(settings: Settings) -> float | None:
     """Of the standing cluster, or else of one that a command starts, whose scheduler has a pod of its own."""
     on_gateway = command_workers(settings, 0) + 1 if settings.gateway.enabled else 0
-    return cluster_price(settings, pools, sizing.workers_of(settings) or on_gateway) or None
+    return cluster_price(settings, sizing.workers_of(settings) or on_gateway) or None
 
 
 def standing_price(settings: Settings) -> float:
@@ -66,11 +68,10 @@ def standing_price(settings: Settings) -> float:
 
 
 def describe_prices(settings: Settings, pools: list[Pool], region: str) -> Iterator[str]:
-    about = "at most about" if settings.gke.spot else "about"
-    if hourly := cluster_price(settings, pools, sizing.workers_of(settings)):
-        limit = settings.lifetime_seconds
-        most = "with no maxLifetime" if limit == NEVER else f"or ${hourly * limit / 3600:.2f} by maxLifetime"
-        yield f"The workers' nodes cost {about} ${hourly:.2f} an hour, {most}."
+    about = "at most about" if settings.gke.spot or len(settings.gke.gpu_type) > 1 else "about"
+    if hourly := cluster_price(settings, sizing.workers_of(settings)):
+        at_ceiling = cluster_price(settings, settings.most_workers(sizing.workers_of(settings)))
+        yield f"The workers' nodes cost {about} {describe_price(settings, hourly, at_ceiling)}."
     if settings.has_hub_or_gateway:
         full = (*pools, *sizing.notebook_pools(settings))
         hourly = sum(pool.most_nodes * node_price(pool, settings) for pool in full)

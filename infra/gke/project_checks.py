@@ -14,7 +14,7 @@ from daskup.errors import Problem
 from daskup.infra.gke.google_api import Google, GoogleError, get_as, only_warn
 from daskup.infra.gke.network_checks import GivenNetwork, check_network
 from daskup.infra.gke.quotas import check_quotas
-from daskup.infra.gke.sizing import Pool, most_nodes
+from daskup.infra.gke.sizing import Pool, most_nodes, pools_of
 from daskup.settings.model import Settings
 from daskup.settings.parse import Findings
 from daskup.settings.values import UNKNOWN
@@ -72,11 +72,35 @@ def check(
                 findings.add([Problem(gke_path("home_disks"), f"{zone} has no disk {disk}", fix)])
     # On a new project these fail, since it is the stack that turns Compute Engine on.
     with only_warn("the zone and the quota", findings):
-        if problems := list(_zone_problems(google, project, zone, pools)):
+        choices = [pools_of(settings, each) for each in settings.gke.choices()]
+        if problems := [
+            problem for each in choices for problem in _zone_problems(google, project, zone, each)
+        ]:
+            findings.add(dict.fromkeys(problems))
+            return notes
+        found = [Findings() for _ in choices]
+        for each, own in zip(choices, found, strict=True):
+            check_quotas(google, settings, project, zone.rpartition("-")[0], each, own)
+        # One type that the quotas allow is enough.
+        problems = [problem for own in found for problem in own.problems]
+        if all(own.problems for own in found):
             findings.add(problems)
         else:
-            check_quotas(google, settings, project, zone.rpartition("-")[0], pools, findings)
+            findings.warnings += [f"With one of the GPU types, {each.what}." for each in problems]
+        findings.warnings += dict.fromkeys(warning for own in found for warning in own.warnings)
     return notes
+
+
+def other_zones(
+    provider: pulumi.ProviderResource | None, project: str, zone: str, pool: Pool, findings: Findings
+) -> tuple[str, ...]:
+    """Those of the region that offer the pool's machine and GPU."""
+    with only_warn("the region's other zones", findings):
+        google = Google(provider)
+        region = google.get("compute", f"compute/v1/projects/{project}/regions/{zone.rpartition('-')[0]}")
+        others = sorted({url.rpartition("/")[2] for url in region.get("zones", [])} - {zone})
+        return tuple(each for each in others if not any(_zone_problems(google, project, each, [pool])))
+    return ()
 
 
 def _plugin_token(findings: Findings) -> str | None:

@@ -12,6 +12,7 @@ from daskup.backends.kubernetes.layout import Names
 from daskup.infra.gke import machines, prices, rights
 from daskup.infra.gke.apis import enable_apis
 from daskup.infra.gke.cluster_checks import checked_path, moved_network, network_settings
+from daskup.infra.gke.fallback import compute_classes, with_compute_classes
 from daskup.infra.gke.network import build_network
 from daskup.infra.gke.preflight import Preflight, run_preflight
 from daskup.infra.gke.scope import Scope
@@ -40,7 +41,7 @@ class GkeProvisioner:
     def __init__(self, settings: Settings, preflight: Preflight) -> None:
         self._settings = settings
         self._preflight = preflight
-        self.hourly_price = prices.price_for_jobs(settings, preflight.pools)
+        self.hourly_price = prices.price_for_jobs(settings)
 
     def describe(self) -> str:
         return "\n".join(self._preflight.notes)
@@ -52,7 +53,8 @@ class GkeProvisioner:
         name, first_network = name_and_original(request.name, request.opts, label_length=22, lasting=network)
         names = Names(settings.kubernetes.namespace or "daskup", name)
         scope = Scope(request.name, name, preflight, gke, request.opts)
-        site = replace(preflight.site, results_url=rights.results_url(scope))
+        site = with_compute_classes(preflight.site, name, preflight.pools, preflight.fallbacks)
+        site = replace(site, results_url=rights.results_url(scope))
         workload = Workload(request, site, names, pools=machines.describe_nodes(scope))
         path = f"projects/{preflight.project}/locations/{preflight.zone}/clusters/{name}"
         place = checked_path(settings, scope, path, names.namespace, moved_network(first_network, network))
@@ -63,7 +65,7 @@ class GkeProvisioner:
         nodes = rights.node_account(scope, apis, settings.images)
         cluster = machines.build_cluster(scope, build_network(scope, apis), nodes)
         system = machines.system_pool(scope, cluster, nodes)
-        wanted = [*preflight.pools, *notebook_pools(settings)]
+        wanted = [*preflight.pools, *preflight.fallbacks, *notebook_pools(settings)]
         pools = [machines.dask_pool(scope, cluster, nodes, pool, system) for pool in wanted]
         data = rights.bucket_account(scope, apis, cluster, names)
 
@@ -96,7 +98,8 @@ class GkeProvisioner:
             owns_namespace=True,
             foundations=[system, *pools, *data.grants],
             account_annotations={"iam.gke.io/gcp-service-account": data.email},
-            addons={"driver": installer} if has_installer else {},
+            addons=compute_classes(name, preflight.pools, preflight.fallbacks)
+            | ({"driver": installer} if has_installer else {}),
             standing_costs=_standing_costs(settings),
             hourly_price=self.hourly_price,
             bucket_url=f"gs://{rights.bucket_name(scope)}",

@@ -14,6 +14,7 @@ from daskup.infra.gke.google_api import Google
 from daskup.infra.gke.sizing import Pool
 from daskup.settings.model import Settings
 from daskup.settings.parse import Findings
+from daskup.settings.scaling import path_of_ceiling
 
 # By family. Machines with built-in GPUs draw on no quota for CPUs.
 _CPU_QUOTAS = {"n1": "CPUS", "custom": "CPUS", "e2": "CPUS", "n2": "N2_CPUS", "n2d": "N2D_CPUS"}
@@ -42,7 +43,9 @@ def check_quotas(
         least[_DISKS] += _HUB_DATABASE_GIB
         most[_DISKS] += _HUB_DATABASE_GIB + hub.home_size * len(hub.people)
 
-    count_path = "daskup:maxGpus" if settings.max_gpus or settings.has_hub_or_gateway else "daskup:workers"
+    count_path = (
+        "daskup:maxGpus" if settings.max_gpus or settings.has_hub_or_gateway else path_of_ceiling(settings)
+    )
     for metric, amount in most.items():
         if amount <= limits.get(metric, amount):
             continue

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from daskup import release
 from daskup.backends.gke import machines as gke_machines
 from daskup.backends.gke.machines import Accelerator, Machine
-from daskup.backends.gke.settings import gke_path
+from daskup.backends.gke.settings import GkeSettings, gke_path
 from daskup.backends.kubernetes.gateway_settings import gateway_path
 from daskup.backends.kubernetes.hub_settings import pod_ceiling
 from daskup.backends.kubernetes.pod_values import amount_of
@@ -14,6 +14,7 @@ from daskup.backends.kubernetes.settings import kubernetes_path
 from daskup.errors import Problem
 from daskup.k8s.hub.gke_homes import HOME_CLASS
 from daskup.k8s.site import Site
+from daskup.settings.hardware import ANY_GPU
 from daskup.settings.model import Settings
 
 POOL_LABEL = "daskup/pool"
@@ -34,6 +35,13 @@ class Pool:
     pods_per_node: int
     most_nodes: int
     spot: bool
+    # Of a pool that stands in for another: its place in the order, and its zones if they are not the stack's.
+    rank: int = 0
+    zones: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return f"{self.role}-{self.rank + 1}" if self.rank else self.role
 
 
 SYSTEM_POOL = Pool("system", gke_machines.parse_machine("e2-standard-2"), None, 1, 3, spot=False)
@@ -55,18 +63,19 @@ def most_nodes(settings: Settings, pools: list[Pool]) -> dict[Pool, int]:
     return {pool: pool.most_nodes for pool in (SYSTEM_POOL, *pools, *notebook_pools(settings))}
 
 
-def pools_of(settings: Settings) -> list[Pool]:
+def pools_of(settings: Settings, choice: GkeSettings | None = None) -> list[Pool]:
     """The workers' comes first. Unless it is spot, it holds schedulers and GPU notebooks too."""
-    gke, on_gpu = settings.gke, settings.gpu_mode != "none"
+    gke, on_gpu = choice or settings.gke, settings.gpu_mode != "none"
+    spot = bool(gke.spot)
     machine, per_node = gke.machine(on_gpu), gke.workers_per_node(on_gpu)
     accelerator = machine.accelerator if on_gpu else None
     workers = workers_of(settings)
     pods = pod_ceiling(settings, workers)
-    pools = [Pool("workers", machine, accelerator, per_node, _nodes_for(pods - gke.spot, per_node), gke.spot)]
-    if gke.spot:
+    pools = [Pool("workers", machine, accelerator, per_node, _nodes_for(pods - spot, per_node), spot)]
+    if spot:
         own = gke_machines.machine_for_head(machine) if accelerator else machine
         per_node = min(own.gpu_counts) if accelerator else 1
-        heads = min(pods, pods - workers + 1) if settings.has_hub_or_gateway else 1
+        heads = min(pods, pods - settings.most_workers(workers) + 1) if settings.has_hub_or_gateway else 1
         pools.append(Pool("head", own, accelerator, per_node, _nodes_for(heads, per_node), spot=False))
     return pools
 
@@ -91,14 +100,18 @@ def workers_of(settings: Settings) -> int:
 
 
 def site_of(settings: Settings, pools: list[Pool]) -> Site:
+    """A pod must fit the machines of every type, and takes its shares of the GPU that it gets."""
+    of_all_types = [pool for choice in settings.gke.choices() for pool in pools_of(settings, choice)]
     rooms = [
-        [each / pool.pods_per_node for each in gke_machines.room_for_pods(pool.machine)] for pool in pools
+        [each / pool.pods_per_node for each in gke_machines.room_for_pods(pool.machine)]
+        for pool in of_all_types
     ]
     cpu, memory = map(min, zip(*rooms, strict=True))
     accelerator = pools[0].accelerator
     return Site(
         workers=workers_of(settings),
-        gpu=accelerator.model if accelerator else None,
+        gpu=ANY_GPU if len(settings.gke.gpu_type) > 1 else accelerator.model if accelerator else None,
+        pods_per_machine=pools[0].pods_per_node,
         cpu=f"{int(cpu * 10) * 100}m",
         memory=f"{max(0, int(memory) - _KEEPER_MEMORY) // 2**20}Mi",
         head_selector={POOL_LABEL: pools[-1].role},

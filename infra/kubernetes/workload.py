@@ -152,7 +152,7 @@ class Workload:
 
 def _path_of(manifest: Manifest) -> str:
     version, metadata = manifest["apiVersion"], manifest["metadata"]
-    plural = manifest["kind"].lower().replace("policy", "policie") + "s"
+    plural = manifest["kind"].lower().replace("policy", "policie").replace("class", "classe") + "s"
     place = f"/namespaces/{metadata['namespace']}" if "namespace" in metadata else ""
     return f"/{'apis' if '/' in version else 'api'}/{version}{place}/{plural}/{metadata['name']}"
 

@@ -10,6 +10,7 @@ from pulumi.dynamic import CreateResult, DiffResult, UpdateResult
 from daskup.backends.base import Backend, Launch
 from daskup.errors import ClusterError
 from daskup.infra import plan_properties
+from daskup.infra.progress import stop_if_cancelled
 from daskup.infra.providers.base import (
     NOT_STARTED,
     Properties,
@@ -41,6 +42,8 @@ class ClusterProvider(Provider):
     ACCESS: ClassVar[tuple[str, ...]] = ()
     # The properties that running nodes cannot take up, each with its name in a message.
     FIXED: ClassVar[dict[str, str]] = {}
+    # The outputs that a start decides.
+    OF_START: ClassVar[tuple[str, ...]] = ("run", "job")
     # By role, the prefix of the properties that hold its plan.
     PLANS: ClassVar[dict[str, str]] = {}
 
@@ -83,7 +86,7 @@ class ClusterProvider(Provider):
 
     @plain_errors
     def diff(self, _id: str, _olds: Properties, _news: Properties) -> DiffResult:
-        changed = changed_keys(_olds, _news, _news.keys() - {JOB_POLICY, "run", "job"})
+        changed = changed_keys(_olds, _news, _news.keys() - {JOB_POLICY, *self.OF_START})
         has_new_access = bool({*changed} & {*self.ACCESS})
         if any(is_unknown(_news[key]) for key in (*self.PLACE, *self.ACCESS)):
             # The cluster cannot be asked. With new access, a preview lacks even a place that stays.
@@ -125,7 +128,7 @@ class ClusterProvider(Provider):
         # Scaling a cluster that has stopped meanwhile would start nodes with no head.
         if decision.nodes is not None and backend.state().is_running:
             backend.scale(decision.nodes)
-        outputs = _news | {key: _olds[key] for key in ("run", "job") if key in _olds}
+        outputs = _news | {key: _olds[key] for key in self.OF_START if key in _olds}
         if decision.restarts_workers or decision.nodes is not None:
             outputs["run"] = f"{_olds['run'].partition('/')[0]}/{secrets.token_hex(4)}"
         return UpdateResult(outputs)
@@ -142,7 +145,7 @@ class ClusterProvider(Provider):
         plans = {role: plan_properties.to_plan(props, prefix) for role, prefix in self.PLANS.items()}
         limits = self.limits(props)
         assert limits
-        return Launch(limits, self.node_count(props), plans, props)
+        return Launch(limits, self.node_count(props), plans, props, _show_progress)
 
     def _start(self, props: Properties) -> Properties:
         backend = self.backend(props)
@@ -153,6 +156,14 @@ class ClusterProvider(Provider):
             if rotation_leaves_stopped(head):
                 return {**props, "run": NOT_STARTED}
         return {**props, **backend.start(self._launch(props)), "run": secrets.token_hex(4)}
+
+
+def _show_progress(line: str) -> None:
+    stop_if_cancelled(
+        "The start was interrupted. `up` begins it again, and `daskup down` ends what it began."
+    )
+    if line:
+        say(line)
 
 
 def stop_cluster(backend: Backend) -> None:

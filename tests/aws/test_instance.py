@@ -36,7 +36,13 @@ class Instance:
             monkeypatch.setattr(module, name, 0.01)
 
     def host(self, role):
-        names = {"BUCKET": "c", "HEAD_GROUP": "c-head", "NODE_GROUP": "c-nodes", "CONTAINER": "c"}
+        names = {
+            "BUCKET": "c",
+            "HEAD_GROUP": "c-head",
+            "NODE_GROUP": "c-nodes",
+            "ON_DEMAND_GROUP": "",
+            "CONTAINER": "c",
+        }
         place = {"FOLDER": str(self.folder), "METADATA_URL": self.metadata.url(role)}
         return host.Ec2Host({**names, **place, "ROLE": role, "NODE": role, "RUN": "7"})
 

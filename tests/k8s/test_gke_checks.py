@@ -143,7 +143,7 @@ def test_what_a_shared_vpc_lacks_is_named(gke, answers, expected):
 
 def price_of(**raw):
     settings = valid_settings(target="gke", **raw)
-    return prices.price_for_jobs(settings, sizing.pools_of(settings))
+    return prices.price_for_jobs(settings)
 
 
 # Google's price for the whole machine. The autoscaler's table for Compute Engine has all but the last.

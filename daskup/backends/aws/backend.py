@@ -39,13 +39,19 @@ class AwsBackend(Backend):
         return ScalingGroups(account, self._locator["cluster"])
 
     def start(self, launch: Launch) -> Mapping[str, str]:
-        self.groups.start(launch.plans["head"], launch.plans["node"], launch.nodes)
+        from daskup.backends.aws.capacity import CapacitySearch, Choices
+
+        choices, prices = Choices.model_validate_json(launch.details["choices"]), launch.details["prices"]
+        place = CapacitySearch(self.groups, choices, prices, launch).start()
         with suppress(ClusterError):  # Nodes may not delete, so the store is pruned here.
             prune_store(self.files())
-        return {}
+        return {"headIp": place.head_ip}
 
     def update(self, launch: Launch) -> None:
-        self.groups.update(launch.plans["head"], launch.plans["node"])
+        from daskup.backends.aws.capacity import Choices, plans_in, present_place
+
+        place = present_place(self.groups, Choices.model_validate_json(launch.details["choices"]))
+        self.groups.update(*plans_in(place, launch.plans))
 
     def scale(self, nodes: int) -> None:
         self.groups.scale(nodes)

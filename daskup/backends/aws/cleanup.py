@@ -23,6 +23,15 @@ def terminate_tagged(account: Account, cluster: str, vpc: str) -> None:
             waiter.wait(InstanceIds=ids, WaiterConfig={"Delay": 5, "MaxAttempts": 240})
 
 
+def unlink_address(account: Account, address: str) -> None:
+    """AWS releases only an address that leads nowhere, and Pulumi does not know where a start has put it."""
+    for found in account.call("ec2", "describe_addresses", Filters=filters(allocation_id=address))[
+        "Addresses"
+    ]:
+        if association := found.get("AssociationId"):
+            account.call("ec2", "disassociate_address", AssociationId=association)
+
+
 def release_ami(account: Account, ami: str, cluster: str, keep: bool) -> str:
     """Returns what became of it."""
     found = account.call("ec2", "describe_images", Filters=filters(image_id=ami))["Images"]

@@ -1,12 +1,15 @@
 """Auto Scaling reports a failed launch in prose, often without EC2's code. This puts the code first."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 _OTHER_ZONE = "Try another daskup:aws.availabilityZone or instanceType"
 # Capacity shifts within minutes, and Auto Scaling goes on trying.
 _NO_CAPACITY = "InsufficientInstanceCapacity"
-_NO_SPOT = f"{_OTHER_ZONE}, or turn daskup:aws.spot off."
+_SHORTAGES = (_NO_CAPACITY, "MaxSpotInstanceCountExceeded", "Unsupported", "VcpuLimitExceeded")
+_NO_SPOT = f"{_OTHER_ZONE}, or set daskup:aws.spot to prefer."
 _KEY_ADVICE = (
     "Check that the KMS key of the volumes, by default the account's EBS key, is enabled, and that its "
     "policy lets the role AWSServiceRoleForAutoScaling use it and create grants."
@@ -50,6 +53,13 @@ class LaunchFailure:
     # AWS's words, and on a second line what to do.
     explanation: str
     may_pass: bool
+    # Whether another type, zone or market may do better.
+    is_shortage: bool = False
+
+
+def failure_in(activity: Mapping[str, Any]) -> LaunchFailure | None:
+    has_failed = activity.get("StatusCode") in ("Failed", "Cancelled")
+    return explain_launch_failure(activity.get("StatusMessage", "")) if has_failed else None
 
 
 def explain_launch_failure(message: str) -> LaunchFailure:
@@ -58,6 +68,6 @@ def explain_launch_failure(message: str) -> LaunchFailure:
     for code, words, advice in _KNOWN:
         if words.lower() in message.lower():
             named = message if message.startswith(code) else f"{code}: {message}"
-            return LaunchFailure(f"{named}\n{advice}", may_pass=code == _NO_CAPACITY)
+            return LaunchFailure(f"{named}\n{advice}", code == _NO_CAPACITY, code in _SHORTAGES)
     advice = "AWS could not launch an instance. The Auto Scaling group's activity history has more."
     return LaunchFailure(f"{message}\n{advice}", may_pass=False)

@@ -6,6 +6,11 @@ CLUSTER_TAG = "daskup:cluster"
 RECIPE_TAG = "daskup:recipe"
 SCHEDULER_PORT, DASHBOARD_PORT, UCX_PORT = 8786, 8787, 8788
 
+# In the plans: the head's address, which depends on its zone.
+HEAD_IP = "head_ip"
+# On the subnets of the zones that a start falls back on.
+FALLBACK_TAG = "daskup:fallback"
+
 # In the bucket. ami/node/run-node.sh names some of the same keys.
 BOOT_PREFIX = "boot/"
 AGENT_KEY = "boot/agent.zip"
@@ -48,6 +53,11 @@ class Names:
     @property
     def node_group(self) -> str:
         return f"{self.cluster}-nodes"
+
+    @property
+    def on_demand_group(self) -> str:
+        """It exists with `spot: prefer`."""
+        return f"{self.cluster}-on-demand-nodes"
 
     def builder(self, recipe: str) -> str:
         return f"{self.cluster}-{recipe}"

@@ -1,6 +1,7 @@
 """What an instance type really has. Names mislead: a 16xlarge has one GPU where a 12xlarge has four."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from daskup.backends.aws.account import Account, AwsError, filters
@@ -62,6 +63,24 @@ def describe_type(account: Account, name: str, needs_gpu: bool, on_default_base:
         gpu=model,
         zones=zones,
     )
+
+
+def require_alike(kinds: Sequence[InstanceType]) -> None:
+    """The nodes share an image and a count of workers."""
+    first = kinds[0]
+    for kind in kinds:
+        if kind.gpu_count != first.gpu_count:
+            what = f"{first.name} has {first.gpu_count} GPUs, and {kind.name} has {kind.gpu_count}"
+            raise BadValueError(what, "list only types with the same count")
+        if kind.architecture != first.architecture:
+            what = f"{first.name} is {first.architecture}, and {kind.name} is {kind.architecture}"
+            raise BadValueError(what, "list only types of one architecture")
+    if not common_zones(kinds):
+        raise BadValueError("no zone offers all of these types", "remove the rarest")
+
+
+def common_zones(kinds: Sequence[InstanceType]) -> tuple[str, ...]:
+    return tuple(zone for zone in kinds[0].zones if all(zone in kind.zones for kind in kinds))
 
 
 def zones_offering(account: Account, name: str) -> tuple[str, ...]:

@@ -15,8 +15,10 @@ from daskup.settings.values import (
     BadValueError,
     DiskGiB,
     Flag,
+    Spot,
     WholeNumber,
     matching,
+    parse_choices,
     parse_flag,
     parse_names,
 )
@@ -141,12 +143,12 @@ def _parse_zone(value: object) -> str:
 
 
 class AwsSettings(Section):
-    instance_type: Annotated[str, PlainValidator(_parse_instance_type)] | None = None
-    """The node count is `workers` over the type's real GPU count, or one node for each worker on a type
-    with none.
+    instance_type: Annotated[tuple[str, ...], PlainValidator(parse_choices(_parse_instance_type))] = ()
+    """One type, or [a list to fall back on](scaling.md#when-gpus-are-sold-out). The node count is
+    `workers` over the type's real GPU count, or one node for each worker on a type with none.
     Default: `g4dn.xlarge`; `m6i.xlarge` with `gpu: none`."""
-    spot: Flag = False
-    """Spot for every node but the head."""
+    spot: Spot = False
+    """Spot for every node but the head. With `prefer`, on-demand ones stand in where there are none."""
     placement_group: Flag = False
     """Put the nodes in a cluster placement group."""
     disk_size: DiskGiB | None = None
@@ -172,7 +174,7 @@ class AwsSettings(Section):
     Default: in a small VPC of the stack's own."""
     availability_zone: Annotated[str, PlainValidator(_parse_zone)] | None = None
     """All nodes are in one zone.
-    Default: the first that offers the type."""
+    Default: the first that offers the type, or when that is sold out one of the next two."""
     private: Flag = False
     """No public addresses."""
     allowed_cidrs: Cidrs = ()

@@ -19,8 +19,10 @@ from daskup.settings.values import (
     DiskGiB,
     Flag,
     OneOf,
+    Spot,
     WholeNumber,
     matching,
+    parse_choices,
     parse_flag,
 )
 
@@ -77,15 +79,18 @@ class GkeSettings(Section):
     machine_type: Annotated[Machine, PlainValidator(gke_machines.parse_machine)] | None = None
     """Any one of this, `gpuType` and `gpusPerNode` is enough.
     Default: [the GPU's](gke.md#machines); `e2-standard-4` with `gpu: none`."""
-    gpu_type: Annotated[Accelerator, PlainValidator(gke_machines.parse_accelerator)] | None = None
-    """One of [these](gke.md#machines). `t4`, `l4`, `a100`, `a100-80gb` and `h100` work too.
+    gpu_type: Annotated[
+        tuple[Accelerator, ...], PlainValidator(parse_choices(gke_machines.parse_accelerator))
+    ] = ()
+    """One of [these](gke.md#machines), or [a list to fall back on](scaling.md#when-gpus-are-sold-out).
+    `t4`, `l4`, `a100`, `a100-80gb` and `h100` work too.
     Default: the machine's, or `nvidia-tesla-t4`."""
     gpus_per_node: Annotated[int, PlainValidator(WholeNumber(1, 16))] | None = None
     """Each gets a worker.
     Default: the machine's."""
-    spot: Flag = False
+    spot: Spot = False
     """Spot nodes for the workers. Schedulers and GPU notebooks get an on-demand pool, of the smallest
-    machine with the same GPU."""
+    machine with the same GPU. With `prefer`, on-demand nodes stand in where there are no spot ones."""
     disk_size: DiskGiB = 100
     """Each node's disk, for the image and for spilling.
     Default: `100GiB`."""
@@ -137,7 +142,11 @@ class GkeSettings(Section):
             return self.machine_type
         if not on_gpu:
             return gke_machines.parse_machine("e2-standard-4")
-        return gke_machines.machine_with(self.gpu_type or gke_machines.T4, self.gpus_per_node)
+        return gke_machines.machine_with((*self.gpu_type, gke_machines.T4)[0], self.gpus_per_node)
+
+    def choices(self) -> list["GkeSettings"]:
+        """These settings once for each GPU type, the preferred first."""
+        return [self.model_copy(update={"gpu_type": (each,)}) for each in self.gpu_type] or [self]
 
     def workers_per_node(self, on_gpu: bool) -> int:
         counts = self.machine(on_gpu).gpu_counts
@@ -145,7 +154,15 @@ class GkeSettings(Section):
 
 
 def gke_conflicts(gke: GkeSettings, on_gpu: bool, images: list[str]) -> Iterator[Problem]:
-    yield from _gpu_conflicts(gke, images) if on_gpu else _cpu_conflicts(gke)
+    if not on_gpu:
+        yield from _cpu_conflicts(gke)
+    elif gke.machine_type and len(gke.gpu_type) > 1:
+        what = f"carries one type of GPU, and {gke_path('gpu_type')} lists {len(gke.gpu_type)}"
+        yield Problem(gke_path("machine_type"), what, "remove it, and each type gets its usual machine")
+    else:
+        yield from dict.fromkeys(
+            problem for each in gke.choices() for problem in _gpu_conflicts(each, images)
+        )
     if gke.disk_size < _LEAST_DISK_GIB:
         fix = f"write {_LEAST_DISK_GIB}GiB or more"
         yield Problem(gke_path("disk_size"), "is too small for GKE's reservation and the image", fix)
@@ -192,7 +209,7 @@ def _cpu_conflicts(gke: GkeSettings) -> Iterator[Problem]:
 def _gpu_conflicts(gke: GkeSettings, images: list[str]) -> Iterator[Problem]:
     machine = gke.machine(on_gpu=True)
     machine_path, type_path = gke_path("machine_type"), gke_path("gpu_type")
-    wanted = gke.gpu_type or machine.accelerator or gke_machines.T4
+    wanted = gke.gpu_type[0] if gke.gpu_type else machine.accelerator or gke_machines.T4
     if machine.accelerator != wanted:
         what = f"{machine.name} cannot have an {wanted.name}"
         yield Problem(machine_path, what, f"write one such as {wanted.default_machine}, or remove it")

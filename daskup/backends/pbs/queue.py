@@ -47,7 +47,7 @@ class Pbs(BatchSystem):
         self._call("program", "qdel", *ids)
 
     def partitions(self) -> list[Partition]:
-        """A node's `gpus` hold all its counted resources, since only the user knows which one means GPUs."""
+        """A node's `gpus` hold all its counted resources, since only the user knows which means GPUs."""
         (server, *_) = self._listed("Server", "qstat", "-B", "-f").values()
         vnodes = self._listed("nodes", "pbsnodes", "-a", "-v")
         tied = {each.get("queue") for each in vnodes.values()}
@@ -75,9 +75,7 @@ class Pbs(BatchSystem):
     def _listed(self, kind: str, *command: str) -> dict[str, Any]:
         text = self._answer("program", *command, "-F", "json")
         try:
-            return dict(
-                json.loads(self._answer("program", *command, "-F", "json"), strict=False).get(kind, {})
-            )
+            return dict(json.loads(text, strict=False).get(kind, {}))
         except ValueError as error:
             raise ControllerError(f"What `{' '.join(command)} -F json` prints is not JSON: {error}") from None
 

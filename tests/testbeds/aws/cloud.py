@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -82,6 +83,10 @@ class Cloud:
     def make_bakes_fail(self, fail=True):
         self._post("/testbed", {"bakes_fail": fail})
 
+    def sell_out(self, *patterns):
+        """Launches fail whose "TYPE ZONE MARKET" matches one, where the market is spot or on-demand."""
+        self._post("/testbed", {"sold_out": patterns})
+
     def expire(self, key):
         self._post("/testbed", {"expired": [key]})
 
@@ -113,9 +118,12 @@ class Cloud:
         return [instance for each in found["Reservations"] for instance in each["Instances"]]
 
     def groups(self):
-        """By their last word: head and nodes."""
+        """By the end of their names: head, nodes and on-demand-nodes."""
         found = self.autoscaling.describe_auto_scaling_groups()["AutoScalingGroups"]
-        return {group["AutoScalingGroupName"].rpartition("-")[2]: group for group in found}
+        return {
+            re.search(r"head$|(on-demand-)?nodes$", group["AutoScalingGroupName"])[0]: group
+            for group in found
+        }
 
     def capacities(self):
         return {name: group["DesiredCapacity"] for name, group in self.groups().items()}
@@ -139,7 +147,9 @@ class Cloud:
         return {kind: things for kind, things in found.items() if things}
 
     def template(self, part):
-        template = self.groups()[part]["LaunchTemplate"]["LaunchTemplateId"]
+        mixed = (group := self.groups()[part]).get("MixedInstancesPolicy")
+        named = mixed["LaunchTemplate"]["LaunchTemplateSpecification"] if mixed else group["LaunchTemplate"]
+        template = named["LaunchTemplateId"]
         found = self.ec2.describe_launch_template_versions(LaunchTemplateId=template, Versions=["$Latest"])
         return found["LaunchTemplateVersions"][0]["LaunchTemplateData"]
 

@@ -22,7 +22,7 @@ start_system() {
     install -d -o postgres /run/postgres /run/postgresql
     export PATH="/opt/pbs/bin:/opt/pbs/sbin:$PATH"
     /opt/pbs/libexec/pbs_init.d start
-    qmgr -c "set server scheduler_iteration = 2" -c "set server flatuid = true"
+    qmgr -c "set server scheduler_iteration = 2"
     qmgr -c "create resource ngpus type=long, flag=nh"
     qmgr -c "create resource gpu_model type=string, flag=h"
     sed -i 's/^resources: "/&ngpus, gpu_model, /' /run/spool/sched_priv/sched_config

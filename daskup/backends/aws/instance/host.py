@@ -1,29 +1,33 @@
-"""AWS as a node sees it: the stack's bucket, the instance's metadata and the two Auto Scaling groups."""
+"""AWS as a node sees it: the stack's bucket, the instance's metadata and the Auto Scaling groups."""
 
 import json
 import logging
+import os
 import subprocess
 import threading
 import time
 import urllib.request
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from http.client import HTTPException
 from pathlib import Path
 
 from daskup.backends.aws import layout
 from daskup.backends.aws.instance.aws_cli import COPY, aws
+from daskup.backends.aws.instance.node_groups import NodeGroups
 from daskup.backends.aws.instance.uploads import LogUploader, OutboxUploader
 from daskup.node.agent.host import NodeHost, attempt, repeating, run_node
 from daskup.node.deadlines import STOP_SECONDS
 from daskup.node.folder import NodeFolder
+from daskup.node.placeholders import fill_in
 from daskup.node.spec import NodePlan
 from daskup.node.state import CLUSTER, NODE, NodeState, StopReason
 from daskup.node.stored import from_stored
 
 log = logging.getLogger(__name__)
 
+_GROUPS = ("HEAD_GROUP", "NODE_GROUP", "ON_DEMAND_GROUP")
 _POLL_SECONDS = 0.25
 _LOG_SECONDS = 10
 _RETRY_SECONDS = 5
@@ -44,13 +48,16 @@ class Ec2Host(NodeHost):
         self._bucket = f"s3://{settings['BUCKET']}/"
         self._reports = f"{self._bucket}{layout.run_prefix(self._run)}{self._node}/"
         self._published: NodeState | None = None
+        # By the agent's revision, that of the stored plan which it came from.
+        self._revisions: dict[str, str] = {}
         self._publishing = threading.Lock()
         # A signal's handler sets it, so it is no lock or event.
         self.is_shutting_down = False
 
     def run(self, docker_run: Sequence[str]) -> bool:
         """Returns whether the agent recorded why it ended. If not, nothing has been given back."""
-        status = run_node(self._folder, self, lambda: self._run_agent(docker_run))
+        groups = NodeGroups(*(self._settings[name] for name in _GROUPS)) if self._role == "head" else None
+        status = run_node(self._folder, self, lambda: self._run_agent(docker_run), groups)
         if not (state := self._folder.read_state()) or not state.ending:
             log.error("The agent's container exited with status %s", status)
             return False
@@ -62,7 +69,11 @@ class Ec2Host(NodeHost):
         # With no plan at all the node fails, so the first one is worth some patience.
         attempts = 1 if self._folder.plan.exists() else 6
         plan = self._insist(*COPY, self._bucket + layout.plan_key(self._role), "-", attempts=attempts)
-        return NodePlan.from_dict(json.loads(plan))
+        # With several types, only the instance knows its size.
+        memory = os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        own = NodePlan.from_dict(fill_in(json.loads(plan), {"cpus": os.cpu_count() or 1, "memory": memory}))
+        self._revisions[own.revision] = NodePlan.from_dict(json.loads(plan)).revision
+        return own
 
     def fetch_stop_reason(self) -> StopReason | None:
         if self._has_spot_notice():
@@ -75,6 +86,7 @@ class Ec2Host(NodeHost):
         return None
 
     def publish(self, state: NodeState) -> None:
+        state = replace(state, revision=self._revisions.get(state.revision, state.revision))
         with self._publishing:  # A slow upload must not overwrite a later one.
             if state != self._published:
                 aws(*COPY, "-", f"{self._reports}state.json", stdin=json.dumps(asdict(state)).encode())
@@ -89,7 +101,7 @@ class Ec2Host(NodeHost):
             # The head may still be copying results, and stops the cluster itself unless it hangs.
             log.info("Leaving the stop to the head for %s s", STOP_SECONDS)
             self._pause(STOP_SECONDS)
-        for group in (self._settings["NODE_GROUP"], self._settings["HEAD_GROUP"]):
+        for group in filter(None, (self._settings[name] for name in reversed(_GROUPS))):
             policy = (f"--auto-scaling-group-name={group}", f"--policy-name={group}-stop")
             self._give_back("execute-policy", *policy, attempts=60)
 
