@@ -12,7 +12,7 @@ from moto.moto_server.werkzeug_app import DomainDispatcherApplication, create_ba
 from moto.s3.responses import S3Response
 from werkzeug.serving import run_simple
 
-from tests.testbeds.aws import simulator
+from tests.testbeds.aws import capacity, simulator
 from tests.testbeds.aws.facts import facts_of, policies_of
 from tests.testbeds.aws.iam_requests import requests_of
 from tests.testbeds.aws.image_builder import ImageBuilder
@@ -145,6 +145,8 @@ def _own_answer(call):
         return 403, "<Error><Code>AccessDenied</Code><Message>Access Denied</Message></Error>"
     if call["operation"] == "SimulatePrincipalPolicy":
         return 200, _simulate_principal_policy(call["parameters"])
+    if call["operation"] == "DescribeScalingActivities":
+        return 200, capacity.describe_activities(call["parameters"]["AutoScalingGroupName"])
     if call["operation"] == "GetEbsDefaultKmsKeyId":
         return 200, "<R><kmsKeyId>alias/aws/ebs</kmsKeyId></R>"
     if call["service"] == "imagebuilder":
@@ -163,6 +165,8 @@ def front(environ, start_response):
         change = json.load(io.BytesIO(environ["wsgi.input"].read(int(environ["CONTENT_LENGTH"]))))
         if change.get("reset"):
             state.__init__()
+        if "sold_out" in change or change.get("reset"):
+            capacity.sell_out(change.get("sold_out", []))
         state.answers.update(change.get("answers", {}))
         state.roles.update(change.get("roles", {}))
         state.base_ami = change.get("base_ami", state.base_ami)
