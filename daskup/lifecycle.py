@@ -45,6 +45,8 @@ class ClusterState:
     damage: str | None = None
     # How many of those nodes the target has yet to provide. A smaller count takes these first.
     pending: int = 0
+    # A sentence, if an update would bring back a node that has gone.
+    repair: str | None = None
 
     @property
     def is_running(self) -> bool:
@@ -80,10 +82,13 @@ def decide(
 
     restarts_workers = old.workers != new.workers
     sentences = ["The standing workers restart with new options."] * restarts_workers
+    sentences += filter(None, [state.repair])
     by_hand = state.head.size.by_hand if state.head.size and old.nodes == new.nodes else None
     allowed = range(new.nodes.start if by_hand is None else min(new.nodes.start, 1 + by_hand), new.nodes.stop)
     if state.nodes is None or state.nodes in allowed:
-        action = Action.UPDATE if restarts_workers or old.limits != new.limits else Action.KEEP
+        action = (
+            Action.UPDATE if restarts_workers or state.repair or old.limits != new.limits else Action.KEEP
+        )
         return Decision(action, " ".join(sentences), restarts_workers=restarts_workers)
     nodes = min(max(state.nodes, allowed[0]), allowed[-1])
     sentences.append(f"The cluster goes from {state.nodes} to {nodes} nodes, and the head keeps running.")

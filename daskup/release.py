@@ -23,3 +23,10 @@ def default_image() -> str:
 
 def default_image_versions() -> dict[str, str]:
     return {"dask": pinned("dask"), "cudf": pinned("dask-cuda")}
+
+
+def requirements_of(extra: str) -> list[str]:
+    listed = (each.partition(";") for each in metadata.requires("daskup") or [])
+    return [
+        pin.strip() for pin, _, marker in listed if re.fullmatch(rf"\s*extra == ['\"]{extra}['\"]", marker)
+    ]

@@ -4,13 +4,14 @@ import pytest
 
 from daskup.lifecycle import Action, ClusterSpec, ClusterState, decide
 from daskup.node.spec import Limits
-from daskup.node.state import NodeState, RunningJob, StopReason
+from daskup.node.state import NodeState, RunningJob, Size, StopReason
 
 NOW = 5000
 LIMITS = Limits(cluster_workers=2, start_seconds=60, idle_seconds=None, lifetime_seconds=None)
 SPEC = ClusterSpec({"its certificates": "a", "daskup:env": "{}"}, "options", LIMITS, range(2, 3))
 HEAD = NodeState(pid=1, started_at=1000, revision="", ready=True)
 RUNNING = ClusterState(HEAD, nodes=2)
+SCALED_DOWN = ClusterState(replace(HEAD, size=Size(0, [], [], by_hand=0)), nodes=1)
 QUEUED = ClusterState(NodeState(0, 0, ""))
 IDLED = ClusterState(replace(HEAD, ending=StopReason("idle", "it was idle")), nodes=0)
 FAILED = ClusterState(replace(HEAD, ending=StopReason("failed", "it broke")), nodes=0)
@@ -44,12 +45,15 @@ CASES = {
     "a half-failed one undone": ({}, ClusterState(HEAD, 4, pending=1), SCALE, 2, ALL, "from 4 to 2"),
     "more nodes with new options": (nodes(3) | {"workers": "others"}, RUNNING, SCALE, 3, SHARED, "restart"),
     "a size changed by hand": ({}, replace(RUNNING, nodes=1), SCALE, 2, NONE, "from 1 to 2"),
+    "a size that `scale` has set": ({}, SCALED_DOWN, KEEP, None, NONE, ""),
+    "that size, and new settings": (nodes(2, 3), SCALED_DOWN, SCALE, 2, NONE, "from 1 to 2"),
     "a size within the range": (nodes(2, 6), replace(RUNNING, nodes=4), KEEP, None, NONE, ""),
     "a size above the range": (nodes(2, 3), replace(RUNNING, nodes=4), SCALE, 3, ALL, "from 4 to 3"),
     "a target that cannot scale": (nodes(3), ClusterState(HEAD), KEEP, None, NONE, ""),
     "no workers any more": (nodes(0), RUNNING, RESTART, None, ALL, "stops"),
     "no workers, and stopped": (nodes(0), IDLED, KEEP, None, NONE, ""),
     "damage": ({}, replace(RUNNING, damage="it lost a node"), RESTART, None, ALL, "because it lost a node"),
+    "a repair": ({}, replace(RUNNING, repair="It comes back."), UPDATE, None, NONE, "comes back"),
     "stopped": ({}, IDLED, RESTART, None, NONE, ""),
     "never started": ({}, ClusterState(None), RESTART, None, NONE, ""),
 }

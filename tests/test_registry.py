@@ -79,10 +79,10 @@ def words_of_code(file):
 
 
 def test_the_other_source_names_no_target():
-    # "local" is also an ordinary word, so it counts only alone or as a package.
-    others = "|".join(name for name in TARGETS if name != "local")
+    # "local" is also an ordinary word and "ssh" a program, so both count as packages, and the first alone.
+    others = "|".join(name for name in TARGETS if name not in ("local", "ssh"))
     names_one = re.compile(
-        rf"(?<![a-z])({others})(?![a-z])|^local$|(backends|infra)[. ]local\b", re.IGNORECASE
+        rf"(?<![a-z])({others})(?![a-z])|^local$|(backends|infra)[. ](local|ssh)\b", re.IGNORECASE
     )
     files = [
         file.relative_to(ROOT)

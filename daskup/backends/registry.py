@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from daskup.errors import UsageError
 
-TARGETS = ["local", "aws", "gke", "kubernetes", "slurm", "pbs"]
+TARGETS = ["local", "aws", "gke", "kubernetes", "slurm", "pbs", "ssh"]
 DEFAULT_TARGET = "local"
 
 if TYPE_CHECKING:

@@ -142,7 +142,8 @@ def _size(settings: Settings, account: Account, findings: Findings) -> Site:
         findings.warnings.append(f"{spare} GPUs would bill unused: each {kind.name} has {kind.gpu_count}.")
     rate = settings.aws.volume_initialization_rate or 0
     if rate * site.most_nodes > REGIONAL_INITIALIZATION_CAP:
-        what = f"{site.most_nodes} volumes at {rate} MiB/s pass the region's cap of {REGIONAL_INITIALIZATION_CAP}"
+        volumes = f"{site.most_nodes} volumes at {rate} MiB/s"
+        what = f"{volumes} pass the region's cap of {REGIONAL_INITIALIZATION_CAP}"
         findings.add([Problem(aws_path("volume_initialization_rate"), what, "lower it, or remove it")])
     nodes = f"{site.nodes} to {site.most_nodes}" if site.most_nodes > site.nodes else site.nodes
     machines = f"{nodes} x {' or '.join(names)}"

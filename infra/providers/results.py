@@ -33,8 +33,8 @@ class Results(Cleanup):
         if not backend.has_own_store:
             # The folder's reservation releases the store, since a stack of 0.1.0 has only that resource.
             if not _props["keep"]:
-                backend.stop()
                 with suppress(ClusterError):  # The reservation says so if anything is left.
+                    backend.stop()
                     backend.files().remove("")
             return
         # A replacement comes while the cluster still runs in its old place.

@@ -91,7 +91,7 @@ def _a_refusal(rig, refusing, refusal):
     assert "raise daskup:maxWorkers" in rig.daskup("scale", "3", expect=2).stderr
     with refusing(rig):
         with rig.in_background("scale", "2") as scaling:
-            assert any(refusal in line for line in scaling.stderr)
+            means.read_until(scaling.stderr, refusal)
         found = rig.status()
         assert (found["state"], found["size"]["wantedWorkers"], len(found["workers"])) == ("running", 2, 1)
         assert refusal in found["size"]["difference"]

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from daskup.backends.batch import layout
 from daskup.backends.batch.system import BatchSystem, QueuedJob
+from daskup.backends.shell.setup import SETUP_FAILURE
 from daskup.node.state import NodeState, StopReason
 
 HEAD_STATE = f"nodes/head/{layout.STATE}"
@@ -29,13 +30,16 @@ def find_ending(
         return NodeState.from_dict(json.loads(files[layout.VERDICT])).ending
     if by_system:
         return StopReason(by_system[0], f"{subject} {by_system[1]}")
+    last_words = StopReason("failed", f"{subject} ended", "\n".join(output.strip().splitlines()[-12:]))
+    if SETUP_FAILURE.search(output):  # The other nodes know only that they were ended.
+        return last_words
     failures = [each for each in states.values() if each.ending and each.ending.failed]
     if failures:
         return min(failures, key=lambda each: each.ended_at or 0).ending
     if own or not has_left:
         return own
     if output.strip():
-        return StopReason("failed", f"{subject} ended", "\n".join(output.strip().splitlines()[-12:]))
+        return last_words
     if HEAD_STATE in states:
         return StopReason("failed", f"{subject} ended without a word; its first node was probably lost")
     if job:

@@ -10,6 +10,7 @@ import psutil
 
 from daskup.backends.gpus import Gpu, NoGpuError, find_gpus
 from daskup.errors import Problem
+from daskup.node.machine_memory import host_memory
 from daskup.plan import Endpoints, Placement
 from daskup.settings.hardware import ANY_GPU, GpuModel, misfits, unused_on_cpu
 from daskup.settings.model import Settings
@@ -60,7 +61,7 @@ class Machine:
             workers=self.workers,
             cluster_workers=self.workers,
             cores=os.cpu_count() or 1,
-            host_memory=_host_memory(),
+            host_memory=host_memory(),
             gpu=self.planned_gpu,
             worker_devices=",".join(devices[: max(self.workers, 1)]) or None,
             head_devices=self.visible_devices if self.gpus else None,
@@ -80,8 +81,8 @@ def run_preflight(settings: Settings, findings: Findings) -> Machine:
     except NoGpuError as absence:
         _report_absence(settings, str(absence), findings)
         workers, most = _counts(settings, _CPU_WORKERS, findings)
-        if most > (fitting := _host_memory() // _LEAST_PER_CPU_WORKER):
-            what = f"{most} workers do not fit this machine's {format_size(_host_memory())}"
+        if most > (fitting := host_memory() // _LEAST_PER_CPU_WORKER):
+            what = f"{most} workers do not fit this machine's {format_size(host_memory())}"
             findings.add([Problem(path_of_ceiling(settings), what, f"write at most {fitting}")])
         return Machine(workers, most, (), None, str(absence))
     except BadValueError as error:
@@ -134,7 +135,7 @@ def _host_problems(options: WorkerOptions) -> Iterator[Problem]:
     if options.interface and options.interface not in (interfaces := psutil.net_if_addrs()):
         what = f"this machine has no interface {options.interface!r}"
         yield Problem(option_path("interface"), what, f"write one of: {', '.join(sorted(interfaces))}")
-    if isinstance(options.memory_limit, int) and options.memory_limit > (memory := _host_memory()):
+    if isinstance(options.memory_limit, int) and options.memory_limit > (memory := host_memory()):
         what = f"{format_size(options.memory_limit)} is more than this machine's {format_size(memory)}"
         yield Problem(option_path("memory_limit"), what, "write the limit of one worker, or remove it")
     for name in ("local_directory", "rmm_log_directory"):
@@ -142,14 +143,3 @@ def _host_problems(options: WorkerOptions) -> Iterator[Problem]:
         if folder and not (Path(folder).is_dir() and os.access(folder, os.W_OK)):
             what = f"{folder!r} is not a folder that you can write to"
             yield Problem(option_path(name), what, "create it, or name another")
-
-
-def _host_memory() -> int:
-    """A container's limit counts, where there is one."""
-    memory = psutil.virtual_memory().total
-    for limit in ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes"):
-        try:
-            memory = min(memory, int(Path(limit).read_text()))
-        except (OSError, ValueError):
-            continue
-    return memory

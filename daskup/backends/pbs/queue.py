@@ -69,7 +69,7 @@ class Pbs(BatchSystem):
 
     @classmethod
     def ending_of(cls, job: QueuedJob | None, output: str) -> tuple[str, str] | None:
-        """A job cannot tell these causes apart. It stops by itself before the time limit that it began with."""
+        """A job cannot tell these causes apart. It stops by itself before its first time limit."""
         return ("requested", "was deleted, preempted or cut short") if _SIGNALLED in output else None
 
     def _listed(self, kind: str, *command: str) -> dict[str, Any]:

@@ -1,9 +1,13 @@
 """The user's `setup`, as files for setup.sh."""
 
+import re
 import shlex
 from collections.abc import Mapping, Sequence
 
 from daskup.backends.shell.login import script_of
+
+# As setup.sh says it.
+SETUP_FAILURE = re.compile(r"(?m)^Entry \d+ of daskup:\w+\.setup failed")
 
 
 def setup_files(entries: Sequence[str], variables: Mapping[str, object]) -> dict[str, str | bytes]:

@@ -75,7 +75,7 @@ def interrupt(stack, command, trigger, how):
         text=True,
         start_new_session=True,
     ) as process:
-        said = _read_until(process.stdout, trigger)
+        said = read_until(process.stdout, trigger)
         if how == "kill":
             family = [psutil.Process(process.pid), *psutil.Process(process.pid).children(recursive=True)]
             kill(*filter(_is_pulumis, family))
@@ -88,7 +88,7 @@ def interrupt(stack, command, trigger, how):
         return said + process.stdout.read()
 
 
-def _read_until(stream, words):
+def read_until(stream, words):
     said = ""
     while words not in (line := stream.readline()):
         assert line, f"{words!r} never came:\n{said}"

@@ -1,0 +1,1 @@
+"""The ssh target's resources."""
