@@ -12,7 +12,8 @@ from daskup.settings.section import Section
 def descriptions_of(model: type[Section]) -> dict[str, str]:
     """By the field's name, in Markdown whose links start from the docs' folder."""
     if model is not Settings:
-        return _docstrings(model)
+        sections = (each for each in reversed(model.__mro__) if issubclass(each, Section))
+        return {name: text for each in sections for name, text in _docstrings(each).items()}
     *links, last = (f"[`{name}`]({name}.md)" for name in TARGETS)
     descriptions = {"target": f"{', '.join(links)} or {last}."}
     for target in all_targets().values():

@@ -28,10 +28,11 @@ class SshRig(Rig):
     @contextmanager
     def lose_node(self, processes):
         self._hosts.power_off("gpu2")
-        self.status_once(lambda found: "Host alice@gpu2 is out of reach" in (found["problem"] or ""))
+        self.status_once(lambda found: "Host alice@gpu2 is out of reach" in found["size"]["difference"])
         self._hosts.boot("gpu2")
         yield
-        assert "Host alice@gpu2 was restarted" in self.status()["problem"]
+        print(said := self.daskup("status", expect=1).stdout)
+        assert "Host alice@gpu2 was restarted" in said
 
     def delete_by_hand(self):
         for name in USED:

@@ -21,10 +21,11 @@ class Machine(pulumi.dynamic.ResourceProvider):
         return pulumi.dynamic.CreateResult(props["number"], {{"host": "gpu" + props["number"]}})
 
 
-machines = [
-    pulumi.dynamic.Resource(Machine(), f"machine-{{number}}", {{"number": number, "host": None}})
-    for number in "23"
-]
+class Rented(pulumi.dynamic.Resource):
+    pass
+
+
+machines = [Rented(Machine(), "machine" + number, {{"number": number, "host": None}}) for number in "23"]
 own = {{"hosts": [each.host for each in machines], "setup": {setup}}}
 for name, value in DaskCluster("cluster", target="ssh", gpu="none", ssh=own).outputs.items():
     pulumi.export(name, value)
@@ -115,7 +116,7 @@ def test_hosts_that_the_program_makes(stack, hosts):
     (stack.folder / "__main__.py").write_text(OWN_PROGRAM.format(setup=section()["setup"]))
     stack.write_stack_file("")
     assert "The hosts are checked once they exist" in stack.pulumi("up", "--yes").output
-    assert {each["name"].partition("-")[0] for each in daily.status(stack)["workers"]} == {"head", "gpu3"}
+    assert {each["name"].partition(".")[0] for each in daily.status(stack)["workers"]} == {"head", "gpu3"}
     stack.pulumi("up", "--yes", "--expect-no-changes")
     stack.pulumi("destroy", "--yes")
     assert (hosts.leftovers_on("gpu2"), hosts.leftovers_on("gpu3")) == ([], [])

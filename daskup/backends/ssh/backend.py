@@ -122,7 +122,7 @@ class SshBackend(Backend):
 
     def start_phase(self) -> str:
         if time.monotonic() - self._looked_at > _LOOK_SECONDS:
-            self._obstacles, self._looked_at = "\n".join(self._troubles()), time.monotonic()
+            self._obstacles, self._looked_at = " ".join(self._troubles()), time.monotonic()
         return super().start_phase()
 
     def start_obstacles(self) -> str:

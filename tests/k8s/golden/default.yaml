@@ -45,6 +45,10 @@
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.name
+            - name: DASKUP_MACHINE
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
             - name: FSSPEC_GS_TOKEN
               value: google_default
             - name: LD_LIBRARY_PATH
@@ -104,6 +108,10 @@
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.name
+            - name: DASKUP_MACHINE
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
             - name: NVIDIA_VISIBLE_DEVICES
               value: void
             image: rapidsai/base:26.10-cuda12-py3.13
@@ -306,6 +314,8 @@
       - --preload=daskup_node.pandas_compat.preload
       local_directory: null
       name_argument: --name={node}.gpu
+      neighbour_arguments: []
+      neighbours: []
       node_memory: 10812915712
 - - apiVersion: apps/v1
     kind: Deployment
@@ -354,6 +364,10 @@
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.name
+            - name: DASKUP_MACHINE
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
             - name: FSSPEC_GS_TOKEN
               value: google_default
             - name: LD_LIBRARY_PATH
@@ -413,6 +427,10 @@
               valueFrom:
                 fieldRef:
                   fieldPath: metadata.name
+            - name: DASKUP_MACHINE
+              valueFrom:
+                fieldRef:
+                  fieldPath: spec.nodeName
             - name: NVIDIA_VISIBLE_DEVICES
               value: void
             image: rapidsai/base:26.10-cuda12-py3.13
@@ -599,4 +617,6 @@
       - --preload=daskup_node.pandas_compat.preload
       local_directory: null
       name_argument: --name={node}.gpu
+      neighbour_arguments: []
+      neighbours: []
       node_memory: 10812915712

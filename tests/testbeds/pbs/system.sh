@@ -22,7 +22,8 @@ start_system() {
     install -d -o postgres /run/postgres /run/postgresql
     export PATH="/opt/pbs/bin:/opt/pbs/sbin:$PATH"
     /opt/pbs/libexec/pbs_init.d start
-    qmgr -c "set server scheduler_iteration = 2"
+    # Without flatuid or hosts.equiv, PBS refuses a job that a compute node submits.
+    qmgr -c "set server scheduler_iteration = 2, flatuid = True"
     qmgr -c "create resource ngpus type=long, flag=nh"
     qmgr -c "create resource gpu_model type=string, flag=h"
     sed -i 's/^resources: "/&ngpus, gpu_model, /' /run/spool/sched_priv/sched_config
