@@ -183,12 +183,12 @@ class AwsSettings(Section):
     allow_whole_internet: Flag = False
     """Needed for ranges that cover a quarter of the internet or more."""
     security_group_ids: Annotated[tuple[str, ...], _several(_parse_id("sg"), 16)] = ()
-    """Your [security groups](aws.md#a-companys-account), for nodes and bake. UCX then needs
+    """Your [security groups](company.md#on-aws), for nodes and bake. UCX then needs
     `allowUnauthenticatedUcx`.
     Default: one of the stack's own."""
 
     instance_profile: Annotated[str, PlainValidator(_parse_profile)] | None = None
-    """The name or ARN of your [instance profile](aws.md#a-companys-account), for nodes and bake.
+    """The name or ARN of your [instance profile](company.md#on-aws), for nodes and bake.
     Default: the stack makes a role for each."""
     permissions_boundary: Annotated[str, PlainValidator(_parse_policy)] | None = None
     """The ARN of a boundary for the stack's roles. With `instanceProfile`, its role must have it."""

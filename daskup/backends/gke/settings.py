@@ -114,7 +114,7 @@ class GkeSettings(Section):
     """The [homes](hub.md#homes) of an earlier hub."""
 
     network: Annotated[networks.NetworkName, PlainValidator(networks.parse_network)] | None = None
-    """[A VPC of yours](gke.md#your-own-network), by name or as `projects/HOST/global/networks/NAME`. It
+    """[A VPC of yours](company.md#on-gke), by name or as `projects/HOST/global/networks/NAME`. It
     needs `subnetwork`, and cannot be changed later.
     Default: a new one."""
     subnetwork: Annotated[networks.NetworkName, PlainValidator(networks.parse_subnetwork)] | None = None
@@ -132,7 +132,7 @@ class GkeSettings(Section):
     maintenance_window: Annotated[
         maintenance.MaintenanceWindow | None, PlainValidator(maintenance.parse_maintenance_window)
     ] = maintenance.DEFAULT_WINDOW
-    """When GKE may [upgrade the nodes](gke.md#upgrades), in UTC, such as `Mon-Fri 22:00-02:00`; or `any`.
+    """When GKE may [upgrade the nodes](gke.md#changes), in UTC, such as `Mon-Fri 22:00-02:00`; or `any`.
     Default: `Sat 12:00-04:00`."""
     labels: Annotated[dict[str, str], PlainValidator(_parse_labels)] | None = None
     """For the cluster, its nodes and the bucket."""

@@ -72,7 +72,7 @@ class KubernetesSettings(Section):
     pod_annotations: _Annotations | None = None
     """Added to every Dask pod."""
     volumes: Annotated[tuple[pod_sources.Volume, ...], PlainValidator(pod_sources.parse_volumes)] = ()
-    """[Claims, Secrets and ConfigMaps](kubernetes.md#your-volumes-and-variables) to mount in every Dask pod
+    """[Claims, Secrets and ConfigMaps](company.md#volumes-and-variables-on-kubernetes) to mount in every Dask pod
     and notebook, such as `{claim: datasets, mountPath: /data}`. They are read-only unless `writable`."""
     env_from: Annotated[tuple[pod_sources.EnvSource, ...], PlainValidator(pod_sources.parse_env_sources)] = ()
     """Secrets and ConfigMaps whose keys become variables there, such as `{secret: database}`."""
