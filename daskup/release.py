@@ -25,8 +25,8 @@ def default_image_versions() -> dict[str, str]:
     return {"dask": pinned("dask"), "cudf": pinned("dask-cuda")}
 
 
-def requirements_of(extra: str) -> list[str]:
+def requirements_of(extra: str | None) -> list[str]:
+    """Those that the extra adds, or for None daskup's own."""
     listed = (each.partition(";") for each in metadata.requires("daskup") or [])
-    return [
-        pin.strip() for pin, _, marker in listed if re.fullmatch(rf"\s*extra == ['\"]{extra}['\"]", marker)
-    ]
+    condition = rf"\s*extra == ['\"]{extra}['\"]" if extra else ""
+    return [pin.strip() for pin, _, marker in listed if re.fullmatch(condition, marker)]

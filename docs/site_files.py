@@ -12,7 +12,12 @@ _SOURCE_LINK = re.compile(r"]\((\.\./[^)#]+)(?<!\.md)\)")
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
-    manual = [*_ROOT.glob("docs/*.md"), *_ROOT.glob("docs/*.svg"), _ROOT / "README.md", _ROOT / "CHANGELOG.md"]
+    manual = [
+        *_ROOT.glob("docs/*.md"),
+        *_ROOT.glob("docs/*.svg"),
+        _ROOT / "README.md",
+        _ROOT / "CHANGELOG.md",
+    ]
     found = [each for each in files if each.src_dir != config.docs_dir]
     found += [File(_name(path), str(_ROOT), config.site_dir, config.use_directory_urls) for path in manual]
     for link in {link for path in manual for link in _SOURCE_LINK.findall(path.read_text())}:

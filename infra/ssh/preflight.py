@@ -1,5 +1,6 @@
 """Holds the settings against the hosts, and lists all problems at once."""
 
+import math
 import sys
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -7,7 +8,7 @@ from dataclasses import dataclass
 from daskup import release
 from daskup.backends.shell.login import LoginError
 from daskup.backends.shell.tunnel import forwarding_refusal
-from daskup.backends.ssh.environment import EXTRA_OF_DRIVER, Environment, requirements_with
+from daskup.backends.ssh.environment import NEEDS_OF_EXTRA, Environment, requirements_with
 from daskup.backends.ssh.host import in_parallel
 from daskup.backends.ssh.settings import SshSettings
 from daskup.errors import ClusterError, Problem
@@ -22,6 +23,7 @@ from daskup.settings.values import UNKNOWN, BadValueError, format_size
 
 LOOPBACK = "127.0.0.1"
 _HOSTS, _SETUP, _DIRECTORY = (f"daskup:ssh.{name}" for name in ("hosts", "setup", "directory"))
+_GET_PYTHON = "put one such as python3.12 on the PATH of a bash login there, as `uv python install 3.12` does"
 _GIB = 2**30
 # For the logs and results, and for an environment without and with RAPIDS.
 _LEAST_DISK, _CPU_DISK, _GPU_DISK = _GIB, 2 * _GIB, 15 * _GIB
@@ -76,10 +78,8 @@ class _Checks:
                     _HOSTS, str(found), f"make `ssh {host.name} true` work with no prompt, or remove it"
                 )
             elif isinstance(found, ClusterError):
-                path = _SETUP if self._section.setup else _HOSTS
-                self._refuse(
-                    path, f"on {host.name}, {found}", f"give it Python 3.11 or later through {_SETUP}"
-                )
+                advice = (_SETUP, "correct it") if self._section.setup else (_HOSTS, _GET_PYTHON)
+                self._refuse(advice[0], f"on {host.name}, {found}", advice[1])
             else:
                 known[host] = found
         devices = [self._devices_of(host.name, facts) for host, facts in known.items()]
@@ -127,8 +127,9 @@ class _Checks:
                 for host, offer in zip(known, offers, strict=True)
             )
             if known:
-                fix = f"install one, as with conda or uv, and put it on PATH or select it with {_SETUP}"
-                self._refuse(_HOSTS, f"the hosts need the same Python, 3.11 or later, and {listed}", fix)
+                self._refuse(
+                    _HOSTS, f"the hosts need the same Python, 3.11 or later, and {listed}", _GET_PYTHON
+                )
             return [None] * len(known)
         minor = max(common, key=lambda each: (each in own.values(), each == sys.version_info.minor, each))
         return [
@@ -145,17 +146,21 @@ class _Checks:
         return all(_is_release(versions.get(name, ""), pin) for name, pin in wanted.items())
 
     def _private(self, name: str, facts: Facts, minor: int) -> Environment:
-        extra = None
-        if self._on_gpu and facts.gpus:
-            driver = int(facts.gpus[0].driver.partition(".")[0])
-            if not (
-                extra := next((each for least, each in EXTRA_OF_DRIVER.items() if driver >= least), None)
-            ):
-                what = f"{name} has NVIDIA's driver {facts.gpus[0].driver}"
-                self._refuse(
-                    _HOSTS, what, f"upgrade it to {min(EXTRA_OF_DRIVER)} or later, which RAPIDS needs"
-                )
+        extra = self._extra_for(name, facts) if self._on_gpu and facts.gpus else None
         return Environment(python=facts.pythons[minor], minor=minor, requirements=requirements_with(extra))
+
+    def _extra_for(self, name: str, facts: Facts) -> str | None:
+        driver, capability = facts.gpus[0].driver, min(facts.capabilities, default=math.inf)
+        for extra, (least_driver, least_capability) in NEEDS_OF_EXTRA.items():
+            if int(driver.partition(".")[0]) >= least_driver and capability >= least_capability:
+                return extra
+        if capability < least_capability:
+            what = f"{name} has a GPU of compute capability {capability}, and RAPIDS needs {least_capability}"
+            self._refuse(_HOSTS, what, "remove the host")
+        else:
+            fix = f"upgrade it to {least_driver} or later, which RAPIDS needs"
+            self._refuse(_HOSTS, f"{name} has NVIDIA's driver {driver}", fix)
+        return None
 
     def _check_own_pythons(self, known: dict[Surveyor, Facts]) -> None:
         needed = ("distributed", *["dask-cuda"] * self._on_gpu)

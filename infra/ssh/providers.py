@@ -36,6 +36,7 @@ class Reservation(Provider):
         backend = Cluster.backend(_props)
         try:
             backend.stop()
+            backend.head.end_installation()
             release_results(backend)
         except LoginError as error:
             _name_remains(backend.head.name, f"{backend.head.given_folder} has the jobs' results and", error)
@@ -77,6 +78,7 @@ class Cluster(ClusterProvider):
 
 def _clear(hosts: Sequence[Host]) -> None:
     def clear(host: Host) -> None:
+        host.end_installation()
         host.end_processes()
         host.login.call("remove_folder", host.folder)
 

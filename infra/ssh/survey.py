@@ -36,6 +36,7 @@ class Facts(BaseModel):
     executable: str
     versions: dict[str, str]
     gpus: list[Gpu]
+    capabilities: list[float]
     visible: str | None
     free_bytes: int
     is_writable: bool
@@ -74,7 +75,7 @@ class Surveyor:
             said = self.login.call("probe", self._folder, function, json.dumps(arguments))
         except CommandError as error:
             raise CommandError(
-                "it has no python3" if error.status == 127 else str(error), error.status
+                "there is no Python 3.8 or later" if error.status == 127 else str(error), error.status
             ) from None
         return json.loads(said.splitlines()[-1])
 

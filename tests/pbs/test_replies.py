@@ -101,7 +101,8 @@ def check_sizing(login):
         "no node has gpus\n    Fix: name the resource that counts GPUs"
         in look(pbs={"gpuResource": "gpus"})[1]
     )
-    assert "write one of: short, workq" in look(pbs={"queue": "nope"})[1]
+    assert "write one of: door, short, workq" in look(pbs={"queue": "nope"})[1]
+    assert look(pbs={"queue": "door"})[1] == "The queue door allows 30m, so the cluster ends after that."
 
 
 @pytest.mark.long
@@ -127,6 +128,7 @@ def test_its_recorded_replies():
         ({"directives": ["#PBS -N mine"]}, "would keep daskup from following the job"),
         ({"directives": ["-m ae\n-N mine"]}, "is not one option of qsub"),
         ({"resources": ["a=1:ncpus=9"]}, "gpu_model=a100"),
+        ({"queue": "gpu@other"}, "leave the server out"),
         ({"gpuResource": "none"}, "write how many each node has"),
     ],
 )

@@ -72,7 +72,7 @@ def test_a_day_on_the_login_node(on_login, pbs):
     assert pbs.queue() == {}
 
     stack.configure(gpu="required", workers=2, pbs={"setup": ["true"]})
-    assert "lacks dask_cuda" in stack.up(expect="failure").output
+    assert "was to have 2 GPUs and sees 0" in stack.up(expect="failure").output
     stack.daskup("down", "--yes")
     assert not list((pbs.home / ".daskup/pbs").iterdir())
 

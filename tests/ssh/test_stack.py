@@ -1,13 +1,17 @@
 """The real Pulumi engine onto hosts with real SSH servers, as an ordinary user."""
 
+import os
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
 
+from daskup.backends.ssh.environment import Environment, requirements_with
 from tests.ssh.conftest import section
 from tests.testbeds import daily, downloads
 from tests.testbeds.commands import eventually
+from tests.testbeds.faults import means
 
 PYTHON = f"python3.{sys.version_info.minor}"
 OWN_PROGRAM = """
@@ -37,9 +41,11 @@ def give_program(hosts, name, program, text):
     path.chmod(0o755)
 
 
-def give_gpus(hosts, name, count, driver):
+def give_gpus(hosts, name, count, driver, capability=7.5):
     lines = "".join(f"{number}, 15360, {driver}, Tesla T4\n" for number in range(count))
-    give_program(hosts, name, "nvidia-smi", f"printf '{lines}'")
+    give_program(
+        hosts, name, "nvidia-smi", f"case $1 in *_cap) echo {capability};; *) printf '{lines}';; esac"
+    )
 
 
 def give_bare_python(hosts, name):
@@ -67,11 +73,38 @@ def test_preflight_lists_every_problem(stack, hosts):
     assert "gpu1 has" not in said
     assert [hosts.leftovers_on(name) for name in names[:3]] == [[], [], []]
 
-    give_gpus(hosts, "gpu2", 1, "550.54.15")
+    give_gpus(hosts, "gpu2", 1, "580.65.06", 7.0)
+    give_program(hosts, "gpu2", "python3", "exit 1")
+    (hosts.home_of("gpu1") / f".local/lib/{PYTHON}/site-packages/leftover-1.dist-info").mkdir(parents=True)
     stack.configure(gpu="required", preflight=False, ssh={"hosts": names[:2]})
     said = stack.pulumi("preview").output
     assert "3 workers" in said
-    assert "gpu1: 2 x Tesla T4 with driver 580.65.06, a new private python3." in said
+    for host, extra in (("gpu1: 2", "gpu-cu13"), ("gpu2: 1", "gpu")):
+        wanted = Environment(python="", minor=sys.version_info.minor, requirements=requirements_with(extra))
+        assert f"{host} x Tesla T4 with driver 580.65.06, a new private {wanted.name}" in said
+
+
+@pytest.mark.long
+def test_destroy_ends_an_installation(stack, hosts):
+    give_bare_python(hosts, "gpu1")
+    (config := hosts.home_of("gpu1") / ".pip").mkdir()
+    os.mkfifo(config / "pip.conf")
+    stack.configure(ssh={"hosts": ["gpu1"]})
+    means.interrupt(stack, "up", " s] gpu1", "Ctrl-C")
+    assert hosts.processes_on("gpu1")
+    stack.daskup("down", "--yes")
+    assert hosts.leftovers_on("gpu1") == []
+
+
+@pytest.mark.long
+def test_a_conda_that_only_interactive_shells_know_and_packages_on_pythonpath(stack, hosts):
+    (conda := hosts.home_of("gpu1") / "miniforge3/condabin/conda").parent.mkdir(parents=True)
+    conda.write_text(f"#!/bin/sh\necho 'conda() {{ export PYTHONPATH={sysconfig.get_path('purelib')}; }}'\n")
+    conda.chmod(0o755)
+    give_bare_python(hosts, "gpu1")
+    stack.configure(ssh={"hosts": ["gpu1"], "setup": ["conda activate rapids"]})
+    stack.up()
+    assert len(daily.status(stack)["workers"]) == 1
 
 
 @pytest.mark.long

@@ -12,6 +12,8 @@ case $daskup_role in
 esac
 daskup_bin=$(sed -n 's|^PBS_EXEC=\(.*\)|\1/bin|p' "${PBS_CONF_FILE:-/etc/pbs.conf}")
 PATH=$PATH:$daskup_bin
+# The login shell has read the profile.
+unset "${!DASK_@}" "${!CUDF_SPILL@}"
 export DASKUP_NODE_CPUS=$daskup_cpus DASKUP_NODE_MEBIBYTES=$daskup_mebibytes
 
 if [[ $daskup_role == first ]]; then

@@ -1,6 +1,7 @@
 """OpenPBS and PBS Professional as a `BatchSystem`. Nothing here needs their job history."""
 
 import json
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
@@ -51,14 +52,20 @@ class Pbs(BatchSystem):
         (server, *_) = self._listed("Server", "qstat", "-B", "-f").values()
         vnodes = self._listed("nodes", "pbsnodes", "-a", "-v")
         tied = {each.get("queue") for each in vnodes.values()}
-        queues = []
-        for name, queue in self._listed("Queue", "qstat", "-Q", "-f").items():
-            own = [each for each in vnodes.values() if each.get("queue") == (name if name in tied else None)]
-            limit = (server.get("resources_max", {}) | queue.get("resources_max", {})).get("walltime")
-            queues.append(
-                Partition(name, name == server.get("default_queue"), False, _seconds(limit), _hosts(own))
+        queues = self._listed("Queue", "qstat", "-Q", "-f")
+
+        def partition(name: str) -> Partition:
+            ends = _destinations(name, queues)
+            homes = {each if each in tied else None for each in ends}
+            own = [each for each in vnodes.values() if each.get("queue") in homes]
+            limits = (
+                server.get("resources_max", {}) | queues[each].get("resources_max", {}) for each in ends
             )
-        return queues
+            seconds = [_seconds(each.get("walltime")) for each in limits]
+            most = max(seconds, key=lambda each: each or math.inf, default=None)
+            return Partition(name, name == server.get("default_queue"), False, most, _hosts(own))
+
+        return list(map(partition, queues))
 
     def describe_wait(self, job: QueuedJob) -> str:
         if job.reason.startswith("Can Never Run"):
@@ -84,6 +91,16 @@ class Pbs(BatchSystem):
             return self._call(*call)
         except CommandError as error:
             raise ControllerError(f"PBS's server does not answer: {error}") from None
+
+
+def _destinations(name: str, queues: Mapping[str, Any]) -> set[str]:
+    """The queues in which a job may come to run. A routing queue passes its jobs on."""
+    if name not in queues:
+        return set()
+    if not (routes := queues[name].get("route_destinations")):
+        return {name}
+    others = {each: queue for each, queue in queues.items() if each != name}
+    return {end for each in routes.split(",") for end in _destinations(each.partition("@")[0], others)}
 
 
 def _hosts(vnodes: Sequence[Mapping[str, Any]]) -> list[Node]:

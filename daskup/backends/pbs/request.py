@@ -101,5 +101,4 @@ def job_request(
 
 
 def chosen(queues: Sequence[Partition], name: str | None) -> list[Partition]:
-    """A queue's name may go on with its server's."""
-    return [each for each in queues if (each.name == name.partition("@")[0] if name else each.is_default)]
+    return [each for each in queues if (each.name == name if name else each.is_default)]

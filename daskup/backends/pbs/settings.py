@@ -23,6 +23,15 @@ _OWN_OPTIONS = ("-I", "-J", "-N", "-e", "-j", "-k", "-o", "-r", "-z")
 _parse_resource = matching(r"[A-Za-z][\w-]*=[\w.@/-]+", "a resource with its value", "gpu_model=a100")
 
 
+def _parse_queue(value: object) -> str:
+    if "@" in (queue := parse_name(value)):
+        raise BadValueError(
+            f"{queue} names a server, where daskup could not find its job",
+            "leave the server out, and set daskup:pbs.host to a login node whose default it is",
+        )
+    return queue
+
+
 def _parse_resources(value: object) -> tuple[str, ...]:
     listed = (
         [f"{key}={each}" for key, each in value.items()] if isinstance(value, dict) else parse_names(value)
@@ -58,7 +67,7 @@ def _parse_directive(text: str) -> tuple[str, ...]:
 class PbsSettings(BatchSettings):
     directory: Directory = "~/.daskup/pbs"
     """Where the cluster's private folder goes. Login and compute nodes must share it."""
-    queue: Annotated[str, PlainValidator(parse_name)] | None = None
+    queue: Annotated[str, PlainValidator(_parse_queue)] | None = None
     """As `qsub -q`. A reservation has a queue too.
     Default: the site's."""
     account: Annotated[str, PlainValidator(parse_name)] | None = None

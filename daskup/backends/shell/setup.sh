@@ -16,9 +16,11 @@ if [[ -d $daskup_run/setup ]]; then
     # `conda activate` needs a shell function, which a batch script does not inherit.
     # shellcheck disable=SC2317,SC2329
     conda() {
-        local hook
+        local hook program
         unset -f conda
-        hook=$("${CONDA_EXE:-conda}" shell.bash hook) && eval "$hook" && conda "$@"
+        # `conda init` writes to the end of ~/.bashrc, which only an interactive shell reaches.
+        program=$(PATH=$PATH$(printf ':%s/condabin' ~/{miniforge3,miniconda3,anaconda3} /opt/conda) command -v conda)
+        hook=$("${CONDA_EXE:-${program:-conda}}" shell.bash hook) && eval "$hook" && conda "$@"
     }
 fi
 PATH=${daskup_python_folder:+$daskup_python_folder:}$PATH

@@ -32,6 +32,13 @@ daskup_processes_of() {
       grep -slzaF -- "DASKUP_NODE_FOLDER=$1/" /proc/[0-9]*/environ; } | cut -d/ -f3 || true
 }
 
+# It leads a process group, with pip in it.
+daskup_end_installation() {
+    local pid
+    pid=$(daskup_pid_of "$1" install)
+    [[ ! $pid ]] || daskup_kill -- "-$pid"
+}
+
 daskup_kill() { kill -KILL "$@" 2>/dev/null || true; }
 
 daskup_clear_run() {
@@ -43,8 +50,16 @@ daskup_temporary_folder() { mktemp -d; }
 # usage: probe FOLDER ARGUMENT...; runs FOLDER/probe.py, after the user's setup if FOLDER has one.
 daskup_probe() {
     if [[ -d $1/setup ]]; then
-        bash "$1/start.sh" "$1" -I "$1/probe.py" "${@:2}"
-    else
-        daskup_program python3 -I "$1/probe.py" "${@:2}"
+        bash "$1/start.sh" "$1" "$1/probe.py" "${@:2}"
+        return
     fi
+    # Only python3 could serve as it is, so the packages of the others do not count.
+    local python
+    for python in python3 python3.{14..11}" -S"; do
+        if $python -c 'import importlib.metadata' 2>/dev/null; then
+            $python "$1/probe.py" "${@:2}"
+            return
+        fi
+    done
+    return 127
 }

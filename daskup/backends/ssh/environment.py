@@ -6,9 +6,10 @@ import time
 import zipfile
 from collections.abc import Callable, Sequence
 from functools import cache
-from importlib import metadata, resources
+from importlib import resources
 from pathlib import Path
 
+from packaging.requirements import Requirement
 from pydantic import BaseModel
 
 from daskup import release
@@ -16,9 +17,9 @@ from daskup.backends.shell.login import script_of
 from daskup.backends.ssh.host import Host
 from daskup.errors import ClusterError
 
-# The least driver for each of daskup's extras.
-EXTRA_OF_DRIVER = {580: "gpu-cu13", 535: "gpu"}
-# What the nodes need beside RAPIDS. They get this machine's versions, so that `connect` works from here.
+# The least driver and compute capability for each of daskup's extras, the preferred first.
+NEEDS_OF_EXTRA = {"gpu-cu13": (580, 7.5), "gpu": (535, 7.0)}
+# What the nodes need beside RAPIDS. They get daskup's own ranges, which are the same whoever deploys.
 _SHARED = "bokeh dask distributed ipython msgpack numpy packaging pandas pip psutil pyarrow pyyaml"
 _LOG = "logs/install.log"
 _INSTALL_SECONDS = 3600
@@ -43,7 +44,7 @@ class Environment(BaseModel):
 
 
 def requirements_with(extra: str | None) -> list[str]:
-    shared = [f"{name}=={metadata.version(name)}" for name in _SHARED.split()]
+    shared = [each for each in release.requirements_of(None) if Requirement(each).name in _SHARED.split()]
     return [*shared, *(release.requirements_of(extra) if extra else ())]
 
 

@@ -74,6 +74,9 @@ class Host:
     def processes(self) -> list[str]:
         return self.login.call("processes_of", self.folder).decode().split()
 
+    def end_installation(self) -> None:
+        self.login.call("end_installation", self.folder)
+
     def end_processes(self) -> None:
         """The launcher gets the time of an orderly stop."""
         self.login.call("ask_to_end", self.folder)

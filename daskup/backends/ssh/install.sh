@@ -13,5 +13,8 @@ flock 9
 [[ ! -e $environment/ready ]] || exit 0
 # Many systems leave out the part of Python that brings pip, and only root could add it.
 "$python" -m venv --clear --without-pip "$environment"
-"$environment/bin/python" -I -u "$work/pip.zip/pip" install --no-input --progress-bar=off --no-cache-dir "$@"
+# The downloads may not fit in /tmp.
+mkdir -p "$work/downloads"
+trap 'rm -rf "$work/downloads"' EXIT
+TMPDIR=$work/downloads "$environment/bin/python" -I -u "$work/pip.zip/pip" install --no-input --progress-bar=off --no-cache-dir "$@"
 echo yes >"$environment/ready"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import fcntl
 import json
 import os
+import re
 import shutil
 import socket
 import struct
@@ -26,14 +27,19 @@ def describe(directory: str) -> dict[str, Any]:
     existing = next(each for each in (folder, *folder.parents) if each.exists())
     query = "--query-gpu=index,memory.total,driver_version,name"
     gpus = _output_of("nvidia-smi", query, "--format=csv,noheader,nounits")
+    # Old drivers do not know this field, and would refuse the whole query.
+    capabilities = _output_of("nvidia-smi", "--query-gpu=compute_cap", "--format=csv,noheader")
+    # The first on the path wins.
+    packages = [each.metadata for each in metadata.distributions()][::-1]
     login = ("org.freedesktop.login1", "/org/freedesktop/login1", "org.freedesktop.login1.Manager")
     return {
         "system": sys.platform,
         "python": list(sys.version_info[:2]),
         "pythons": {minor: path for minor in range(11, 15) if (path := _working(f"python3.{minor}"))},
         "executable": sys.executable,
-        "versions": {each.metadata["Name"] or "": each.version for each in metadata.distributions()},
+        "versions": {each["Name"]: each["Version"] for each in packages if each["Name"] and each["Version"]},
         "gpus": [line.split(", ", 3) for line in gpus.splitlines() if line[:1].isdigit()],
+        "capabilities": re.findall(r"(?m)^\d+\.\d+$", capabilities),
         "visible": os.environ.get("CUDA_VISIBLE_DEVICES"),
         "free_bytes": shutil.disk_usage(existing).free,
         "is_writable": os.access(existing, os.W_OK),

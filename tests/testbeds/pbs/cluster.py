@@ -13,7 +13,7 @@ NODES = ("n1", "n2", "n3")
 
 
 class Pbs(Site):
-    """The queues are workq and short. The nodes claim two GPUs each, and share processes and files."""
+    """The queues are workq, short, and door, which routes to short. The nodes claim two GPUs each."""
 
     def __init__(self, scratch_folder):
         tree = str(Path(os.environ[TREE_VARIABLE]).resolve())

@@ -29,6 +29,7 @@ start_system() {
     sed -i 's/^resources: "/&ngpus, gpu_model, /' /run/spool/sched_priv/sched_config
     pkill -HUP pbs_sched
     qmgr -c "create queue short queue_type=e, enabled=true, started=true, resources_max.walltime=00:30:00"
+    qmgr -c "create queue door queue_type=r, enabled=true, started=true, route_destinations=short"
     for number in 1 2 3; do
         node=n$number
         add_network $node 192.0.2.1$number
