@@ -92,7 +92,7 @@ def decide(
         return Decision(action, " ".join(sentences), restarts_workers=restarts_workers)
     nodes = min(max(state.nodes, allowed[0]), allowed[-1])
     sentences.append(f"The cluster goes from {state.nodes} to {nodes} nodes, and the head keeps running.")
-    # A lower ceiling does not wait for workers to retire, and any job may have some on any node.
+    # A lower ceiling waits only briefly for workers to retire, and any job may have some on any node.
     ends_all_jobs = nodes < state.nodes - state.pending
     return Decision(Action.SCALE, " ".join(sentences), nodes, restarts_workers, ends_all_jobs)
 

@@ -31,7 +31,7 @@ def placement(site: Site, names: Names, resources: Resources, is_head: bool) -> 
         cores=int(amount_of(resources["limits"].get("cpu") or resources["requests"]["cpu"])),
         host_memory=int(amount_of(resources["limits"]["memory"])),
         gpu=site.gpu,
-        machine_workers=site.pods_per_machine,
+        price_factors=site.price_factors,
     )
 
 

@@ -29,8 +29,8 @@ class Site:
     packages: Mapping[str, str] = field(default_factory=dict)
     # The bucket's folder for jobs' results. Where there is none, they go to a volume.
     results_url: str | None = None
-    # How many pods share a machine that bills.
-    pods_per_machine: int = 1
+    # For 1, 2 and more pods, their machines' price if that of the configured count is 1.
+    price_factors: tuple[float, ...] = ()
 
     def resources(self, given: Resources | None) -> Resources:
         """Memory is always limited, and by default requested in full. CPU is limited only on request."""

@@ -92,8 +92,8 @@ class Limits:
     fixed_workers: int = 0
     # Those of each further node.
     node_workers: int = 1
-    # Those of each machine that bills.
-    machine_workers: int = 1
+    # `price_factor` for each count of further nodes, where it does not follow the count of workers.
+    price_factors: list[float] = field(default_factory=list)
     # How long a further node usually takes to join.
     boot_seconds: float = 60
     # How long a further node stays once it is not needed. None is for ever.
@@ -117,11 +117,9 @@ class Limits:
 
     def price_factor(self, nodes: int) -> float:
         """What the cluster costs with so many further nodes, if its configured size costs 1."""
-        now, usual = (
-            math.ceil(workers / self.machine_workers)
-            for workers in (self.workers_with(nodes), self.cluster_workers)
-        )
-        return now / usual if usual else 1
+        if self.price_factors:
+            return self.price_factors[min(nodes, len(self.price_factors) - 1)]
+        return self.workers_with(nodes) / self.cluster_workers if self.cluster_workers else 1
 
 
 @dataclass(frozen=True)

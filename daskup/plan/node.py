@@ -33,7 +33,6 @@ def plan_node(settings: Settings, placement: Placement) -> NodePlan:
 
 
 def _plan_limits(settings: Settings, placement: Placement) -> Limits:
-    node_workers = placement.node_workers or placement.workers or 1
     return Limits(
         cluster_workers=placement.cluster_workers,
         start_seconds=settings.start_seconds,
@@ -41,8 +40,8 @@ def _plan_limits(settings: Settings, placement: Placement) -> Limits:
         lifetime_seconds=None if settings.lifetime_seconds == NEVER else settings.lifetime_seconds,
         max_workers=settings.most_workers(placement.cluster_workers),
         fixed_workers=placement.fixed_workers or placement.workers,
-        node_workers=node_workers,
-        machine_workers=placement.machine_workers or node_workers,
+        node_workers=placement.node_workers or placement.workers or 1,
+        price_factors=list(placement.price_factors),
         boot_seconds=settings.traits.boot_seconds,
         shrink_seconds=None if settings.shrink_seconds == NEVER else settings.shrink_seconds,
     )

@@ -45,10 +45,10 @@ class Placement:
     dashboard_host: str = "127.0.0.1"
     # Where the head copies its jobs. None where its own folder outlasts it.
     results: str | None = None
-    # The workers of each further node, of all nodes that must stay, and of each machine that bills.
-    # None stands for `workers`, and for the last for `node_workers`.
+    # The workers of each further node, and of all nodes that must stay. None stands for `workers`.
     node_workers: int | None = None
     fixed_workers: int | None = None
-    machine_workers: int | None = None
+    # See `Limits`.
+    price_factors: tuple[float, ...] = ()
     # The further nodes that may run on this very machine, with one worker each: their `worker_devices`.
     neighbours: tuple[str | None, ...] = ()

@@ -151,6 +151,8 @@ class AwsProvisioner:
             "instanceProfile": self._site.profile and self._site.profile.arn,
             "securityGroupIds": sorted(aws.security_group_ids),
             "kmsKey": self._site.key_arn,
+            # It removes the other zones' subnets, in one of which the cluster may run.
+            "zone": aws.availability_zone,
         }
         return {
             **{name: value for name, value in given.items() if value},

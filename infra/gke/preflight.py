@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import pulumi
 
@@ -57,7 +57,7 @@ def run_preflight(
     provider = explicit_provider(opts, "gcp")
     project, zone = (_place(provider, name, findings) for name in ("project", "zone"))
     pools = sizing.pools_of(settings)
-    site = sizing.site_of(settings, pools)
+    site = replace(sizing.site_of(settings, pools), price_factors=prices.price_factors(settings))
     findings.add(sizing.size_problems(settings, site, pools[0].machine))
     check_pod_size(settings, site, findings)
     check_hub(settings, site, findings)

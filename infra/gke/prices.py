@@ -56,6 +56,13 @@ def cluster_price(settings: Settings, pods: int) -> float:
     )
 
 
+def price_factors(settings: Settings) -> tuple[float, ...]:
+    """Pods share machines, and the head's may be of another size."""
+    usual = cluster_price(settings, workers := sizing.workers_of(settings))
+    counts = range(1, settings.most_workers(workers) + 1) if usual else ()
+    return tuple(round(cluster_price(settings, pods) / usual, 4) for pods in counts)
+
+
 def price_for_jobs(settings: Settings) -> float | None:
     """Of the standing cluster, or else of one that a command starts, whose scheduler has a pod of its own."""
     on_gateway = command_workers(settings, 0) + 1 if settings.gateway.enabled else 0

@@ -111,7 +111,6 @@ def site_of(settings: Settings, pools: list[Pool]) -> Site:
     return Site(
         workers=workers_of(settings),
         gpu=ANY_GPU if len(settings.gke.gpu_type) > 1 else accelerator.model if accelerator else None,
-        pods_per_machine=pools[0].pods_per_node,
         cpu=f"{int(cpu * 10) * 100}m",
         memory=f"{max(0, int(memory) - _KEEPER_MEMORY) // 2**20}Mi",
         head_selector={POOL_LABEL: pools[-1].role},

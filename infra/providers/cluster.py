@@ -8,6 +8,7 @@ from typing import ClassVar
 from pulumi.dynamic import CreateResult, DiffResult, UpdateResult
 
 from daskup.backends.base import Backend, Launch
+from daskup.backends.waiting import comes_true
 from daskup.errors import ClusterError
 from daskup.infra import plan_properties
 from daskup.infra.progress import stop_if_cancelled
@@ -28,6 +29,8 @@ from daskup.lifecycle import Action, ClusterSpec, ClusterState, Decision, decide
 from daskup.node.spec import Limits
 from daskup.node.state import describe_stop
 from daskup.node.stored import from_stored
+
+_RETIREMENT_SECONDS = 90
 
 
 class ClusterProvider(Provider):
@@ -126,7 +129,7 @@ class ClusterProvider(Provider):
         if decision.action is not Action.KEEP:
             backend.update(self._launch(_news))
         # Scaling a cluster that has stopped meanwhile would start nodes with no head.
-        if decision.nodes is not None and backend.state().is_running:
+        if decision.nodes is not None and _state_after_retirement(backend, decision.nodes).is_running:
             backend.scale(decision.nodes)
         outputs = _news | {key: _olds[key] for key in self.OF_START if key in _olds}
         if decision.restarts_workers or decision.nodes is not None:
@@ -164,6 +167,18 @@ def _show_progress(line: str) -> None:
     )
     if line:
         say(line)
+
+
+def _state_after_retirement(backend: Backend, nodes: int) -> ClusterState:
+    """The head moves data off the nodes that it gives up. The target would end others meanwhile."""
+
+    def is_done() -> bool:
+        _show_progress("")
+        size = (state := backend.state()).head and state.head.size
+        return not (size and state.is_running and (state.nodes or 0) > nodes)
+
+    comes_true(is_done, _RETIREMENT_SECONDS, 1)
+    return backend.state()
 
 
 def stop_cluster(backend: Backend) -> None:

@@ -24,19 +24,19 @@ class WorkersDeployment:
     def resize(self, size: Size) -> bool:
         now = time.monotonic()
         self._released_at = {node: self._released_at.get(node, now) for node in size.released}
-        if any(now - since < _UNREADY_SECONDS for since in self._released_at.values()):
-            return False
         head, workers = self._call(self._head), self._call(self._workers)
         annotations = head["metadata"]["annotations"]
         if ENDING_ANNOTATION in annotations or not head["spec"]["replicas"]:
             return True
         # Tasks can write the request, but not the limits.
         wanted = min(int(size.nodes), Run.from_json(annotations[RUN_ANNOTATION]).limits.most_nodes)
-        if wanted < workers["spec"]["replicas"] and workers["status"].get("readyReplicas", 0) > wanted:
-            return False
-        if wanted != workers["spec"]["replicas"]:
-            self._call(self._workers, {"spec": {"replicas": wanted}})
-        return True
+        # Until a retired pod counts as not ready, Kubernetes would end another in its place.
+        fresh = sum(now - since < _UNREADY_SECONDS for since in self._released_at.values())
+        least = max(wanted + fresh, workers["status"].get("readyReplicas", 0))
+        replicas = max(wanted, min(workers["spec"]["replicas"], least))
+        if replicas != workers["spec"]["replicas"]:
+            self._call(self._workers, {"spec": {"replicas": replicas}})
+        return bool(replicas == wanted)
 
     def look_after(self, size: Size) -> str:
         """A quota shows here. Why a pod waits is for those who may read pods."""

@@ -10,6 +10,7 @@ from daskup.infra.gke.cluster_checks import moved_network
 from daskup.infra.gke.google_api import Google, GoogleError
 from daskup.infra.gke.network_checks import check_network, given_network
 from daskup.infra.gke.quotas import check_quotas
+from daskup.node.spec import Limits
 from daskup.settings.parse import Findings
 from daskup.settings.values import UNKNOWN
 from tests.testbeds.google.project import quotas
@@ -197,3 +198,12 @@ FIRST = {"network": VPC, "subnetwork": SUBNET, "pod_range": "pods"}
 def test_a_stack_keeps_its_first_network(first, wanted, refused):
     expected = [f"refused daskup:gke.{refused}: cannot change"] if refused else []
     assert_told([f"refused {each}" for each in moved_network(first, wanted)], expected)
+
+
+@pytest.mark.parametrize("gke", [{"spot": True}, {"gpuType": ["t4", "a100"]}])
+@pytest.mark.parametrize("workers", [1, 2])
+def test_the_meter_follows_the_machines_at_every_size(gke, workers):
+    settings = valid_settings(target="gke", workers=workers, maxWorkers=8, gke=gke)
+    limits = Limits(workers, 900, None, None, 8, 1, price_factors=list(prices.price_factors(settings)))
+    metered = [prices.price_for_jobs(settings) * limits.price_factor(nodes) for nodes in range(8)]
+    assert metered == pytest.approx([prices.cluster_price(settings, pods) for pods in range(1, 9)], rel=1e-3)

@@ -90,6 +90,14 @@ def test_a_queued_job_gets_a_new_gpu_to_itself(make_cluster, tmp_path):
     eventually(lambda: size_of(cluster)["reason"] == "for queued jobs")
     assert second.wait(timeout=120).stdout == "node-1.gpu\nnode-1.gpu\n1\n"
     eventually(lambda: count_workers(cluster) == 1)
+
+    # The one empty node would be too few for this job, so none is sought for the queue.
+    third = daskup.submit(tmp_path / "job.py", [tmp_path], outputs=cluster.outputs, workers=2)
+    eventually(lambda: count_workers(cluster) == 2)
+    time.sleep(3)
+    assert (third.state, size_of(cluster)["reason"]) == ("queued", "for a job's --workers")
+    third.cancel()
+    eventually(lambda: count_workers(cluster) == 1)
     (tmp_path / "go").touch()
     assert first.wait().stdout == "head.gpu\nhead.gpu\n0\n"
 

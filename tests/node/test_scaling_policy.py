@@ -16,7 +16,7 @@ demands = st.builds(
     nodes=st.integers(0, 8),
     tasks=st.lists(st.builds(Tasks, st.floats(0.1, 1e4), st.floats(0, 1e5)), max_size=3),
     data=st.floats(0, 50),
-    queued_jobs=st.integers(0, 5),
+    nodes_for_queue=st.integers(0, 5),
     occupied_nodes=st.integers(0, 8),
     asked_workers=st.integers(0, 18),
 )
@@ -52,8 +52,16 @@ def test_with_no_work_it_returns_to_its_floor_and_forgets(story, floor):
 
 @given(stories)
 def test_no_node_goes_within_its_patience(story):
-    counts = [each.nodes for each in sizes([*story, (Demand(), 1)], replace(LIMITS, shrink_seconds=100))]
+    joined = [(replace(demand, nodes=8), seconds) for demand, seconds in [*story, (Demand(), 1)]]
+    counts = [each.nodes for each in sizes(joined, replace(LIMITS, shrink_seconds=100))]
     assert counts == sorted(counts)
+
+
+@given(st.sampled_from([None, 600]))
+def test_nodes_that_have_not_come_are_given_up_with_their_work(patience):
+    story = [(Demand(asked_workers=18), 2), (Demand(nodes=1), 35)]
+    counts = [each.nodes for each in sizes(story, replace(LIMITS, shrink_seconds=patience))]
+    assert (counts[20], counts[-1]) == (8, 1)
 
 
 @given(stories, floors)
@@ -83,7 +91,7 @@ def test_what_makes_it_grow():
     assert after(Demand(tasks=[Tasks(1000, 0.19)])) == (0, "")
     assert after(Demand(tasks=[Tasks(1, 1)], data=3)) == (2, "for the memory that the data takes")
     assert after(Demand(data=3)) == (0, "")
-    assert after(Demand(queued_jobs=2, occupied_nodes=1), seconds=1) == (3, "for queued jobs")
+    assert after(Demand(nodes_for_queue=2, occupied_nodes=1), seconds=1) == (3, "for queued jobs")
 
 
 def test_it_keeps_the_nodes_that_its_data_needs():

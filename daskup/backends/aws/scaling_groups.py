@@ -145,7 +145,11 @@ class ScalingGroups:
             for name, group in groups.items()
             if len(instances_of(group, "InService")) < group["DesiredCapacity"]
         ]
-        setbacks = [self._launch_setback(name, run) for name in waiting]
+        # A group that has all of its instances may still show the failure that a fallback made up for.
+        short = [
+            name for name in waiting if len(instances_of(groups[name])) < groups[name]["DesiredCapacity"]
+        ]
+        setbacks = [self._launch_setback(name, run) for name in short]
         self._read_console(groups, run)
         self.obstacles = "\n".join(filter(None, dict.fromkeys([*setbacks, *self._consoles.values()])))
         running = sum(len(instances_of(group, "InService")) for group in groups.values())

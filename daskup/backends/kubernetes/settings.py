@@ -72,8 +72,9 @@ class KubernetesSettings(Section):
     pod_annotations: _Annotations | None = None
     """Added to every Dask pod."""
     volumes: Annotated[tuple[pod_sources.Volume, ...], PlainValidator(pod_sources.parse_volumes)] = ()
-    """[Claims, Secrets and ConfigMaps](company.md#volumes-and-variables-on-kubernetes) to mount in every Dask pod
-    and notebook, such as `{claim: datasets, mountPath: /data}`. They are read-only unless `writable`."""
+    """[Claims, Secrets and ConfigMaps](company.md#volumes-and-variables-on-kubernetes) to mount in every
+    Dask pod and notebook, such as `{claim: datasets, mountPath: /data}`. They are read-only unless
+    `writable`."""
     env_from: Annotated[tuple[pod_sources.EnvSource, ...], PlainValidator(pod_sources.parse_env_sources)] = ()
     """Secrets and ConfigMaps whose keys become variables there, such as `{secret: database}`."""
     # The RAPIDS image's user. Kubernetes cannot tell from a name that it is not root.

@@ -2,12 +2,15 @@
 
 import asyncio
 import logging
+import math
 import time
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import accumulate
 
 from dask.system import CPU_COUNT
 
+from ..spec import Limits
 from .admission import Gpu, Load, has_room_for_spare, obstacle, on_node, scripts_that_fit
 from .cluster import JobCluster, JobSite
 from .options import JobEnvironment
@@ -35,6 +38,9 @@ class JobQueue:
         self.clusters: dict[str, JobCluster] = {}
         # The others, in order, with what each waits for once that is known.
         self.waiting: dict[str, str | None] = {}
+        self._least_workers: dict[str, int] = {}
+        # None where the cluster cannot grow.
+        self.limits: Limits | None = None
         self._spare: JobCluster | None = None
         self._wants_spare = keeps_spare
         self._starting: str | None = None
@@ -56,14 +62,18 @@ class JobQueue:
         }
 
     @property
-    def jobs_for_empty_nodes(self) -> int:
-        """How many of the waiting jobs an empty node each would let start."""
-        load = self._load()
-        return min(len(self.waiting), scripts_that_fit(load)) if obstacle(load) else 0
+    def nodes_for_waiting_jobs(self) -> int:
+        """The empty nodes that would let the first jobs start, as far as the cluster may have them."""
+        if not (self.waiting and self.limits and obstacle(load := self._load())):
+            return 0
+        room = self.limits.most_nodes - len(set(self._site.nodes.further_nodes) - self.empty_nodes)
+        first = list(self.waiting)[: scripts_that_fit(load)]
+        needs = (max(1, math.ceil(self._least_workers[job] / self.limits.node_workers)) for job in first)
+        return max((total for total in accumulate(needs) if total <= room), default=0)
 
     async def wait_for_turn(self, job: str, own: JobEnvironment, workers: int) -> JobCluster:
         """Call `has_started` once its script runs, and `leave` in any case. It gets at least `workers`."""
-        self.waiting[job], queued_at = None, time.monotonic()
+        self.waiting[job], self._least_workers[job], queued_at = None, workers, time.monotonic()
         while isinstance(avoided := self._place_of(job, workers, time.monotonic() - queued_at), str):
             self.waiting[job] = avoided
             await asyncio.sleep(_POLL_SECONDS)
@@ -88,6 +98,7 @@ class JobQueue:
 
     def leave(self, job: str) -> None:
         self.waiting.pop(job, None)
+        self._least_workers.pop(job, None)
         self.has_started(job)
         self.clusters.pop(job, None)
 
@@ -96,7 +107,7 @@ class JobQueue:
         nodes.has_queue = bool(self.waiting)
         # A job that is starting may not have told its node yet.
         is_placing = bool(self._starting) and nodes.reserves_new_nodes
-        nodes.reserves_new_nodes = is_placing or bool(self.waiting and self.jobs_for_empty_nodes)
+        nodes.reserves_new_nodes = is_placing or bool(self.nodes_for_waiting_jobs)
         nodes.tick()
         self._drop_spare_if_useless()
         self._wants_spare = self._wants_spare or bool(self.clusters)

@@ -10,6 +10,8 @@ from ..spec import Limits
 
 # Dask's first guess at a task's duration is soon corrected, so a need must last this long to count.
 _STEADY_SECONDS = 3
+# A node that has not joined yet is waited for through a lull of this length.
+_LULL_SECONDS = 30
 # New nodes are to clear what is left when they arrive in this share of a boot.
 _CLEARING_SHARE = 0.5
 # Data may fill this share of the workers' memory. The rest is for the tasks that use it.
@@ -31,8 +33,8 @@ class Demand:
     tasks: Sequence[Tasks] = ()
     # How many workers' memory the data fills.
     data: float = 0
-    # The jobs that could start on an empty node, and the further nodes that are not empty.
-    queued_jobs: int = 0
+    # The empty nodes on which queued jobs could start, and the further nodes that are not empty.
+    nodes_for_queue: int = 0
     occupied_nodes: int = 0
     # The most that a job has asked for.
     asked_workers: int = 0
@@ -63,7 +65,7 @@ def next_size(limits: Limits, floor: int, demand: Demand, last: Verdict, now: fl
         for_tasks = limits.nodes_for(min(parallel, _workers_for_backlog(limits, demand)))
         # Only tasks bring data to a new worker.
         for_data = to_hold_data if parallel else 0
-        for_queue = demand.queued_jobs and demand.occupied_nodes + demand.queued_jobs
+        for_queue = demand.nodes_for_queue and demand.occupied_nodes + demand.nodes_for_queue
         in_use = max(limits.nodes_for(parallel), to_hold_data)
     for_job = limits.nodes_for(demand.asked_workers)
     need = _Need(now, max(for_tasks, for_data), max(in_use, for_queue, for_job))
@@ -72,7 +74,10 @@ def next_size(limits: Limits, floor: int, demand: Demand, last: Verdict, now: fl
 
     is_known = history[0].since <= now - _STEADY_SECONDS
     steady = min(each.to_add for each in _since(history, now - _STEADY_SECONDS)) if is_known else 0
-    kept = min(last.nodes, max(each.to_keep for each in _since(history, now - patience)))
+    lately, just_now = (
+        max(each.to_keep for each in _since(history, now - seconds)) for seconds in (patience, _LULL_SECONDS)
+    )
+    kept = min(last.nodes, lately, max(demand.nodes, just_now))
     reasons = {
         "": floor,
         "for a job's --workers": for_job,
@@ -84,10 +89,10 @@ def next_size(limits: Limits, floor: int, demand: Demand, last: Verdict, now: fl
     }
     reason = max(reasons, key=reasons.__getitem__)
     nodes = min(reasons[reason], limits.most_nodes)
-    history = _since(history, now - max(patience, _STEADY_SECONDS))
+    history = _since(history, now - max(patience, _LULL_SECONDS))
     if patience == math.inf:  # Only the largest of the older needs can matter.
         peak = max(history, key=lambda each: each.to_keep)
-        history = tuple(sorted({peak, *_since(history, now - _STEADY_SECONDS)}))
+        history = tuple(sorted({peak, *_since(history, now - _LULL_SECONDS)}))
     return Verdict(nodes, reason if nodes > floor else "", history)
 
 

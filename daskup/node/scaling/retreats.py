@@ -39,6 +39,12 @@ class Retreats:
         return [node for node, each in self._retreats.items() if each.forced_at is None]
 
     @property
+    def under_way(self) -> list[str]:
+        """The further nodes that are retiring for any reason, and must be given the time."""
+        reports = self._nodes.reports
+        return [node for node in self._retreats if node in reports and not reports[node].is_fixed]
+
+    @property
     def out(self) -> list[str]:
         """The nodes whose agents may stop."""
         return list(self._out)

@@ -43,7 +43,7 @@ class Scaler:
         self.limits = folder.read_plan().limits
         self._by_hand: int | None = None
         self._verdict = Verdict(self._floor)
-        self._decided_at = -math.inf
+        self._decided_at = self._asked_at = -math.inf
         # None until the cluster has started.
         self._size: Size | None = None
         self._failed_attempts = 0
@@ -97,6 +97,7 @@ class Scaler:
 
     def tick(self) -> None:
         self._take_up_new_limits()
+        self._queue.limits = self.limits
         if not (self._size or self._nodes.has_started):
             self._retreats.advance((), measures=False)
             return
@@ -146,7 +147,7 @@ class Scaler:
             nodes=len(further),
             tasks=[Tasks(*each) for load in loads for each in load["tasks"]],
             data=sum(load["data"] for load in loads),
-            queued_jobs=self._queue.jobs_for_empty_nodes,
+            nodes_for_queue=self._queue.nodes_for_waiting_jobs,
             occupied_nodes=len(set(further) - self._queue.empty_nodes),
             asked_workers=self._asked_workers(),
         )
@@ -166,7 +167,7 @@ class Scaler:
             retreats.begin(node)
 
     def _ask_target(self, now: float) -> None:
-        kept = sorted([*self._nodes.further_nodes, *self._retreats.chosen])
+        kept = sorted([*self._nodes.further_nodes, *self._retreats.under_way])
         last = self._size or Size(self._verdict.nodes, kept, [])
         size = replace(
             last,
@@ -186,7 +187,10 @@ class Scaler:
                 self._failed_attempts, _MOST_DOUBLINGS
             )
             self._failed_attempts += 1
-        if (factor := self.limits.price_factor(len(kept))) != size.price_factor:
+        self._asked_at = now if size.nodes > last.nodes else self._asked_at
+        # A node bills while it boots. One that is refused, or takes far longer, is taken not to exist.
+        is_booting = not self._obstacle and now - self._asked_at < 2 * self.limits.boot_seconds
+        if (factor := self.limits.price_factor(size.nodes if is_booting else len(kept))) != size.price_factor:
             moment = time.time()
             extra = size.extra_seconds_at(moment)
             size = replace(size, price_factor=factor, priced_since=moment, extra_seconds=extra)

@@ -18,7 +18,7 @@ from daskup.backends.aws.instance.aws_cli import COPY, aws
 from daskup.backends.aws.instance.node_groups import NodeGroups
 from daskup.backends.aws.instance.uploads import LogUploader, OutboxUploader
 from daskup.node.agent.host import NodeHost, attempt, repeating, run_node
-from daskup.node.deadlines import STOP_SECONDS
+from daskup.node.deadlines import RELEASE_SECONDS, STOP_SECONDS
 from daskup.node.folder import NodeFolder
 from daskup.node.placeholders import fill_in
 from daskup.node.spec import NodePlan
@@ -142,8 +142,10 @@ class Ec2Host(NodeHost):
     def _end_own_instance(self) -> None:
         """The group replaces a spot instance. The replacement of a node that failed would only fail again."""
         state = self._folder.read_state()
-        is_replaced = state and state.ending and state.ending.cause == "preempted"
-        size = f"--{'no-' if is_replaced else ''}should-decrement-desired-capacity"
+        cause = state and state.ending and state.ending.cause
+        if cause == "retired":  # The head ends it, and the group must not shrink twice.
+            self._pause(2 * RELEASE_SECONDS)
+        size = f"--{'no-' if cause == 'preempted' else ''}should-decrement-desired-capacity"
         self._give_back("terminate-instance-in-auto-scaling-group", f"--instance-id={self._node}", size)
 
     def _give_back(self, *arguments: str, attempts: int | None = None) -> None:
