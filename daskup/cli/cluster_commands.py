@@ -13,6 +13,7 @@ import click
 from daskup.backends.kubernetes.hub_tunnels import HubTunnels
 from daskup.cli import reports
 from daskup.cli.signals import interrupt_on
+from daskup.cli.spinner import spinner
 from daskup.client.dashboard import dashboard_secret, dashboard_tunnel, open_privately
 from daskup.client.gateway_clusters import running_cluster
 from daskup.client.job_index import find_job
@@ -34,7 +35,8 @@ _QUIET_POLL_SECONDS = 2
 
 
 def status(connection: Connection, as_json: bool) -> int:
-    found = read_status(connection)
+    with spinner("Asking the cluster"):
+        found = read_status(connection)
     click.echo(json.dumps(reports.status_as_data(found)) if as_json else reports.status_as_text(found))
     return 0 if found.is_good else 1
 
@@ -43,7 +45,9 @@ def stop(place: Place) -> int:
     connection = find_connection(*place)
     if sys.stdin.isatty() and sys.stdout.isatty() and (jobs := _running_jobs(connection)):
         click.confirm(f"That interrupts {name_jobs(jobs)}. Stop the cluster?", abort=True)
-    click.echo(stop_cluster(connection))
+    with spinner("Stopping the cluster"):
+        said = stop_cluster(connection)
+    click.echo(said)
     return 0
 
 
@@ -67,8 +71,9 @@ def _running_jobs(connection: Connection) -> list[RunningJob]:
 def logs(place: Place, node: str, backlog: int, follow: bool) -> int:
     with Session(running_cluster(find_connection(*place))) as session:
         target = session.backend
-        source = target.logs()
-        nodes = source.nodes()
+        with spinner("Finding the logs"):
+            source = target.logs()
+            nodes = source.nodes()
         node = node_of(node) if node_of(node) in nodes else node  # As `status` names a worker.
         fitting = [node] if node in nodes else [each for each in nodes if node in each]
         if len(fitting) == 1:
@@ -98,7 +103,8 @@ def dashboard(place: Place, part: str | None, shared: bool, open_browser: bool) 
         raise UsageError("Name a job or give --shared, not both.")
     interrupt_on(signal.SIGTERM)
     with Session(running_cluster(find_connection(*place))) as session:
-        secret = dashboard_secret(session)
+        with spinner("Reaching the cluster"):
+            secret = dashboard_secret(session)
         job, port = (None, None) if shared else _dashboard_of_job(session, part)
         address = session.backend.direct_dashboard()
         if job:

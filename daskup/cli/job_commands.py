@@ -11,11 +11,12 @@ import click
 
 from daskup.cli import reports
 from daskup.cli.signals import interrupt_on
+from daskup.cli.spinner import spinner
 from daskup.client import scripts
 from daskup.client.gateway_clusters import needs_gateway, running_cluster
 from daskup.client.job import status_of
 from daskup.client.job_bundle import JobBundle
-from daskup.client.job_index import find_job, list_jobs
+from daskup.client.job_index import Listed, find_job, list_jobs
 from daskup.client.job_options import JobOptions, owner
 from daskup.client.job_variables import parse_assignments
 from daskup.client.locate import Place, find_connection
@@ -71,7 +72,7 @@ def run(
 
 
 def list_all(place: Place, limit: int, as_json: bool) -> int:
-    with Session(running_cluster(find_connection(*place))) as session:
+    with Session(running_cluster(find_connection(*place))) as session, spinner("Listing the jobs"):
         listed = list_jobs(session, limit)
     click.echo(
         json.dumps(list(map(reports.job_as_data, listed))) if as_json else reports.jobs_as_text(listed)
@@ -81,7 +82,7 @@ def list_all(place: Place, limit: int, as_json: bool) -> int:
 
 def attach(place: Place, part: str | None) -> int:
     with Session(running_cluster(find_connection(*place))) as session:
-        listed = find_job(session, part)
+        listed = _find_job(session, part)
         with suppress(KeyboardInterrupt):
             return as_shell_status(scripts.attach(session, listed, _PassThrough()))
     click.echo(f"\nThe job goes on. End it with `daskup cancel {listed.record.id}`.", err=True)
@@ -92,19 +93,20 @@ def cancel(place: Place, part: str) -> int:
     if not part:
         raise UsageError("Name the job to cancel. `daskup jobs` lists them.")
     with Session(running_cluster(find_connection(*place))) as session:
-        listed = find_job(session, part)
+        listed = _find_job(session, part)
         other = listed.is_active and listed.record.owner not in (None, owner())
         if other and sys.stdin.isatty() and sys.stderr.isatty():
             question = f"Job {listed.record.id} ({listed.title}) is {listed.record.owner}'s. Cancel it?"
             click.confirm(question, abort=True, err=True)
-        scripts.cancel(session, listed)
+        with spinner("Waiting for the job to end"):
+            scripts.cancel(session, listed)
     click.echo(f"Job {listed.record.id} {'is cancelled' if listed.is_active else 'had ended'}.")
     return 0
 
 
 def fetch(place: Place, part: str, patterns: Sequence[str], into: str | None) -> int:
     with Session(running_cluster(find_connection(*place))) as session:
-        listed = find_job(session, part)
+        listed = _find_job(session, part)
         fetched = scripts.fetch(session, listed, patterns, into)
     for path in fetched:
         click.echo(bytes(path))  # Its name need not be UTF-8.
@@ -113,6 +115,11 @@ def fetch(place: Place, part: str, patterns: Sequence[str], into: str | None) ->
     elif not fetched:
         click.echo("The job wrote no files in its folder.", err=True)
     return 0
+
+
+def _find_job(session: Session, part: str | None) -> Listed:
+    with spinner("Finding the job"):
+        return find_job(session, part)
 
 
 def as_shell_status(returncode: int) -> int:

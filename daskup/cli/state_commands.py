@@ -12,6 +12,7 @@ import click
 
 from daskup.cli.engine import require_own_stack, require_project
 from daskup.cli.install_pulumi import ensure_pulumi
+from daskup.cli.spinner import spinner
 from daskup.cli.stack_file import text_of, with_entry, with_salt_of
 from daskup.client import private_state
 from daskup.client.locks import lock_files
@@ -47,7 +48,7 @@ def move_state(name: str | None, url: str, secrets_provider: str | None) -> int:
     new_name = stack.private[1]
     old_key = {_PASSPHRASE: _passphrase(stack.env()) or ""}
 
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, spinner("Copying the stack"):
         # Pulumi works on a stand-in, so that the project's files change only after a success.
         folder = Path(scratch)
         project.write_stand_in(folder)
