@@ -47,6 +47,18 @@ def test_it_opens_and_an_upgrade_replaces_only_the_fleet(stack, cloud, release, 
             "LaunchTemplate cluster-head",
             "LaunchTemplate cluster-nodes",
             "RolePolicy cluster-node-rights",
+            "Group cluster-nodes",
+        ],
+        added=["AwsAddressLink cluster-head-link"]
+        + [
+            title
+            for zone in ("us-east-1b", "us-east-1c")
+            for title in (
+                f"Subnet cluster-subnet-{zone}",
+                f"RouteTableAssociation cluster-subnet-routes-{zone}",
+                f"NetworkInterface cluster-head-interface-{zone}",
+                f"LaunchTemplate cluster-head-{zone}-g4dn.xlarge",
+            )
         ],
     )
     assert "(aws): starting" in stack.daskup("status", "--outputs", stored.outputs).stdout

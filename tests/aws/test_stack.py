@@ -108,7 +108,10 @@ def test_from_up_to_destroy(stack, cloud):
         ["arn:aws:s3:::results/*"]
     ]
     unbounded = [each for each in statements if each["Resource"] == ["*"] and "Condition" not in each]
-    assert {action.split(":")[0] for each in unbounded for action in each["Action"]} == {"ssm", "ssmmessages"}
+    assert {action for each in unbounded for action in each["Action"] if not action.startswith("ssm")} == {
+        "autoscaling:DescribeAutoScalingGroups",
+        "autoscaling:DescribeScalingActivities",
+    }
 
     stack.pulumi("up", "--yes", "--skip-preview", "--expect-no-changes")
     assert cut_short.unlock_would_find_every_resource(stack) == set()

@@ -137,7 +137,7 @@ class StoredStack:
         }
         steps = json.loads(self._stack.pulumi("preview", "--json").stdout).get("steps", [])
         changes = {(step["op"], _title(step["urn"])) for step in steps if step["op"] in allowed}
-        assert {(op, title) for op, title in changes if title not in allowed[op]} == set()
+        assert not (others := {(op, title) for op, title in changes if title not in allowed[op]}), others
 
     def _with_places(self, text):
         for name, place in self._places.items():
