@@ -181,7 +181,10 @@ class _Checks:
             self._refuse(_DIRECTORY, f"you may not write there on {name}", "name a folder of yours")
         elif facts.free_bytes < needed and self._settings.preflight:
             what = f"has {format_size(facts.free_bytes)} free on {name}, and needs {format_size(needed)}"
-            self._refuse(_DIRECTORY, what, "make room, or name a folder on another disk")
+            if installs:
+                self._refuse(_DIRECTORY, what, "make room, or name a folder on another disk")
+            else:  # The cluster's own spilled data may fill it, and a start removes that.
+                self._findings.warnings.append(f"{_DIRECTORY} {what}.")
         if facts.ends_at_logout:
             self._findings.warnings.append(
                 f"On {name}, systemd ends a login's processes with it (KillUserProcesses), and would end the "

@@ -42,6 +42,7 @@ def test_a_head_in_another_zone_works_and_grows_on_demand_when_spot_is_gone(stac
 
 
 @pytest.mark.timeout(900)
+@pytest.mark.long
 def test_a_start_goes_on_to_the_next_type_market_and_zone(stack, cloud):
     section = {"ami": cloud.stock_ami(), "instanceType": TYPES, "spot": "prefer"}
     stack.configure(workers=3, aws=section)
