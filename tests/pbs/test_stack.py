@@ -48,6 +48,9 @@ def test_a_day_on_the_login_node(on_login, pbs):
     assert re.search(rf"still queued after 5s.*job {job} waits: ", said)
     assert (daily.status(stack)["state"], pbs.queue()) == ("queued", {job: "Q"})
 
+    # The job must not begin with five seconds for its workers.
+    stack.configure(workers=2, verify=False, pbs={"queue": "short", "cpus": 1, "memory": "3G"})
+    stack.up()
     stack.configure(workers=2, pbs={"queue": "short", "cpus": 1, "memory": "3G"})
     pbs.resume()
     stack.up()
