@@ -37,7 +37,7 @@ def check_workers(session: Session, patience: float) -> Verdict:
         time.sleep(0.2)
     names = status["workers"]
     least = least_workers(session.connection, status)
-    most = (status.get("size") or {}).get("max_workers", least)
+    most = max(least, (status.get("size") or {}).get("max_workers", least))
     detail = f"{len(names)} of {min(max(least, len(names)), most)} workers joined"
     if least <= len(names) <= most:
         return Verdict("pass", detail)

@@ -6,6 +6,7 @@ from contextlib import ExitStack, suppress
 from typing import Any
 
 from daskup.client.gateway_clusters import access_of, one_off_cluster
+from daskup.client.scaling import least_workers
 from daskup.client.session import Session
 from daskup.errors import ClusterError
 from daskup.record import Connection, Expectations
@@ -41,6 +42,7 @@ _JOBS = (
 )
 # Only the head knows whether their libraries are installed, so they give their own verdicts.
 _OPTIONAL = ("polars", "xgboost", "cuml")
+_ONE_WORKER = dict.fromkeys(("network", "transfer"), "there is only one worker")
 CHECK_NAMES = (*_ACCESS_CHECKS, *_DEVICE_CHECKS, *_JOBS)
 # Going on could harm a cluster that others use: pickles between different versions can crash the
 # scheduler, and jobs hang where processes disagree about spilling or cannot reach each other.
@@ -95,6 +97,9 @@ def run_smoke(
             except ClusterError as error:
                 verdict = Verdict("fail", str(error))
             conclude(name, verdict, time.monotonic() - began)
+        if "transfer" in open_checks() and _has_been_scaled_to_one(session):
+            for name, reason in _ONE_WORKER.items():
+                note(name, "skip", reason)
         if open_checks():
             session.timeout = timeout
             run_steps(session, open_checks(), timeout, judge)
@@ -118,6 +123,13 @@ def run_smoke_on_gateway(
         return run_smoke(connection, timeout, progress)
 
 
+def _has_been_scaled_to_one(session: Session) -> bool:
+    try:
+        return least_workers(session.connection, session.call("status")) == 1
+    except ClusterError:  # The steps then say what is wrong.
+        return False
+
+
 def _not_applicable(expected: Expectations) -> dict[str, str]:
     if expected.workers == 0:
         return dict.fromkeys((*_DEVICE_CHECKS, *_JOBS), "the stack has no workers")
@@ -125,6 +137,4 @@ def _not_applicable(expected: Expectations) -> dict[str, str]:
     skipped = dict.fromkeys(needs_gpus, "CPU workers") if expected.engine == "pandas" else {}
     if not expected.bucket:
         skipped["bucket"] = "the stack has no writable bucket"
-    return skipped | dict.fromkeys(
-        ("network", "transfer") if expected.workers == 1 else (), "there is only one worker"
-    )
+    return skipped | (_ONE_WORKER if expected.workers == 1 else {})

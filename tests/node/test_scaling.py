@@ -77,6 +77,7 @@ def test_only_work_that_could_use_a_node_brings_one_and_state_keeps_it(make_clus
         assert scattered.result() == 7
 
 
+@pytest.mark.long
 @pytest.mark.skipif("sys.platform != 'linux'", reason="Dask-CUDA runs on Linux only")
 def test_a_queued_job_gets_a_new_gpu_to_itself(make_cluster, tmp_path):
     options = {"rmmPoolSize": 0.5, "rmmMaximumPoolSize": 0.6}
@@ -102,6 +103,7 @@ def test_a_queued_job_gets_a_new_gpu_to_itself(make_cluster, tmp_path):
     assert first.wait().stdout == "head.gpu\nhead.gpu\n0\n"
 
 
+@pytest.mark.long
 def test_a_spot_notice_moves_the_data_and_a_failing_node_harms_no_job(make_cluster, tmp_path):
     cluster = make_cluster(2)
     other = cluster.node("other", 1).start()

@@ -8,6 +8,7 @@ from xml.etree import ElementTree
 import pytest
 
 import daskup
+from daskup.client.scaling import scale_cluster
 from daskup.smoke import reports
 from daskup.smoke.checks import run_smoke
 from daskup.smoke.results import Check, Report
@@ -158,3 +159,13 @@ def test_any_detail_makes_valid_xml():
     report = Report("cudf", [Check("join", "fail", '<&"\x1b[31m\0]]>', 1)])
     failure = ElementTree.fromstring(reports.as_junit(report)).find(".//failure")
     assert failure.get("message") == '<&"\ufffd[31m\ufffd]]>'
+
+
+@pytest.mark.long
+def test_a_cluster_that_was_scaled_down_by_hand_passes(make_cluster):
+    cluster = make_cluster(2)
+    other = cluster.node("other", 1).start()
+    cluster.node("head", 1).start().wait_ready()
+    assert scale_cluster(cluster.connection, 1, print) == "The cluster has 1 worker."
+    assert other.wait_exit()[1].cause == "retired"
+    assert failures(cluster.connection) == {}
