@@ -85,6 +85,7 @@ def test_certificates_out_of_their_time_are_named(make_cluster, days_ago, words)
         daskup.connect(outputs=cluster.outputs)
 
 
+@pytest.mark.long
 def test_another_python_is_refused_before_any_pickle_but_can_run_and_smoke(cluster, outputs_file, tmp_path):
     downloads.require(downloads.OTHER_PYTHON)
     other = {"env": {"PYTHONPATH": ROOT}, "cwd": tmp_path}

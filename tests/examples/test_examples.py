@@ -50,6 +50,7 @@ def test_the_forest_notebook(tmp_path):
     assert "Dask on CPUs" in shown[-1]["text/html"]
 
 
+@pytest.mark.long
 def test_another_program_uses_the_cluster_by_reference(stack, tmp_path):
     there = {"cwd": shutil.copytree(ROOT / "examples/stack_reference", tmp_path / "report")}
     (there["cwd"] / ".venv").symlink_to(sys.prefix)

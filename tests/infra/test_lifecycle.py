@@ -64,6 +64,7 @@ def test_from_preview_to_destroy(project):
     assert not [path for path in project.home.rglob("*") if path.is_file() and path.stat().st_size]
 
 
+@pytest.mark.long
 def test_a_change_restarts_only_what_it_must(project):
     settings = {"workers": 1}
 

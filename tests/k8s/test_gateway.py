@@ -113,6 +113,7 @@ def test_kubernetes_does_not_expand_the_users_text(tmp_path):
 
 
 @pytest.mark.skipif("sys.platform != 'linux'", reason="Dask-CUDA runs on Linux only")
+@pytest.mark.long
 def test_the_gpu_commands_start_with_all_that_gateway_appends(make_cluster, tmp_path):
     """The stock commands no longer exist, and the empty word after --host must arrive."""
     team = team_on_gke(transport="ucx", workerOptions={"enableNvlink": True, "rmmPoolSize": 0.5})

@@ -89,6 +89,7 @@ def test_a_script_sees_what_it_would_in_a_new_process(warm, tmp_path):
     )
 
 
+@pytest.mark.long
 def test_a_job_takes_the_spare_unless_it_has_variables(warm, tmp_path):
     (script := tmp_path / "job.py").write_text("import os; print(os.getpid())")
     wheel = write_wheel(tmp_path / "dist", "rates", "1")

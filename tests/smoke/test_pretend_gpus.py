@@ -119,6 +119,7 @@ def test_workers_whose_contexts_share_a_gpu_fail_by_name(make_cluster):
     assert detail.startswith(f"head.gpu-0 and head.gpu-1 share {gpu(0)['uuid']}")
 
 
+@pytest.mark.long
 def test_a_wrong_allocator_or_spilling_fails(make_cluster):
     cluster = started(make_cluster, gpu(0), gpu(1), workerOptions={"rmmPoolSize": 0.5})
     with daskup.connect(outputs=cluster.outputs) as client:

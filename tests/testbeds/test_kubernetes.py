@@ -50,6 +50,7 @@ def pod(name, image, *arguments):
     }
 
 
+@pytest.mark.long
 def test_a_pod_reaches_a_service_and_the_test_but_the_test_reaches_neither(tmp_path):
     require(READY)
     with closing(Kubernetes(tmp_path)) as cluster, socket.create_server((cluster.host_address, 0)) as server:
