@@ -130,10 +130,10 @@ def test_the_gpu_commands_start_with_all_that_gateway_appends(make_cluster, tmp_
     assert [name for name, check in checks.items() if check.status != "pass"] == [
         "network",
         "transfer",
-        "polars",
-        "xgboost",
-        "cuml",
         "bucket",
+        "polars",
+        "cuml",
+        "xgboost",
     ]
     assert "driver 580.0.pretend" in checks["gpus"].detail
 
