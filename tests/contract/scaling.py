@@ -76,7 +76,9 @@ def _a_burst(rig):
     (rig.stack.folder / ".daskupignore").write_text("/*\n!/*.py\n")
     with rig.in_background("run", "--folder=.", "--name=burst", rig.script("burst.py", BURST)) as job:
         size = rig.status_once(lambda found: found["size"]["wantedWorkers"] == 2)["size"]
-        assert (size["reason"], size["floorWorkers"], size["maxWorkers"]) == ("for waiting tasks", 1, 2)
+        assert (size["floorWorkers"], size["maxWorkers"]) == (1, 2)
+        # A slow look finds the backlog shorter already.
+        assert size["reason"] in ("for waiting tasks", "for the work in hand")
         output, errors = job.communicate(timeout=400)
         assert output == "True\n2 workers hold it\nTrue True\n", errors
     found = rig.status_once(lambda found: len(found["workers"]) == 1 and found["hourlyPrice"] == 36)
