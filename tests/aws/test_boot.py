@@ -98,11 +98,14 @@ def test_a_head_and_a_second_node_pass_smoke_and_stop_themselves(stack, cloud, m
         for call in cloud.calls()
         if call["key"] == "node-key"
     }
-    assert asked == {
+    # Whether the head needs these depends on when it looks.
+    optional = {("autoscaling", "SetDesiredCapacity"), ("autoscaling", "DescribeScalingActivities")}
+    assert asked - optional == {
         ("s3", "HEAD"),
         ("s3", "GET"),
         ("s3", "PUT"),
         ("ssm", "GetParameter"),
+        ("autoscaling", "DescribeAutoScalingGroups"),
         ("autoscaling", "ExecutePolicy"),
         ("autoscaling", "TerminateInstanceInAutoScalingGroup"),
     }
