@@ -10,9 +10,11 @@ import click
 from pydantic.alias_generators import to_camel
 
 import daskup
+import daskup.infra
 from daskup.cli import main
 from daskup.cli.help_pages import TASKS
 from daskup.cli.setting_docs import descriptions_of
+from daskup.client.notebook.magic import Notebook
 from daskup.settings.model import Settings, keys_in_order
 from daskup.settings.section import Section, config_path, sections_of
 
@@ -30,7 +32,7 @@ def render() -> dict[Path, str]:
     pages = {
         "reference.md": ["# Settings\n", _NOTE.format("daskup/settings"), _HOW_TO_WRITE, *_tables(Settings)],
         "commands.md": ["# Command reference\n", _NOTE.format("daskup/cli"), _EXIT_STATUS, *_commands()],
-        "python-api.md": ["# Python API\n", _NOTE.format("daskup/client"), *_public_names()],
+        "python-api.md": ["# Python API\n", _NOTE.format("daskup"), *_public_names()],
     }
     return {Path(__file__).with_name(name): "\n".join(lines) for name, lines in pages.items()}
 
@@ -76,6 +78,9 @@ def _public_names() -> Iterator[str]:
         for member, each in vars(found).items() if inspect.isclass(found) else ():
             if not member.startswith("_") and (inspect.isfunction(each) or isinstance(each, property)):
                 yield from _entry("###", f"{name}.{member}", each)
+    for name in ("DaskCluster", "stack_config"):
+        yield from _entry("##", f"daskup.infra.{name}", getattr(daskup.infra, name))
+    yield f"## %%daskup\n\n```text\n{inspect.getdoc(Notebook.daskup)}\n```\n"
 
 
 def _entry(level: str, name: str, found: Any) -> Iterator[str]:

@@ -7,7 +7,7 @@ import click
 from daskup.backends.registry import DEFAULT_TARGET, TARGETS
 from daskup.cli import cluster_declarations, job_declarations
 from daskup.cli.help_pages import GroupByTask
-from daskup.cli.options import Command, stack_option
+from daskup.cli.options import Command, whole_stack_option
 
 _refresh = click.option("--refresh", is_flag=True, help="First look at what was changed or deleted by hand.")
 _wait = click.option("--wait", is_flag=True, help="If the change would end running jobs, wait for them.")
@@ -68,7 +68,7 @@ def schema() -> None:
 
 
 @main.command(cls=Command)
-@stack_option
+@whole_stack_option
 @_yes
 @_refresh
 @click.option(
@@ -107,7 +107,7 @@ def up(
 
 
 @main.command(cls=Command)
-@stack_option
+@whole_stack_option
 @_yes
 @_refresh
 @click.option("--discard-results", is_flag=True, help="Also delete the results that were never fetched.")
@@ -132,7 +132,7 @@ def down(stack: str | None, yes: bool, refresh: bool, discard_results: bool) -> 
 
 
 @main.command("rotate-keys", cls=Command)
-@stack_option
+@whole_stack_option
 @_yes
 @_wait
 @_force
@@ -154,7 +154,7 @@ def rotate_keys(stack: str | None, yes: bool, wait: bool, force: bool) -> int:
 
 
 @main.command(cls=Command)
-@stack_option
+@whole_stack_option
 @click.option("--yes", "-y", is_flag=True, help="Do not ask whether every other run has ended.")
 def unlock(stack: str | None, yes: bool) -> int:
     """Recover from an `up` or a `down` that was killed.
@@ -223,7 +223,7 @@ def self_check(
 
 
 @main.command(cls=Command)
-@stack_option
+@whole_stack_option
 def drift(stack: str | None) -> int:
     """Fail if what is deployed differs from the settings.
 
@@ -235,7 +235,7 @@ def drift(stack: str | None) -> int:
 
 
 @main.command("move-state", cls=Command)
-@stack_option
+@whole_stack_option
 @click.option(
     "--secrets-provider",
     metavar="PROVIDER",
@@ -258,7 +258,7 @@ def move_state(stack: str | None, secrets_provider: str | None, url: str) -> int
 
 
 @main.command(cls=Command, context_settings={"allow_interspersed_args": False})
-@stack_option
+@whole_stack_option
 @click.argument("args", nargs=-1, required=True, type=click.UNPROCESSED)
 def pulumi(stack: str | None, args: tuple[str, ...]) -> int:
     """Run Pulumi on the stack, with its backend and passphrase.

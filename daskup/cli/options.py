@@ -33,6 +33,9 @@ stack_option = click.option(
     metavar="NAME",
     help="Default: the selected stack, or the only one. NAME:CLUSTER picks one of several clusters.",
 )
+whole_stack_option = click.option(
+    "--stack", "-s", metavar="NAME", help="Default: the selected stack, or the only one."
+)
 outputs_option = click.option(
     "--outputs",
     metavar="FILE",

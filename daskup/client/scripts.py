@@ -39,7 +39,7 @@ class RunResult:
 
 
 class Job:
-    """A script on the head, which runs whether or not anyone follows it."""
+    """A script on the head, which runs whether or not anyone follows it. Commands take its `id`."""
 
     def __init__(self, connection: Connection, job_id: str) -> None:
         self.id = job_id

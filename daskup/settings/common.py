@@ -23,8 +23,8 @@ class CommonSettings(Section):
     target: Annotated[str, PlainValidator(OneOf(*TARGETS))] = DEFAULT_TARGET
     workers: Count | None = None
     """Dask workers, one for each GPU. With 0, `local` runs only a scheduler, and the others nothing.
-    Default: on `local` every GPU, or 2 on CPU, or 1 with `maxWorkers`; on `kubernetes` 1; else one node's
-    worth."""
+    Default: on `local` every GPU, or 2 on CPU, or 1 with `maxWorkers`; on `ssh` every GPU, or with
+    `maxWorkers` the first host's (1 on a lone host); on `kubernetes` 1; else one node's worth."""
     max_workers: Count | None = None
     """Above `workers`, the cluster [grows and shrinks with the work](scaling.md). It also bounds
     `daskup scale`.
@@ -54,7 +54,7 @@ class CommonSettings(Section):
     Default: `never` on `local`, else `12h`."""
     start_timeout: Duration | None = None
     """Fail and stop if the workers have not all joined by then.
-    Default: `3m` on `local`, `25m` on `gke`, else `15m`."""
+    Default: `3m` on `local`, `5m` on `ssh`, `25m` on `gke`, else `15m`."""
     hourly_price: Dollars | None = None
     """What the whole cluster costs an hour, in US dollars, for `status`, receipts and `--max-cost`.
     Default: the list price on `aws` and `gke`, else none."""

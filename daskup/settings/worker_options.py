@@ -74,8 +74,8 @@ class WorkerOptions(Section):
     """A pool, taken at the start."""
     rmm_maximum_pool_size: Size | None = None
     """A cap on the pool or the async allocator. The rest is for the scheduler and scripts.
-    Default: on the head, all but 10% of the GPU or 2 GiB, whichever is more; on `kubernetes` and `slurm`,
-    where the GPU is not known, 85% unless the pool is in bytes."""
+    Default: on the head, all but 10% of the GPU or 2 GiB, whichever is more; on `kubernetes`, `ssh`,
+    `slurm` and `pbs`, or with several GPU types, 85% unless the pool is in bytes."""
     rmm_release_threshold: Size | None = None
     """Above this, the async allocator gives unused memory back."""
     rmm_managed_memory: Flag | None = None
