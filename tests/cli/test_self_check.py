@@ -189,7 +189,6 @@ def test_every_target_has_one():
     assert all(self_check_of(each).costs for each in TARGETS)
 
 
-@pytest.mark.long
 def test_a_whole_life_with_a_secret_setting(project):
     preload = "import os; assert os.environ['TOKEN'].endswith('company')\n"
     project.configure(workers=30, dask={"distributed.scheduler.preload": [preload]})

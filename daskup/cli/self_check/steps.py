@@ -12,7 +12,7 @@ from daskup.backends.self_check import Searches, self_check_of
 from daskup.backends.waiting import comes_true
 from daskup.cli.self_check.config import IDLE_TIMEOUT
 from daskup.cli.self_check.report import Report, Step
-from daskup.cli.self_check.throwaway import Done, Throwaway, say
+from daskup.cli.self_check.throwaway import JOB_FOLDER, Done, Throwaway, say
 from daskup.errors import DaskupError
 from daskup.node.state import describe_stop
 from daskup.record import Connection
@@ -88,7 +88,9 @@ class Steps:
         )
 
     def _run_job(self) -> str:
-        self._job = self._require("run", "--detach", "job.py", *map(str, self._numbers), shown=False).strip()
+        # Where the head shares our files, a lone script would write here, and leave nothing to fetch.
+        script = [f"--folder={JOB_FOLDER}", f"{JOB_FOLDER}/job.py", *map(str, self._numbers)]
+        self._job = self._require("run", "--detach", *script, shown=False).strip()
         self._check_output()
         return "It printed the right answer."
 

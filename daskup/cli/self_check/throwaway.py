@@ -29,6 +29,7 @@ from daskup.home import home, private_folder
 from daskup.node.folder import write_private
 from daskup.program_variables import SETTINGS_MARKER
 
+JOB_FOLDER = "self-check-job"
 _FOLDER = "self-checks"
 _KEY = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY-----.*?(-----END[A-Z ]*-----|\Z)", re.DOTALL)
 _LOGIN_IN_URL = re.compile(r"(?<=://)[^/\s@]+(?=@)")
@@ -102,7 +103,8 @@ class Throwaway:
         share_this_environment(self.folder / ".venv")
         (self.folder / "Pulumi.yaml").write_bytes(fill_template("project.yaml", name=SELF_CHECK_PROJECT))
         (self.folder / "__main__.py").write_bytes(fill_template("main.py.txt"))
-        shutil.copy(Path(__file__).with_name("job.py.txt"), self.folder / "job.py")
+        (self.folder / JOB_FOLDER).mkdir()
+        shutil.copy(Path(__file__).with_name("job.py.txt"), self.folder / JOB_FOLDER / "job.py")
         write_private(self._stack_file, config.open_text())
         for path in files_named(config, source):
             if not (link := self.folder / path).exists() and path.parts[0] != ".venv":
