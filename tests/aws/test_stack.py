@@ -134,7 +134,9 @@ def test_from_up_to_destroy(stack, cloud):
         )
     assert not cloud.instances()
     assert "were set to zero" in stack.smoke(expect=1)["checks"]["scheduler"]["detail"]
+    cloud.s3.create_multipart_upload(Bucket=outputs["bucket"], Key="nodes/jobs/lost/files/model")
     stack.up()
+    assert "Uploads" not in cloud.s3.list_multipart_uploads(Bucket=outputs["bucket"])
     assert (len(cloud.instances()), stack.outputs()["schedulerAddress"]) == (5, outputs["schedulerAddress"])
     running = instance_ids(cloud)
     cloud.ec2.revoke_security_group_ingress(

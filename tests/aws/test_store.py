@@ -40,3 +40,13 @@ def test_a_kept_bucket_loses_the_files_that_a_job_removed_again(cloud):
     assert "aws s3 rb" in backend.release_files(is_empty=False)
     assert [len(store.sizes(f"{job}/files/")) for job in ("ended", "lost")] == [1, 2]
     assert "ended/files/part.0" in store.sizes("ended/")
+
+
+def test_a_kept_bucket_loses_the_uploads_that_a_lost_head_left(cloud):
+    backend = AwsBackend({"cluster": "daskup-a", "identity": {"region": REGION, "s3UsePathStyle": True}})
+    cloud.s3.create_bucket(Bucket="daskup-a")
+    for key in ("nodes/jobs/a/files/model", "someone-else's"):
+        cloud.s3.create_multipart_upload(Bucket="daskup-a", Key=key)
+    assert "may also still hold" not in backend.release_files(is_empty=False)
+    unfinished = cloud.s3.list_multipart_uploads(Bucket="daskup-a")["Uploads"]
+    assert [each["Key"] for each in unfinished] == ["someone-else's"]

@@ -45,6 +45,7 @@ class AwsBackend(Backend):
         place = CapacitySearch(self.groups, choices, prices, launch).start()
         with suppress(ClusterError):  # Nodes may not delete, so the store is pruned here.
             prune_store(self.files())
+            self.groups.store.abort_uploads()
         return {"headIp": place.head_ip}
 
     def update(self, launch: Launch) -> None:

@@ -104,6 +104,17 @@ class Store:
             names += [f"{layout.JOBS_PREFIX}{job.id}/{name}" for name in job.outdated_copies()]
         for start in range(0, len(names), _PAGE_KEYS):
             everything.delete(names[start : start + _PAGE_KEYS])
+        self.abort_uploads()
+
+    def abort_uploads(self) -> None:
+        """A node that was lost during an upload leaves parts, which bill but show in no listing of keys."""
+        bucket = {"Bucket": self._bucket}
+        for upload in self._account.items(
+            "s3", "list_multipart_uploads", "Uploads", Prefix=layout.NODES_PREFIX, **bucket
+        ):
+            self._account.call(
+                "s3", "abort_multipart_upload", Key=upload["Key"], UploadId=upload["UploadId"], **bucket
+            )
 
     def delete_bucket(self) -> None:
         self._under("").remove("")

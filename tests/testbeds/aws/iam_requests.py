@@ -210,6 +210,8 @@ def _s3(call):
         uses = {"GET": ["Decrypt"], "PUT": ["GenerateDataKey"], "POST": ["GenerateDataKey", "Decrypt"]}
         for use in uses.get(method, ()):
             yield from _with_key(f"kms:{use}", facts, "s3", ("kms:EncryptionContext:aws:s3:arn", bucket))
+    elif "uploads" in query:
+        yield Request("s3:ListBucketMultipartUploads", bucket)
     elif "delete" in query:
         yield from (Request("s3:DeleteObject", f"{bucket}/{each}") for each in call["parameters"]["Keys"])
     elif part := next((_OF_BUCKET[word] for word in query if word in _OF_BUCKET), None):
