@@ -8,6 +8,7 @@ scikit-learn's, which predicts on any laptop.
 """
 
 import argparse
+import sys
 import time
 from collections import Counter
 from importlib.util import find_spec
@@ -22,6 +23,7 @@ from matplotlib import pyplot
 from sklearn.ensemble import RandomForestClassifier
 
 _WARM_UP_ROWS = 2000
+_FEWEST_ROWS = 20
 
 
 def make_table(rows, features=30):
@@ -107,27 +109,44 @@ def dask_cuml(client, x, y, unseen, forest):
     )
 
 
+def split(table, target):
+    """Returns the rows to learn from and a tenth to hold out, each as features and labels."""
+    features = table.drop(columns=target).select_dtypes(["number", "bool"], exclude="timedelta")
+    if unused := [str(each) for each in table if each not in (*features, target)]:
+        print(f"Left out, as they are not numbers: {', '.join(unused)}.", file=sys.stderr)
+    x = features.to_numpy("float32", na_value=np.nan)
+    # cuML takes no missing values, and all four ways must get the same rows.
+    rows = np.flatnonzero(np.isfinite(x).all(axis=1) & table[target].notna().to_numpy())
+    if len(rows) < len(table):
+        print(f"Rows left out for a missing or infinite value: {len(table) - len(rows):,}.", file=sys.stderr)
+    if len(rows) < _FEWEST_ROWS or features.empty:
+        sys.exit(f"The data needs a column of numbers besides {target!r}, and {_FEWEST_ROWS} complete rows.")
+    held_out, kept = np.split(np.random.default_rng(1).permutation(rows), [len(rows) // 10])
+    return [(x[each], np.asarray(table[target].iloc[each].tolist())) for each in (kept, held_out)]
+
+
 def compare(client, table, target="label", trees=100, depth=16):
-    """Returns a row for each way, and the last model. It predicts a label's place among the sorted labels."""
+    """Returns a row for each way, and the last model."""
     ways = {"scikit-learn": scikit_learn, "Dask on CPUs": dask_on_cpus}
     names = client.run(lambda dask_worker: dask_worker.name).values()
     if find_spec("cuml") and all(".gpu" in each for each in names):
         ways |= {"cuML": cuml_on_one_gpu, "Dask-cuML": dask_cuml}
-    x = table.drop(columns=target).to_numpy("float32")
-    y = pd.factorize(table[target], sort=True)[0].astype("int32")
-    is_held_out = np.random.default_rng(1).random(len(y)) < 0.1
-    (x, unseen), (y, truth) = ((each[~is_held_out], each[is_held_out]) for each in (x, y))
+    (x, y), (unseen, truth) = split(table, target)
     forest, results = settings_of(trees, depth), {}
     for name, prepare in ways.items():
         for rows in (_WARM_UP_ROWS, None):  # The first pass loads the library.
-            fit, predict, export = prepare(client, x[:rows], y[:rows], unseen[:rows], forest)
+            # The models learn each label's place among the sorted labels.
+            labels, places = np.unique(y[:rows], return_inverse=True)
+            fit, predict, export = prepare(client, x[:rows], places.astype("int32"), unseen[:rows], forest)
             began = time.perf_counter()
             fit()
             fitted = time.perf_counter()
-            labels = predict()
+            guesses = predict()
             seconds = {"fit, s": fitted - began, "predict, s": time.perf_counter() - fitted}
-        results[name] = seconds | {"accuracy": (labels == truth).mean()}
-    return pd.DataFrame(results).T, export()
+        results[name] = seconds | {"accuracy": (labels[guesses.astype(int)] == truth).mean()}
+    model = export()
+    model.classes_ = labels
+    return pd.DataFrame(results).T, model
 
 
 def chart(results):
@@ -143,7 +162,7 @@ def chart(results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=200_000, help="of made-up data")
-    parser.add_argument("--data", help="Parquet with columns of numbers, at a path or in a bucket")
+    parser.add_argument("--data", help="Parquet, at a path or in a bucket")
     parser.add_argument("--target", default="label", help="the column to predict")
     parser.add_argument("--trees", type=int, default=100)
     parser.add_argument("--depth", type=int, default=16)

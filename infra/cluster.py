@@ -31,6 +31,7 @@ class DaskCluster(pulumi.ComponentResource):
 
     The settings are those of the `daskup` config namespace, as a mapping or as keywords. Values
     may be other resources' outputs. The stack's time limits apply unless they are given here.
+    Export its `outputs`, by which commands and notebooks find the cluster.
     """
 
     scheduler_address: pulumi.Output[str]

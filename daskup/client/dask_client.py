@@ -4,7 +4,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from importlib import import_module
 from typing import Any
-from urllib.parse import urlsplit
 
 import dask.config
 from distributed import Client, Security
@@ -74,7 +73,6 @@ def connect(
             versions.check_versions(installed_versions(), cluster_versions)
         has_cudf = prepare_cudf(connection.expected)
         cleanup.enter_context(dask.config.set(_config_for_this_machine(connection, has_cudf)))
-        cleanup.enter_context(dask.config.set(_tracker_config(session)))
         credentials = connection.credentials
         security = Security(
             require_encryption=True,
@@ -106,13 +104,6 @@ def _config_for_this_machine(connection: Connection, has_cudf: bool) -> dict[str
     if config.get("dataframe.backend") == "cudf":
         del config["dataframe.backend"]
     return config
-
-
-def _tracker_config(session: Session) -> dict[str, Any]:
-    """XGBoost's tracker would listen on the host that this client knows, which is often a tunnel's."""
-    host = session.call("status").get("inner_host")
-    is_needed = host and host != urlsplit(session.address).hostname
-    return dict(not_set_by_user({"xgboost": {"scheduler_address": host}})) if is_needed else {}
 
 
 def import_gateway_package() -> Any:

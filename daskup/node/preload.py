@@ -23,7 +23,6 @@ from .dashboard.relay import relay_dashboard
 from .files.handlers import JobFiles
 from .folder import NodeFolder
 from .gpu.scheduler_tuning import Tuning, usage_of_workers
-from .interfaces import interface_of
 from .jobs.admission import Gpu
 from .jobs.cluster import JobSite
 from .jobs.commands import Commands
@@ -38,7 +37,9 @@ from .scaling.scaler import Scaler
 from .software import DISTRIBUTIONS, installed_versions, versions_in_report
 from .spec import JOBS_KEY, JobPlan, node_of
 from .stored import from_stored
+from .stranded_tasks import StrandedTasks
 from .training.nccl import ConfineNccl
+from .training.tracker import confine_tracker
 from .wire import HANDLER_PREFIX
 
 log = logging.getLogger(__name__)
@@ -55,11 +56,12 @@ class Head(SchedulerPlugin):
         self._versions = installed_versions()
         self.departures = Departures()
         self.tuning = Tuning(scheduler)
+        self.stranded = StrandedTasks(scheduler)
         self._ending: Reply | None = None
         self._failure: Reply | None = None
         folder = NodeFolder(Path(os.environ.get(NODE_VARIABLE) or tempfile.mkdtemp(prefix="daskup-jobs-")))
         plan, nodes = from_stored(JobPlan, dask.config.get(JOBS_KEY)), JobNodes(self._has_joined)
-        self._host = host = plan.host or get_address_host(scheduler.listeners[0].contact_address)
+        host = plan.host or get_address_host(scheduler.listeners[0].contact_address)
         env = _script_env(scheduler, host)
         packages = PackageSets(folder.packages, folder.jobs, env)
         site = JobSite(
@@ -112,8 +114,6 @@ class Head(SchedulerPlugin):
             "warming_workers": self.tuning.warming_workers.names,
             "isolates_jobs": True,
             "runs_queries": True,
-            # Where other nodes reach the head, if there are any.
-            "inner_host": None if all(map(interface_of, self._scheduler.host_info)) else self._host,
             "lifetime_seconds_left": self._clocks.get("lifetime_seconds_left"),
             "stop_after": self._jobs.ended_last_job,
             "has_followers": self._jobs.has_followers,
@@ -188,6 +188,7 @@ class Head(SchedulerPlugin):
         if self._scaler and not self._ending:
             self._scaler.tick()
         self._commands.tick()
+        self.stranded.fail()
         # A short query begins and ends between two ticks.
         was_used, self._activity_at_tick = self._jobs.activity > self._activity_at_tick, self._jobs.activity
         if "gateway" in self._scheduler.services and (was_used or self._jobs.busy_runs):
@@ -242,10 +243,7 @@ class Head(SchedulerPlugin):
 
 
 def _script_env(scheduler: Scheduler, host: str) -> dict[str, str]:
-    """The scheduler's own environment, in which a plain `Client()` reaches it.
-
-    XGBoost's tracker listens on the host that the client knows, which a Service's name would not allow.
-    """
+    """The scheduler's own environment, in which a plain `Client()` reaches it with no Service between."""
     known = urlsplit(dask.config.get("scheduler-address", None) or scheduler.address)
     env = {**os.environ, "DASK_SCHEDULER_ADDRESS": f"{known.scheme}://{unparse_host_port(host, known.port)}"}
     security: Any = scheduler.security
@@ -276,8 +274,9 @@ def _with_plain_errors(handler: Callable[..., Reply | Awaitable[Reply]]) -> Call
 
 def dask_setup(scheduler: Scheduler) -> None:
     head = Head(scheduler)
-    for plugin in (head, head.tuning, head.departures, ConfineNccl(is_standing=True)):
+    for plugin in (head, head.tuning, head.departures, head.stranded, ConfineNccl()):
         scheduler.add_plugin(plugin)
+    confine_tracker(scheduler)
     for handler in head.handlers:
         scheduler.handlers[HANDLER_PREFIX + handler.__name__] = _with_plain_errors(handler)
     scheduler.handlers[HANDLER_PREFIX + "dashboard"] = head.dashboard

@@ -1,6 +1,7 @@
 """XGBoost and the training examples, on two nodes of CPU workers."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -41,6 +42,13 @@ def stall(*_):
     pathlib.Path(marks, get_worker().name).touch()
     time.sleep(600 * is_first)
 """
+# This stands in for cuML, and does to Dask what its fit does.
+CUML = """
+def fit(function, workers, *arguments):
+    client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "_raft_comm_state", {b"1d": {}}))
+    client.run(len, b"1d", workers=workers)
+    wait([client.submit(function, *arguments, workers=[each], pure=False) for each in workers])
+"""
 FITS = {
     "XGBoost": """
 import xgboost.dask
@@ -54,13 +62,44 @@ x = da.concatenate([da.from_delayed(each, (100, 2), float) for each in parts])
 xgboost.dask.train(client, {}, xgboost.dask.DaskDMatrix(client, x, x[:, 0]), 2, callbacks=[Stall()])
 print("trained")
 """,
-    # This stands in for cuML, and does to Dask what its fit does.
-    "cuML": """
-client.run_on_scheduler(lambda dask_scheduler: setattr(dask_scheduler, "_raft_comm_state", {b"session": {}}))
-wait([client.submit(stall, workers=[each], pure=False) for each in client.nthreads()])
+    "cuML": f"""{CUML}
+fit(stall, list(client.nthreads()))
 print("trained")
 """,
 }
+TRACKER = """
+import xgboost.collective, xgboost.tracker
+from distributed import Client
+
+def host_of(given):
+    tracker = xgboost.tracker.RabitTracker(n_workers=1, host_ip=given)
+    tracker.start()
+    with xgboost.collective.CommunicatorContext(**(arguments := tracker.worker_args())):
+        return arguments["dmlc_tracker_uri"]
+
+print(*(Client().run_on_scheduler(host_of, given) for given in (None, "127.0.0.9")))
+"""
+# A worker dies while the fit runs on another, and takes a model with it that nobody needs.
+BYSTANDER = f"""
+import os, time
+from distributed import Client, wait
+{CUML}
+client = Client()
+member, bystander = client.nthreads()
+unused = client.submit(os.getpid, workers=[bystander])
+fit(lambda pid: os.kill(pid, 9) or time.sleep(13), [member], unused.result())
+print("trained", unused.status)
+"""
+# cuML makes its data, and predicts, with such tasks.
+STRANDED = """
+import os
+from distributed import Client, wait
+
+client = Client()
+worker = min(client.nthreads())
+os.kill((lost := client.submit(os.getpid, workers=[worker])).result(), 9)
+client.submit(str, client.submit(str, lost, workers=[worker])).result()
+"""
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +126,7 @@ def run_example(nodes, folder, name, *arguments, fetch):
     ]
     done = execute(*command, name, *arguments, cwd=folder / "job")
     assert "setting n_jobs=1" not in done.stderr
-    return done.stdout
+    return done
 
 
 def at_home(folder, code):
@@ -96,25 +135,28 @@ def at_home(folder, code):
 
 def test_the_forest_learns_from_parquet_two_ways_and_comes_home(nodes, tmp_path):
     x = np.random.default_rng(0).random((3000, 2))
-    pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "kind": np.where(x[:, 0] > 0.5, "yes", "no")}).to_parquet(
-        data := tmp_path / "rows.parquet"
-    )
+    table = pd.DataFrame({"a": x[:, 0], "b": x[:, 1], "kind": np.where(x[:, 0] > 0.5, "yes", "no")})
+    table.loc[:3, "kind"], table.loc[4, "a"], table.loc[5, "b"] = None, None, np.inf
+    # Each of these labels sorts first, and some of them are only in the held-out rows.
+    table.loc[6:25, "kind"] = [f"a{each}" for each in range(20)]
+    table.assign(city="Oslo", day=pd.Timestamp(0)).to_parquet(data := tmp_path / "rows.parquet")
     options = [f"--data={data}", "--target=kind", "--trees=7"]
-    printed = run_example(nodes, tmp_path, "random_forest.py", *options, fetch="forest")
-    accuracy = {line[:12].strip(): float(line.split()[-1]) for line in printed.splitlines()[1:]}
-    assert accuracy == pytest.approx({"scikit-learn": 1, "Dask on CPUs": 1}, abs=0.02)
+    said = run_example(nodes, tmp_path, "random_forest.py", *options, fetch="forest")
+    assert "not numbers: city, day.\nRows left out for a missing or infinite value: 6." in said.stderr
+    accuracy = {line[:12].strip(): float(line.split()[-1]) for line in said.stdout.splitlines()[1:]}
+    assert accuracy == pytest.approx({"scikit-learn": 1, "Dask on CPUs": 1}, abs=0.03)
     assert (tmp_path / "job/forest/times.png").read_bytes().startswith(b"\x89PNG")
     code = (
         "import joblib; m = joblib.load('model.joblib'); print(len(m), *m.predict([[0.1, 0.9], [0.9, 0.1]]))"
     )
-    assert at_home(tmp_path / "job/forest", code) == "7 0 1\n"
+    assert at_home(tmp_path / "job/forest", code) == "7 no yes\n"
 
 
 @pytest.mark.long
 def test_xgboost_learns_as_much_on_two_nodes_and_comes_home(nodes, tmp_path):
     printed = run_example(
         nodes, tmp_path, "boosted_trees.py", "--rows=20000", "--rounds=30", fetch="trees.ubj"
-    )
+    ).stdout
     alone, across = (float(line.split()[-2].rstrip("%")) for line in printed.splitlines())
     assert 85 < across == pytest.approx(alone, abs=1.5)
     code = """
@@ -135,12 +177,33 @@ def test_smoke_trains_on_every_worker(nodes):
 
 @pytest.mark.long
 @pytest.mark.parametrize(("own", "interface"), [({}, "=lo"), ({"NCCL_SOCKET_IFNAME": "ib"}, "ib")])
-def test_on_one_machine_nccl_stays_on_loopback_unless_the_job_chose(nodes, tmp_path, own, interface):
+def test_nccl_gets_dasks_interface_unless_the_job_chose(nodes, tmp_path, own, interface):
     (tmp_path / "job.py").write_text(NCCL)
     assert (
         daskup.run(tmp_path / "job.py", outputs=nodes.outputs, env=own).stdout
         == f"{ ({(interface, '0')}) }\n"
     )
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_xgboosts_tracker_stays_on_one_machines_loopback_unless_the_job_chose(nodes, tmp_path, shared):
+    (tmp_path / "job.py").write_text(TRACKER)
+    result = daskup.run(tmp_path / "job.py", outputs=nodes.outputs, shared=shared, timeout=60)
+    assert result.stdout == "127.0.0.1 127.0.0.9\n", result.stderr
+
+
+def test_a_fit_outlasts_a_worker_that_it_does_not_use(nodes, tmp_path):
+    (tmp_path / "job.py").write_text(BYSTANDER)
+    result = daskup.run(tmp_path / "job.py", outputs=nodes.outputs, timeout=60)
+    assert (result.returncode, result.stdout) == (0, "trained error\n"), result.stderr
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_a_task_that_may_run_only_on_a_lost_worker_fails_with_the_cause(nodes, tmp_path, shared):
+    (tmp_path / "job.py").write_text(STRANDED)
+    result = daskup.run(tmp_path / "job.py", outputs=nodes.outputs, shared=shared, timeout=60)
+    assert re.search(r"RuntimeError: daskup: worker \w+.cpu was lost, and task .* only there", result.stderr)
+    assert (result.returncode, "Before the script failed, worker" in result.stderr) == (1, not shared)
 
 
 def listeners(node):

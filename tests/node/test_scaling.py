@@ -70,7 +70,7 @@ def test_only_work_that_could_use_a_node_brings_one_and_state_keeps_it(make_clus
             stays_as("is in a query")
             assert "stays, as it is in a query" in scale_cluster(cluster.connection, 1, print)
             client.run_on_scheduler(
-                lambda dask_scheduler: setattr(dask_scheduler, "_raft_comm_state", {1: 1})
+                lambda dask_scheduler: setattr(dask_scheduler, "_raft_comm_state", {b"session": {}})
             )
         stays_as("is in cuML's fit")
         client.run_on_scheduler(lambda dask_scheduler: dask_scheduler._raft_comm_state.clear())

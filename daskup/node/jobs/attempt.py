@@ -73,8 +73,9 @@ class Attempt:
         cluster, site = self.cluster, self._site
         if returncode and cluster and self.script and (ending := cluster.scheduler_ending):
             self.notes.append(f"Before the script failed, {ending}")
-        if returncode and cluster and not cluster.report.get("is_fit_stuck", True):
-            self.notes.append(f"Before the script failed, {cluster.report['lost_fit']}")
+        report = cluster.report if returncode and cluster else {}
+        if (loss := report.get("lost_fit") or report.get("stranded")) and not report.get("is_fit_stuck"):
+            self.notes.append(f"Before the script failed, {loss}")
         failed_before = cluster and cluster.failure
         if cluster:
             await cluster.close()

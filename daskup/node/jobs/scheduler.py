@@ -16,8 +16,10 @@ from ..files.watch import FolderWatch
 from ..gpu.scheduler_tuning import Tuning, usage_of_workers
 from ..scaling.load import measure_load
 from ..scaling.retirement import Retirement
+from ..stranded_tasks import StrandedTasks
 from ..training.fits import LostFits
 from ..training.nccl import ConfineNccl
+from ..training.tracker import confine_tracker
 from .cluster import CONTROL_VARIABLE
 from .context import JobContext
 from .departures import Departures
@@ -35,6 +37,7 @@ class _JobScheduler(SchedulerPlugin):
         self._tuning = tuning
         self._departures = departures
         self.fits = LostFits(scheduler)
+        self.stranded = StrandedTasks(scheduler)
         self._retirement = Retirement(scheduler)
         self._orders: dict[str, Any] = {"nodes": {}, "measures": False}
         self._watch: FolderWatch | None = None
@@ -90,6 +93,7 @@ class _JobScheduler(SchedulerPlugin):
         while True:
             if (progress := self._progress()) != last or time.monotonic() > due:
                 last, due = progress, time.monotonic() + _USAGE_SECONDS
+                self.stranded.fail()
                 self._report()
             await asyncio.sleep(_USAGE_SECONDS if self._has_entered else _POLL_SECONDS)
 
@@ -111,6 +115,7 @@ class _JobScheduler(SchedulerPlugin):
             "failure": self._failure,
             "retirement": self._retirement.follow(self._orders["nodes"]),
             "load": measure_load(self._scheduler) if self._orders["measures"] else None,
+            "stranded": self.stranded.latest_cause,
             **self.fits.report(),
         }
         self._writer.write(f"{json.dumps(report)}\n".encode())
@@ -119,5 +124,6 @@ class _JobScheduler(SchedulerPlugin):
 def dask_setup(scheduler: Scheduler) -> None:
     tuning, departures = Tuning(scheduler), Departures()
     job = _JobScheduler(scheduler, tuning, departures)
-    for plugin in (tuning, departures, job.fits, job, ConfineNccl(is_standing=False)):
+    for plugin in (tuning, departures, job.fits, job.stranded, job, ConfineNccl()):
         scheduler.add_plugin(plugin)
+    confine_tracker(scheduler)

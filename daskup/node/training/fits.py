@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Hashable
+from functools import wraps
 from typing import Any
 
 from distributed import Scheduler
@@ -9,6 +10,7 @@ from distributed.diagnostics.plugin import SchedulerPlugin
 
 # XGBoost often notices by itself, and raises an error that the script may want to catch.
 _GRACE_SECONDS = 10
+_MEMBERS = "daskup-workers"
 
 
 class LostFits(SchedulerPlugin):
@@ -19,6 +21,7 @@ class LostFits(SchedulerPlugin):
         self._names: dict[str, str] = {}
         # By the fit, when it lost a worker, and that worker's name.
         self._losses: dict[tuple[str, Hashable], tuple[float, str]] = {}
+        _note_cumls_members(scheduler)
 
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:
         self._names[worker] = str(scheduler.workers[worker].name)
@@ -43,5 +46,23 @@ class LostFits(SchedulerPlugin):
 def fits_on(scheduler: Scheduler) -> dict[tuple[str, Hashable], set[str] | None]:
     """With their workers, where known. XGBoost locks those, and cuML keeps NCCL's root here."""
     locks = scheduler.extensions["multi_locks"].requests
-    sessions = getattr(scheduler, "_raft_comm_state", {})
-    return {("XGBoost", key): held for key, held in locks.items()} | {("cuML", key): None for key in sessions}
+    sessions = {("cuML", key): state.get(_MEMBERS) for key, state in _cumls_sessions(scheduler).items()}
+    return {("XGBoost", key): held for key, held in locks.items()} | sessions
+
+
+def _cumls_sessions(scheduler: Scheduler) -> dict[bytes, dict[str, Any]]:
+    return getattr(scheduler, "_raft_comm_state", {})
+
+
+def _note_cumls_members(scheduler: Scheduler) -> None:
+    """A session's workers are those that `Client.run` gives its id, which is all that the scheduler sees."""
+    broadcast = scheduler.handlers["broadcast"]
+
+    @wraps(broadcast)
+    async def note(*, msg: dict[str, Any], workers: list[str] | None = None, **options: Any) -> Any:
+        for key, state in _cumls_sessions(scheduler).items():
+            if workers and key in bytes(msg.get("args", b"")):
+                state.setdefault(_MEMBERS, set(workers))
+        return await broadcast(msg=msg, workers=workers, **options)
+
+    scheduler.handlers["broadcast"] = note
