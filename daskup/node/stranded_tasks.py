@@ -37,3 +37,5 @@ class StrandedTasks(SchedulerPlugin):
                 error = dumps(RuntimeError(f"daskup: {cause}"))
                 further = scheduler.transition(task.key, "erred", _STIMULUS, exception=error, cause=task.key)
                 scheduler.transitions(further, _STIMULUS)
+                # Its dependents' other inputs are released, and no finished task would refill their slots.
+                scheduler.stimulus_queue_slots_maybe_opened(stimulus_id=_STIMULUS)
