@@ -22,7 +22,8 @@ def test_workers_write_under_a_prefix_of_their_own_and_leave_the_rest(cloud, mak
 
     def check(bucket):
         expected = cluster.connection.expected.model_copy(update={"bucket": bucket})
-        return run_smoke(cluster.connection.model_copy(update={"expected": expected}), 120).checks[-1]
+        checks = run_smoke(cluster.connection.model_copy(update={"expected": expected}), 120).checks
+        return next(each for each in checks if each.name == "bucket")
 
     # With only the rights that the stack gives for a prefix, which is still empty.
     downloads.require(simulator.READY)
@@ -32,7 +33,7 @@ def test_workers_write_under_a_prefix_of_their_own_and_leave_the_rest(cloud, mak
     with pytest.raises(AwsError, match="AccessDenied"):
         Account(Identity(region=REGION)).call("s3", "list_objects_v2", Bucket="results")
     passed = check("s3://results/team")
-    assert (passed.name, passed.status) == ("bucket", "pass"), passed.detail
+    assert passed.status == "pass", passed.detail
     assert [each["Key"] for each in cloud.s3.list_objects_v2(Bucket="results")["Contents"]] == [
         "team/daskup-smoke/mine.txt"
     ]
