@@ -5,6 +5,7 @@ import json
 import pytest
 
 from daskup.ami.recipe import BAKED_IMAGE
+from daskup.backends.registry import backend_of
 from daskup.infra.aws.rights import node_statements
 from tests.testbeds.aws import image_builder
 from tests.testbeds.aws.cloud import price_list
@@ -69,7 +70,9 @@ def test_in_a_companys_account(stack, cloud, baked_image, machines, subtests):
     (stack.folder / "outputs.json").write_text(json.dumps(outputs))
     (stack.folder / "job.py").write_text("open('total.txt', 'w').write('6')")
     job = as_colleague("run", "--detach", "--shared", "job.py").strip()
-    as_colleague("logs")
+    # A node sends its logs only every few seconds.
+    eventually(lambda: backend_of(stack.connection()).logs().nodes())
+    assert as_colleague("logs")
 
     # The added node gives back its machine, and then the cluster stops itself.
     machines.fail_to_boot = True

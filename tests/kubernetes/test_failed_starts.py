@@ -115,6 +115,7 @@ def test_a_pod_that_a_quota_refuses_is_explained(stack, kube):
     stack.configure(kubernetes={"namespace": "frugal"}, startTimeout="1s")
     said = stack.up(expect="failure").output
     assert "exceeded quota: none" in said.partition("(startTimeout)")[2], said
+    kube.kubectl("delete", "namespace", "frugal")
 
 
 @pytest.mark.long

@@ -99,7 +99,9 @@ def test_a_queued_job_gets_a_new_gpu_to_itself(make_cluster, tmp_path):
     time.sleep(3)
     assert (third.state, size_of(cluster)["reason"]) == ("queued", "for a job's --workers")
     third.cancel()
-    eventually(lambda: count_workers(cluster) == 1)
+    # A standing worker also leaves when it gives its pool up to a job, so the count of those would not do.
+    eventually(lambda: size_of(cluster)["request"]["nodes"] == 0)
+    eventually(lambda: len(cluster.call("usage")["job_workers"][first.id]) == 1)
     (tmp_path / "go").touch()
     assert first.wait().stdout == "head.gpu\nhead.gpu\n0\n"
 
