@@ -34,7 +34,7 @@ TASKS = {
         "move-state": "daskup move-state s3://team-state",
         "rotate-keys": "daskup rotate-keys --wait",
         "unlock": "daskup unlock --stack dev",
-        "self-check": "daskup self-check --target aws --report report.json",
+        "self-check": "daskup self-check --settings Pulumi.dev.yaml --report report.json",
     },
 }
 EXAMPLES = {name: example for commands in TASKS.values() for name, example in commands.items()}
