@@ -56,7 +56,7 @@ class Head(SchedulerPlugin):
         self._versions = installed_versions()
         self.departures = Departures()
         self.tuning = Tuning(scheduler)
-        self.stranded = StrandedTasks(scheduler)
+        self._stranded = StrandedTasks(scheduler, self.departures.names)
         self._ending: Reply | None = None
         self._failure: Reply | None = None
         folder = NodeFolder(Path(os.environ.get(NODE_VARIABLE) or tempfile.mkdtemp(prefix="daskup-jobs-")))
@@ -188,7 +188,7 @@ class Head(SchedulerPlugin):
         if self._scaler and not self._ending:
             self._scaler.tick()
         self._commands.tick()
-        self.stranded.fail()
+        self._stranded.fail()
         # A short query begins and ends between two ticks.
         was_used, self._activity_at_tick = self._jobs.activity > self._activity_at_tick, self._jobs.activity
         if "gateway" in self._scheduler.services and (was_used or self._jobs.busy_runs):
@@ -274,7 +274,7 @@ def _with_plain_errors(handler: Callable[..., Reply | Awaitable[Reply]]) -> Call
 
 def dask_setup(scheduler: Scheduler) -> None:
     head = Head(scheduler)
-    for plugin in (head, head.tuning, head.departures, head.stranded, ConfineNccl()):
+    for plugin in (head, head.tuning, head.departures, ConfineNccl()):
         scheduler.add_plugin(plugin)
     confine_tracker(scheduler)
     for handler in head.handlers:

@@ -3,8 +3,9 @@
 A worker that restarts has a new address, so Dask would keep them waiting for ever.
 """
 
+from collections.abc import Mapping
+
 from distributed import Scheduler
-from distributed.diagnostics.plugin import SchedulerPlugin
 from distributed.protocol.pickle import dumps
 
 from .scaling.load import is_pinned
@@ -12,18 +13,13 @@ from .scaling.load import is_pinned
 _STIMULUS = "daskup-stranded"
 
 
-class StrandedTasks(SchedulerPlugin):
-    name = _STIMULUS
-
-    def __init__(self, scheduler: Scheduler) -> None:
+class StrandedTasks:
+    def __init__(self, scheduler: Scheduler, names: Mapping[str, str]) -> None:
+        """`names` has every worker that has ever joined, by address."""
         # It completes "Before the script failed, ...".
         self.latest_cause: str | None = None
         self._scheduler = scheduler
-        # By address, of every worker that has ever joined.
-        self._names: dict[str, str] = {}
-
-    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
-        self._names[worker] = str(scheduler.workers[worker].name)
+        self._names = names
 
     def fail(self) -> None:
         scheduler = self._scheduler

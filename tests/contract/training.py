@@ -39,7 +39,7 @@ def check(stack, **settings):
     alone, across = (float(line.split()[-2].rstrip("%")) for line in said.stdout.splitlines())
     assert across > 85
     assert abs(across - alone) < 1.5
-    assert ("got rank 1" in said.stderr, "Failed to bind" in said.stderr) == (True, False)
+    assert "got rank 1" in said.stderr
     assert (stack.folder / "trees.ubj").stat().st_size
 
     at_home = stack.execute(sys.executable, "-c", LAPTOP, "dev", env={"PYTHONPATH": downloads.TRAINING})

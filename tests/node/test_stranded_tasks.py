@@ -4,6 +4,7 @@ import dask
 import pytest
 from distributed import Client, Event, Scheduler, Worker, wait
 
+from daskup.node.jobs.departures import Departures
 from daskup.node.stranded_tasks import StrandedTasks
 
 LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
@@ -15,7 +16,8 @@ def held(_):
 
 async def lose_a_worker():
     async with Scheduler(port=0, **LOOPBACK) as scheduler:
-        scheduler.add_plugin(stranded := StrandedTasks(scheduler))
+        scheduler.add_plugin(departures := Departures())
+        stranded = StrandedTasks(scheduler, departures.names)
         async with (
             Worker(scheduler.address, nthreads=1, **LOOPBACK),
             Worker(scheduler.address, nthreads=1, name="lost", **LOOPBACK) as lost,

@@ -20,15 +20,16 @@ class Departures(SchedulerPlugin):
 
     def __init__(self) -> None:
         self.latest: deque[dict[str, Any]] = deque(maxlen=_REMEMBERED)
-        self._names: dict[str, str] = {}
+        # By address, of every worker that has ever joined.
+        self.names: dict[str, str] = {}
         self._closing: set[str] = set()
 
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:
-        self._names[worker] = str(scheduler.workers[worker].name)
+        self.names[worker] = str(scheduler.workers[worker].name)
 
     def log_event(self, topic: str, msg: Any) -> None:
         """A worker's events have its address as their topic."""
-        if topic not in self._names or not isinstance(msg, dict):
+        if topic not in self.names or not isinstance(msg, dict):
             return
         if msg.get("action") == "closing-worker":
             self._closing.add(topic)
@@ -36,4 +37,4 @@ class Departures(SchedulerPlugin):
             reason = _IN_ORDER if msg.get("expected") or topic in self._closing else _UNANNOUNCED
             reason = _RETIRED if msg.get("stimulus_id") == STIMULUS else reason
             self._closing.discard(topic)
-            self.latest.append({"name": self._names.pop(topic), "at": time.time(), "reason": reason})
+            self.latest.append({"name": self.names[topic], "at": time.time(), "reason": reason})

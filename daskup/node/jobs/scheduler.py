@@ -36,8 +36,8 @@ class _JobScheduler(SchedulerPlugin):
         self._scheduler = scheduler
         self._tuning = tuning
         self._departures = departures
-        self.fits = LostFits(scheduler)
-        self.stranded = StrandedTasks(scheduler)
+        self.fits = LostFits(scheduler, departures.names)
+        self.stranded = StrandedTasks(scheduler, departures.names)
         self._retirement = Retirement(scheduler)
         self._orders: dict[str, Any] = {"nodes": {}, "measures": False}
         self._watch: FolderWatch | None = None
@@ -124,6 +124,6 @@ class _JobScheduler(SchedulerPlugin):
 def dask_setup(scheduler: Scheduler) -> None:
     tuning, departures = Tuning(scheduler), Departures()
     job = _JobScheduler(scheduler, tuning, departures)
-    for plugin in (tuning, departures, job.fits, job.stranded, job, ConfineNccl()):
+    for plugin in (tuning, departures, job.fits, job, ConfineNccl()):
         scheduler.add_plugin(plugin)
     confine_tracker(scheduler)

@@ -1,7 +1,7 @@
 """Notices a fit that has lost a worker. The others would wait for it for ever."""
 
 import time
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from functools import wraps
 from typing import Any
 
@@ -16,18 +16,15 @@ _MEMBERS = "daskup-workers"
 class LostFits(SchedulerPlugin):
     name = "daskup-lost-fits"
 
-    def __init__(self, scheduler: Scheduler) -> None:
+    def __init__(self, scheduler: Scheduler, names: Mapping[str, str]) -> None:
         self._scheduler = scheduler
-        self._names: dict[str, str] = {}
+        self._names = names
         # By the fit, when it lost a worker, and that worker's name.
         self._losses: dict[tuple[str, Hashable], tuple[float, str]] = {}
         _note_cumls_members(scheduler)
 
-    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
-        self._names[worker] = str(scheduler.workers[worker].name)
-
     def remove_worker(self, scheduler: Scheduler, worker: str, **_: Any) -> None:
-        name = self._names.pop(worker, worker)
+        name = self._names.get(worker, worker)
         for fit, members in fits_on(self._scheduler).items():
             if members is None or worker in members:
                 self._losses.setdefault(fit, (time.monotonic(), name))
