@@ -158,8 +158,10 @@ def test_a_retry_starts_from_a_fresh_folder_with_the_same_input(command, write, 
     job = listed(command, "Nightly_ETL")
     assert (job["attempts"], job["gpuSeconds"], job["peakGpuMemory"]) == (2, 0, None)
     assert job["cost"] == pytest.approx(job["seconds"], abs=0.06)
-    receipt = f"{job['seconds']}s, 2 attempts, 0 GPU-seconds, about ${job['cost']:.2f}."
-    assert done.stderr.splitlines()[-1] == f"daskup: Job {job['id']} done: {receipt}"
+    receipt, cost = done.stderr.splitlines()[-1].removesuffix(".").split("$")
+    assert receipt == f"daskup: Job {job['id']} done: {job['seconds']}s, 2 attempts, 0 GPU-seconds, about "
+    # The list's cost is rounded already, so rounding it again can give the next cent.
+    assert float(cost) == pytest.approx(job["cost"], abs=0.0051)
     command("fetch", "--into=got", "Nightly_ETL")
     assert sorted(each.suffix for each in Path("got").iterdir()) == [".part", ".part", ".txt"]
 
