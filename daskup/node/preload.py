@@ -38,8 +38,7 @@ from .software import DISTRIBUTIONS, installed_versions, versions_in_report
 from .spec import JOBS_KEY, JobPlan, node_of
 from .stored import from_stored
 from .stranded_tasks import StrandedTasks
-from .training.nccl import ConfineNccl
-from .training.tracker import confine_tracker
+from .training.plugins import Training
 from .wire import HANDLER_PREFIX
 
 log = logging.getLogger(__name__)
@@ -274,9 +273,8 @@ def _with_plain_errors(handler: Callable[..., Reply | Awaitable[Reply]]) -> Call
 
 def dask_setup(scheduler: Scheduler) -> None:
     head = Head(scheduler)
-    for plugin in (head, head.tuning, head.departures, ConfineNccl()):
+    for plugin in (head, head.tuning, head.departures, Training(scheduler)):
         scheduler.add_plugin(plugin)
-    confine_tracker(scheduler)
     for handler in head.handlers:
         scheduler.handlers[HANDLER_PREFIX + handler.__name__] = _with_plain_errors(handler)
     scheduler.handlers[HANDLER_PREFIX + "dashboard"] = head.dashboard

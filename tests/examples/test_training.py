@@ -79,6 +79,30 @@ def host_of(given):
 
 print(*(Client().run_on_scheduler(host_of, given) for given in (None, "127.0.0.9")))
 """
+# Each fit prints whether it ran in a collective, and whether its trees are plain XGBoost's on one part.
+SOME_WORKERS = """
+import sys, dask.array as da, numpy as np, xgboost, xgboost.dask
+from distributed import Client, wait
+
+class Tell(xgboost.callback.TrainingCallback):
+    def after_training(self, model):
+        model.set_attr(shared=str(bool(xgboost.collective.is_distributed())))
+        return model
+
+def rows(seed):
+    return np.random.default_rng(seed).random((500, 3))
+
+client = Client()
+for count in (1, 2, 1):
+    workers = sorted(client.nthreads())[:count]
+    wait(parts := [client.submit(rows, n, workers=[each]) for n, each in enumerate(workers)])
+    x = da.concatenate([da.from_delayed(each, (500, 3), float) for each in parts])
+    matrix = xgboost.dask.DaskDMatrix(client, x, x[:, 0])
+    trained = xgboost.dask.train(client, {}, matrix, 3, evals=[(matrix, f"on{count}")], callbacks=[Tell()])
+    alone = xgboost.train({}, xgboost.DMatrix(rows(0), rows(0)[:, 0]), 3)
+    model, rounds = trained["booster"], len(trained["history"][f"on{count}"]["rmse"])
+    print("fit", model.attr("shared"), model.get_dump() == alone.get_dump(), rounds)
+"""
 # A worker dies while the fit runs on another, and takes a model with it that nobody needs.
 BYSTANDER = f"""
 import os, time
@@ -190,6 +214,14 @@ def test_xgboosts_tracker_stays_on_one_machines_loopback_unless_the_job_chose(no
     (tmp_path / "job.py").write_text(TRACKER)
     result = daskup.run(tmp_path / "job.py", outputs=nodes.outputs, shared=shared, timeout=60)
     assert result.stdout == "127.0.0.1 127.0.0.9\n", result.stderr
+
+
+def test_only_a_fit_on_one_worker_is_xgboosts_own_and_each_shows_its_rounds(nodes, tmp_path):
+    (tmp_path / "job.py").write_text(SOME_WORKERS)
+    result = daskup.run(tmp_path / "job.py", outputs=nodes.outputs, timeout=90)
+    fits = re.findall("^fit (.*)", result.stdout, re.MULTILINE)
+    assert fits == ["False True 3", "True False 3", "False True 3"], result.stderr
+    assert sorted(re.findall(r"\[2\]\t(on.)-rmse", result.stdout)) == ["on1", "on1", "on2"]
 
 
 def test_a_fit_outlasts_a_worker_that_it_does_not_use(nodes, tmp_path):

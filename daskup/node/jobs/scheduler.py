@@ -18,8 +18,7 @@ from ..scaling.load import measure_load
 from ..scaling.retirement import Retirement
 from ..stranded_tasks import StrandedTasks
 from ..training.fits import LostFits
-from ..training.nccl import ConfineNccl
-from ..training.tracker import confine_tracker
+from ..training.plugins import Training
 from .cluster import CONTROL_VARIABLE
 from .context import JobContext
 from .departures import Departures
@@ -124,6 +123,5 @@ class _JobScheduler(SchedulerPlugin):
 def dask_setup(scheduler: Scheduler) -> None:
     tuning, departures = Tuning(scheduler), Departures()
     job = _JobScheduler(scheduler, tuning, departures)
-    for plugin in (tuning, departures, job.fits, job, ConfineNccl()):
+    for plugin in (tuning, departures, job.fits, job, Training(scheduler)):
         scheduler.add_plugin(plugin)
-    confine_tracker(scheduler)

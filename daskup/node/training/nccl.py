@@ -7,11 +7,6 @@ that address, so loopback would not do for a job on one machine, which other nod
 
 import os
 
-from distributed import Scheduler, Worker, WorkerPlugin
-from distributed.diagnostics.plugin import SchedulerPlugin
-from distributed.protocol.pickle import dumps
-from distributed.utils import get_ip
-
 from ..interfaces import interface_of
 
 _VARIABLE = "NCCL_SOCKET_IFNAME"
@@ -19,26 +14,8 @@ _VARIABLE = "NCCL_SOCKET_IFNAME"
 _CHOICE_VARIABLE = "DASKUP_NCCL_INTERFACE"
 
 
-def confine(address: str) -> None:
+def confine_nccl(address: str) -> None:
     # Its monitor would listen on a fixed port, for which jobs would compete.
     os.environ.setdefault("NCCL_RAS_ENABLE", "0")
     if os.environ.get(_VARIABLE) == os.environ.get(_CHOICE_VARIABLE) and (name := interface_of(address)):
         os.environ[_VARIABLE] = os.environ[_CHOICE_VARIABLE] = f"={name}"  # Without the sign it is a prefix.
-
-
-class ConfineWorker(WorkerPlugin):
-    name = "daskup-nccl"
-
-    def setup(self, worker: Worker) -> None:
-        confine(worker.ip)
-
-
-class ConfineNccl(SchedulerPlugin):
-    """The scheduler is the root of cuML's NCCL, so it needs the same."""
-
-    name = "daskup-nccl"
-
-    def add_worker(self, scheduler: Scheduler, worker: str) -> None:
-        confine(get_ip(scheduler.workers[worker].host))
-        # The new worker gets the plugins that stand here.
-        scheduler.worker_plugins[self.name] = dumps(ConfineWorker())
