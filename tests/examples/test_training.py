@@ -103,6 +103,31 @@ for count in (1, 2, 1):
     model, rounds = trained["booster"], len(trained["history"][f"on{count}"]["rmse"])
     print("fit", model.attr("shared"), model.get_dump() == alone.get_dump(), rounds)
 """
+# cuML's forests find their handle in this way, and have as many streams as OpenMP has threads.
+FORESTS = """
+import sklearn.ensemble, threadpoolctl
+from distributed import get_worker
+
+sessions = {count: {"nworkers": count, "handle": "shared"} for count in (1, 2)}
+
+def get_raft_comm_state(session, worker):
+    return sessions[session]
+
+def describe(session):
+    (pool,) = threadpoolctl.ThreadpoolController().select(user_api="openmp").info()
+    return f"{get_raft_comm_state(session, get_worker())['handle']}:{pool['num_threads']}"
+
+def _func_fit(session):
+    return describe(session)
+"""
+FOREST_FITS = """
+from cuml.dask.ensemble.base import _func_fit, describe
+from distributed import Client
+
+client = Client()
+for task, session in ((_func_fit, 1), (describe, 1), (_func_fit, 2)):
+    print(client.submit(task, session, workers=[min(client.nthreads())]).result())
+"""
 # A worker dies while the fit runs on another, and takes a model with it that nobody needs.
 BYSTANDER = f"""
 import os, time
@@ -222,6 +247,14 @@ def test_only_a_fit_on_one_worker_is_xgboosts_own_and_each_shows_its_rounds(node
     fits = re.findall("^fit (.*)", result.stdout, re.MULTILINE)
     assert fits == ["False True 3", "True False 3", "False True 3"], result.stderr
     assert sorted(re.findall(r"\[2\]\t(on.)-rmse", result.stdout)) == ["on1", "on1", "on2"]
+
+
+def test_only_a_forest_on_one_worker_gets_no_handle_and_four_threads(nodes, tmp_path):
+    (package := tmp_path / "cuml/dask/ensemble").mkdir(parents=True)
+    (package / "base.py").write_text(FORESTS)
+    (tmp_path / "job.py").write_text(FOREST_FITS)
+    result = daskup.run(tmp_path / "job.py", folder=tmp_path, outputs=nodes.outputs, timeout=90)
+    assert result.stdout.split() == ["None:4", "shared:1", "shared:1"], result.stderr
 
 
 def test_a_fit_outlasts_a_worker_that_it_does_not_use(nodes, tmp_path):

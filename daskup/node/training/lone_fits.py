@@ -5,17 +5,23 @@ CUDA stream in place of four.
 """
 
 import sys
+from functools import wraps
+from importlib import import_module
 from typing import Any
+
+from distributed import get_worker
 
 from ..import_hooks import when_imported
 
 _XGBOOST = "xgboost.dask"
 _FORESTS = "cuml.dask.ensemble.base"
+# This is cuML's default.
+_FOREST_STREAMS = 4
 
 
 def skip_lone_collectives() -> None:
     when_imported(_XGBOOST, _leave_xgboosts_collective)
-    when_imported(_FORESTS, _withhold_forests_handle)
+    when_imported(_FORESTS, _fit_forests_alone)
 
 
 def _leave_xgboosts_collective() -> None:
@@ -32,14 +38,24 @@ def _leave_xgboosts_collective() -> None:
     context.__enter__ = enter_and_leave_if_alone
 
 
-def _withhold_forests_handle() -> None:
-    """A forest that gets no handle makes its own."""
+def _fit_forests_alone() -> None:
     names = vars(sys.modules[_FORESTS])
-    # In an image with an older cuML, forests have no collective.
-    if get_state := names.get("get_raft_comm_state"):
+    get_state, fit = names.get("get_raft_comm_state"), names.get("_func_fit")
+    if not (get_state and fit):
+        return  # In an image with an older cuML, forests have no collective.
 
-        def get_lone_state(*arguments: Any, **options: Any) -> Any:
-            state = get_state(*arguments, **options)
-            return state | {"handle": None} if state.get("nworkers") == 1 else state
+    @wraps(fit)
+    def fit_forest(session: bytes, *arguments: Any, **options: Any) -> Any:
+        state = get_state(session, get_worker())
+        if state.get("nworkers") != 1:
+            return fit(session, *arguments, **options)
+        # A forest that gets no handle makes its own.
+        handle, state["handle"] = state["handle"], None
+        try:
+            # Each stream needs a thread of OpenMP's, and Dask allows one. This limit is the task's alone.
+            with import_module("threadpoolctl").threadpool_limits(_FOREST_STREAMS, "openmp"):
+                return fit(session, *arguments, **options)
+        finally:
+            state["handle"] = handle
 
-        names["get_raft_comm_state"] = get_lone_state
+    names["_func_fit"] = fit_forest
