@@ -87,6 +87,10 @@ class Cloud:
         """Launches fail whose "TYPE ZONE MARKET" matches one, where the market is spot or on-demand."""
         self._post("/testbed", {"sold_out": patterns})
 
+    def occupy(self, groups):
+        """The deletion of these groups takes until they are named no longer."""
+        self._post("/testbed", {"occupied": groups})
+
     def expire(self, key):
         self._post("/testbed", {"expired": [key]})
 

@@ -113,13 +113,13 @@ class Machines:
             execute("ip", "address", "delete", f"{address}/32", "dev", "lo")
 
     def _follow_groups(self):
-        told_to_stop = set()
+        told_to_stop, group_of = set(), {}
         while not self._done.wait(1):
+            groups = self._cloud.groups()
             wanted = {
-                each["InstanceId"]: part
-                for part, group in self._cloud.groups().items()
-                for each in group["Instances"]
+                each["InstanceId"]: part for part, group in groups.items() for each in group["Instances"]
             }
+            group_of |= {instance: groups[part]["AutoScalingGroupName"] for instance, part in wanted.items()}
             for instance in told_to_stop:
                 if self.booted[instance].poll() is not None:  # Its disks go with it.
                     shutil.rmtree(self.folder / instance, ignore_errors=True)
@@ -128,6 +128,9 @@ class Machines:
             for instance in self.booted.keys() - wanted.keys() - told_to_stop:
                 told_to_stop.add(instance)
                 self.booted[instance].terminate()
+            running = [instance for instance, process in self.booted.items() if process.poll() is None]
+            self._cloud.occupy([group_of[instance] for instance in running])
+        self._cloud.occupy([])
 
     def _boot(self, instance, template):
         if interface := template["NetworkInterfaces"][0].get("NetworkInterfaceId"):

@@ -4,6 +4,7 @@ import io
 import json
 import re
 import sys
+import time
 from urllib.parse import parse_qsl
 
 from moto.ec2.models.launch_templates import LaunchTemplate, LaunchTemplateBackend
@@ -26,6 +27,8 @@ class _State:
         self.expired = []
         # By access key, the role to whose policies S3 holds it.
         self.roles = {}
+        # The groups whose machines still run, although moto may have dropped their instances.
+        self.occupied = []
 
 
 moto = DomainDispatcherApplication(create_backend_app)
@@ -155,6 +158,13 @@ def _own_answer(call):
     return None
 
 
+def _wait_for_machines(group):
+    """A real group outlasts its instances, and so their last uploads. boto3 waits 60 s for an answer."""
+    deadline = time.monotonic() + 50
+    while group in state.occupied and time.monotonic() < deadline:
+        time.sleep(0.1)
+
+
 def front(environ, start_response):
     def reply(status, body):
         kind = "text/xml" if body.startswith("<") else "application/x-amz-json-1.1"
@@ -170,6 +180,7 @@ def front(environ, start_response):
         state.answers.update(change.get("answers", {}))
         state.roles.update(change.get("roles", {}))
         state.base_ami = change.get("base_ami", state.base_ami)
+        state.occupied = change.get("occupied", state.occupied)
         state.expired += change.get("expired", [])
         state.builder.bakes_fail = change.get("bakes_fail", state.builder.bakes_fail)
         made = calls[:] if change.get("take_calls") else []
@@ -180,7 +191,10 @@ def front(environ, start_response):
         calls.append(call)
         if answer := _own_answer(call):
             return reply(*answer)
-    return moto(environ, start_response)
+    answer = moto(environ, start_response)
+    if call and call["operation"] == "DeleteAutoScalingGroup":
+        _wait_for_machines(call["parameters"]["AutoScalingGroupName"])
+    return answer
 
 
 if __name__ == "__main__":
