@@ -16,7 +16,7 @@ from daskup.client.job_index import Listed, find_job, kept_files, list_jobs, rep
 from daskup.client.job_options import JobOptions, StrPath
 from daskup.client.locate import Outputs, find_connection
 from daskup.client.receipt import RECEIPT
-from daskup.client.session import Session
+from daskup.client.session import Session, StoppedError
 from daskup.client.submitting import run_and_fetch, stack_for, start_detached
 from daskup.client.transcript import Transcript
 from daskup.errors import ClusterError, UsageError
@@ -143,7 +143,14 @@ def attach(session: Session, listed: Listed, sink: Sink, timeout: float | None =
         raise UsageError(f"Job {listed.record.id} {listed.title} sends its output only to its caller.")
     if not listed.is_on_head:
         return replay_kept(session, listed, sink)
-    return HeadJob(session, sink, listed.record.id, PATIENCE_SECONDS).follow(timeout)
+    head_job = HeadJob(session, sink, listed.record.id, PATIENCE_SECONDS)
+    try:
+        return head_job.follow(timeout)
+    except StoppedError:
+        # A replay would repeat what was shown, and of a running job the stop is the news.
+        if listed.is_active or any(head_job.offsets[each] for each in STREAMS):
+            raise
+        return replay_kept(session, find_job(session, head_job.id), sink)
 
 
 def cancel(session: Session, listed: Listed) -> None:
@@ -163,7 +170,10 @@ def fetch(session: Session, listed: Listed, patterns: Sequence[str], into: StrPa
     if not listed.is_on_head:
         return fetch_files(kept_files(session, listed), patterns, folder, None)
     source = HeadSource(HeadJob(session, _discard, record.id, PATIENCE_SECONDS), record.cwd)
-    return fetch_files(source, patterns, folder, record.cwd)
+    try:
+        return fetch_files(source, patterns, folder, record.cwd)
+    except StoppedError:  # A head that is stopping still lists its jobs.
+        return fetch(session, replace(find_job(session, record.id), is_on_head=False), patterns, into)
 
 
 def _collected(follow: Callable[[Sink], int], echo: bool) -> RunResult:
