@@ -80,6 +80,7 @@ def host_of(given):
 print(*(Client().run_on_scheduler(host_of, given) for given in (None, "127.0.0.9")))
 """
 # Each fit prints whether it ran in a collective, and whether its trees are plain XGBoost's on one part.
+# The scheduler counts the trackers that it starts.
 SOME_WORKERS = """
 import sys, dask.array as da, numpy as np, xgboost, xgboost.dask
 from distributed import Client, wait
@@ -92,7 +93,12 @@ class Tell(xgboost.callback.TrainingCallback):
 def rows(seed):
     return np.random.default_rng(seed).random((500, 3))
 
+def count_trackers(dask_scheduler):
+    start, dask_scheduler.trackers = xgboost.RabitTracker.start, []
+    xgboost.RabitTracker.start = lambda self: dask_scheduler.trackers.append(1) or start(self)
+
 client = Client()
+client.run_on_scheduler(count_trackers)
 for count in (1, 2, 1):
     workers = sorted(client.nthreads())[:count]
     wait(parts := [client.submit(rows, n, workers=[each]) for n, each in enumerate(workers)])
@@ -101,7 +107,8 @@ for count in (1, 2, 1):
     trained = xgboost.dask.train(client, {}, matrix, 3, evals=[(matrix, f"on{count}")], callbacks=[Tell()])
     alone = xgboost.train({}, xgboost.DMatrix(rows(0), rows(0)[:, 0]), 3)
     model, rounds = trained["booster"], len(trained["history"][f"on{count}"]["rmse"])
-    print("fit", model.attr("shared"), model.get_dump() == alone.get_dump(), rounds)
+    trackers = client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.trackers))
+    print("fit", model.attr("shared"), model.get_dump() == alone.get_dump(), rounds, trackers)
 """
 # cuML's forests find their handle in this way, and have as many streams as OpenMP has threads.
 FORESTS = """
@@ -245,7 +252,7 @@ def test_only_a_fit_on_one_worker_is_xgboosts_own_and_each_shows_its_rounds(node
     (tmp_path / "job.py").write_text(SOME_WORKERS)
     result = daskup.run(tmp_path / "job.py", outputs=nodes.outputs, timeout=90)
     fits = re.findall("^fit (.*)", result.stdout, re.MULTILINE)
-    assert fits == ["False True 3", "True False 3", "False True 3"], result.stderr
+    assert fits == ["False True 3 0", "True False 3 1", "False True 3 1"], result.stderr
     assert sorted(re.findall(r"\[2\]\t(on.)-rmse", result.stdout)) == ["on1", "on1", "on2"]
 
 

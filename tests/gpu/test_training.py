@@ -118,6 +118,7 @@ def test_estimators_train_with_no_set_up_and_a_model_comes_home(make_cluster, re
     job = daskup.submit(folder / "job.py", folder=folder, outputs=cluster.outputs)
     result = job.wait()
     assert result.stdout.split() == ["True"] * (3 + (workers == 1)), result.stderr
+    assert "newer Treelite" not in result.stderr
     job.fetch("forest.joblib", into=tmp_path)
     assert subprocess.check_output([sys.executable, "-c", AT_HOME], cwd=tmp_path, text=True) == "True\n"
     checks = {each.name: each for each in run_smoke(cluster.connection, 180).checks}

@@ -14,28 +14,39 @@ from distributed import get_worker
 from ..import_hooks import when_imported
 
 _XGBOOST = "xgboost.dask"
+_COLLECTIVE = "xgboost.collective"
+# A worker gets this key in place of a tracker's address.
+_ALONE = "daskup_alone"
 _FORESTS = "cuml.dask.ensemble.base"
 # This is cuML's default.
 _FOREST_STREAMS = 4
 
 
+def skip_lone_tracker() -> None:
+    """This is the scheduler's half. Joining a tracker takes 40 ms, and opens three ports."""
+    when_imported(_XGBOOST, _start_no_tracker_for_one)
+
+
 def skip_lone_collectives() -> None:
-    when_imported(_XGBOOST, _leave_xgboosts_collective)
+    when_imported(_COLLECTIVE, _join_no_collective_alone)
     when_imported(_FORESTS, _fit_forests_alone)
 
 
-def _leave_xgboosts_collective() -> None:
-    """It joins first, so that the tracker ends. NCCL would start only at the first sum."""
-    context, collective = sys.modules[_XGBOOST].CommunicatorContext, sys.modules["xgboost.collective"]
+def _start_no_tracker_for_one() -> None:
+    names = vars(sys.modules[_XGBOOST])
+    if not (start := names.get("_try_start_tracker")):
+        return  # The name is private, and a fit also works with a tracker.
+
+    def start_for_several(n_workers: int, *more: Any, **options: Any) -> Any:
+        return {_ALONE: 1} if n_workers == 1 else start(n_workers, *more, **options)
+
+    names["_try_start_tracker"] = start_for_several
+
+
+def _join_no_collective_alone() -> None:
+    context = sys.modules[_COLLECTIVE].CommunicatorContext
     enter = context.__enter__
-
-    def enter_and_leave_if_alone(self: Any) -> Any:
-        arguments = enter(self)
-        if collective.get_world_size() == 1:
-            collective.finalize()
-        return arguments
-
-    context.__enter__ = enter_and_leave_if_alone
+    context.__enter__ = lambda self: self.args if _ALONE in self.args else enter(self)
 
 
 def _fit_forests_alone() -> None:

@@ -5,7 +5,7 @@ from distributed.diagnostics.plugin import SchedulerPlugin
 from distributed.protocol.pickle import dumps
 from distributed.utils import get_ip
 
-from .lone_fits import skip_lone_collectives
+from .lone_fits import skip_lone_collectives, skip_lone_tracker
 from .nccl import confine_nccl
 from .progress import print_rounds_on_workers
 from .tracker import confine_tracker
@@ -16,6 +16,7 @@ class Training(SchedulerPlugin):
 
     def __init__(self, scheduler: Scheduler) -> None:
         confine_tracker(scheduler)
+        skip_lone_tracker()
 
     def add_worker(self, scheduler: Scheduler, worker: str) -> None:
         # The scheduler is the root of cuML's NCCL.
