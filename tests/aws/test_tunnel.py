@@ -4,6 +4,7 @@ import json
 import shlex
 import signal
 import socket
+import threading
 import urllib.error
 import urllib.request
 from contextlib import suppress
@@ -18,11 +19,6 @@ from daskup.backends.aws.identity import Identity
 from daskup.backends.ports import listening
 from tests.testbeds.aws.cloud import REGION
 from tests.testbeds.commands import command_line, eventually
-
-
-def echo(connection):
-    while data := connection.recv(100):
-        connection.sendall(data)
 
 
 def echoes(connection):
@@ -42,6 +38,17 @@ def test_connections_outlive_the_keys_and_a_failed_resume_is_noticed(cloud, tmp_
         expiry = (datetime.now(UTC) + timedelta(minutes=5)).isoformat()
         keys = {"AccessKeyId": key, "SecretAccessKey": "x", "SessionToken": "y", "Expiration": expiry}
         (tmp_path / "keys").write_text(json.dumps({"Version": 1, **keys}))
+
+    probed = threading.Event()
+
+    def echo(connection):
+        heard = b""
+        with suppress(ConnectionError):
+            while data := connection.recv(100):
+                heard += data
+                connection.sendall(data)
+        if heard.startswith(b"daskup"):
+            probed.set()
 
     def resumes():
         return [call["key"] for call in cloud.calls() if call["operation"] == "ResumeSession"]
@@ -67,6 +74,8 @@ def test_connections_outlive_the_keys_and_a_failed_resume_is_noticed(cloud, tmp_
         issue("second-key")
         plugin.send_signal(signal.SIGUSR1)
         assert eventually(resumes) == ["second-key"]
+        # A probe that was still under way would keep its long limit through the next resume.
+        assert probed.wait(60)
         assert echoes(connection)
         assert plugins() == [plugin]
 
