@@ -146,6 +146,15 @@ def test_only_logs_that_changed_go_up_and_never_through_a_link(instance, tmp_pat
     assert instance.bucket["logs/b.log"] == b"second"
 
 
+def test_a_node_sends_its_logs_before_it_first_says_that_it_is_ready(instance):
+    head = instance.host("head")
+    for step, facts in enumerate(({}, {"ready": True}, {"ready": True, "is_copying": True})):
+        (instance.folder / "logs/agent.log").write_text("x" * (step + 1))
+        head.publish(NodeState(1, 7, "", **facts))
+    sent = [Path(key).name for key in instance.events]
+    assert sent == ["state.json", "agent.log", "state.json", "state.json"]
+
+
 def test_an_idle_node_does_not_ask_the_bucket_for_a_stop(instance):
     instance.bucket["boot/stop/7"] = json.dumps(asdict(asked := StopReason("requested", "someone asked")))
     for is_copying, expected in ((False, None), (True, asked)):

@@ -47,6 +47,7 @@ class Ec2Host(NodeHost):
         self._node, self._run, self._role = settings["NODE"], int(settings["RUN"]), settings["ROLE"]
         self._bucket = f"s3://{settings['BUCKET']}/"
         self._reports = f"{self._bucket}{layout.run_prefix(self._run)}{self._node}/"
+        self._logs = LogUploader(self._folder.logs, f"{self._reports}logs/")
         self._published: NodeState | None = None
         # By the agent's revision, that of the stored plan which it came from.
         self._revisions: dict[str, str] = {}
@@ -88,6 +89,8 @@ class Ec2Host(NodeHost):
     def publish(self, state: NodeState) -> None:
         state = replace(state, revision=self._revisions.get(state.revision, state.revision))
         with self._publishing:  # A slow upload must not overwrite a later one.
+            if state.ready and not (self._published and self._published.ready):
+                attempt(self._logs.upload)  # `daskup logs` must work as soon as `up` has ended.
             if state != self._published:
                 aws(*COPY, "-", f"{self._reports}state.json", stdin=json.dumps(asdict(state)).encode())
                 self._published = state
@@ -107,8 +110,7 @@ class Ec2Host(NodeHost):
 
     def _run_agent(self, docker_run: Sequence[str]) -> int:
         outbox = OutboxUploader(self._folder.path / "outbox", self._bucket + layout.JOBS_PREFIX)
-        logs = LogUploader(self._folder.logs, f"{self._reports}logs/")
-        with repeating({outbox.upload: _POLL_SECONDS, logs.upload: _LOG_SECONDS}):
+        with repeating({outbox.upload: _POLL_SECONDS, self._logs.upload: _LOG_SECONDS}):
             container = subprocess.Popen(docker_run)
             while container.poll() is None:
                 if self.is_shutting_down:  # It is asked again, as the container may not exist yet.
@@ -119,7 +121,7 @@ class Ec2Host(NodeHost):
                 _SHUTDOWN_UPLOAD_SECONDS if self.is_shutting_down else _LAST_UPLOAD_SECONDS
             ):
                 time.sleep(_POLL_SECONDS)
-        attempt(logs.upload)
+        attempt(self._logs.upload)
         return container.returncode
 
     def _stop_container(self) -> None:
