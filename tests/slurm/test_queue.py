@@ -172,9 +172,9 @@ def test_a_smaller_node_in_the_partition_does_not_replace_the_job(on_login, slur
     on_login.configure(gpu="required", workers=2, verify=False, preflight=False)
     on_login.up()
     job = on_login.outputs()["jobId"]
-    slurm.scontrol(
-        "create", "NodeName=small", "CPUs=8", "RealMemory=16000", "Gres=gpu:a100:1", "State=FUTURE"
-    )
+    # With no address, the controller would stall while it looks the name up.
+    small = ("NodeName=small", "NodeAddr=127.0.0.1", "CPUs=8", "RealMemory=16000", "Gres=gpu:a100:1")
+    slurm.scontrol("create", *small, "State=FUTURE")
     try:
         slurm.scontrol("update", "NodeName=small", "State=RESUME")
         slurm.scontrol("update", "PartitionName=gpu", "Nodes=n[1-3],small")
