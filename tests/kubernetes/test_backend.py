@@ -87,7 +87,7 @@ def test_fewer_workers_hold_the_fewest_nodes(kube):
     eventually(lambda: "" not in cluster.nodes())
     for pod in pods:
         cluster.report(pod, {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]})
-    (head,) = kube.get("pods", None, "shrinking", cluster.names.labels("head"))
+    (head,) = kube.pods("shrinking", cluster.names.labels("head"))
     cluster.backend.scale(8)
     assert len(set(cluster.nodes())) == 2
     cluster.backend.scale(4)

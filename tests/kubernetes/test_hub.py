@@ -117,7 +117,7 @@ def test_a_day_at_the_hub_and_homes_that_outlast_destroy(team_stack, kube):
 
     said = stack.pulumi("destroy", "--yes", "--skip-preview").output
     assert f"set daskup:kubernetes.namespace to {view.namespace}" in said
-    eventually(lambda: not kube.get("pods", None, view.namespace), 90)
+    eventually(lambda: not kube.pods(view.namespace), 90)
     volume = kube.get("persistentvolumeclaim", "claim-ada", view.namespace)["spec"]["volumeName"]
 
     hub = ON | {"users": ["ada"], "deleteHomes": True, "idleTimeout": "20s"}
@@ -225,7 +225,7 @@ def test_someone_leaves_and_then_the_keys_are_rotated(team_stack, kube):
         assert stack.daskup(*hello).stdout == "hello\n"
         assert "This ends the logins and the Gateway clusters of grace." in said
         theirs = ("component=singleuser-server", "gateway.dask.org/cluster")
-        assert [kube.get("pods", None, "leaving", selector) for selector in theirs] == [[], []]
+        assert [kube.pods("leaving", selector) for selector in theirs] == [[], []]
         assert kube.get("pvc", "claim-grace", "leaving")
         assert (is_taken(address, token), on_gateway(first)) == (False, {"ada", "joan"})
         assert (ada.is_logged_in(), grace.is_logged_in()) == (True, False)
@@ -239,7 +239,7 @@ def test_someone_leaves_and_then_the_keys_are_rotated(team_stack, kube):
 
         second, secrets = logins(), kube.get("secret", "hub", "leaving")["data"]
         assert "ends everyone's running notebooks" in stack.daskup("rotate-keys", "--yes").stdout
-        assert kube.get("pods", None, "leaving", theirs[0]) == []
+        assert kube.pods("leaving", theirs[0]) == []
         assert kube.get("pvc", "claim-ada", "leaving")
         assert not is_taken(address, notebooks_token)
         third = logins()

@@ -131,7 +131,7 @@ def test_a_start_on_gke_says_what_is_tried_and_fails_with_all_of_it(gke_stack, k
     gke_stack.configure(workers=1, verify=True, startTimeout="40s", gke={"gpuType": ["l4", "t4"]})
 
     def heads():
-        return kube.get("pods", namespace="daskup", labels=f"{COMPONENT_LABEL}=head")
+        return kube.pods("daskup", f"{COMPONENT_LABEL}=head")
 
     def autoscaler_says(*events):
         pod = {"kind": "Pod"} | {key: heads()[0]["metadata"][key] for key in ("name", "namespace", "uid")}

@@ -23,6 +23,7 @@ from tests.testbeds.kubernetes import tools
 NODE = "node1"
 GPU = "nvidia.com/gpu"
 _HERE = Path(__file__).parent
+_ENDED = ("Succeeded", "Failed")
 _LINK = "kubernetes"
 _API_ADDRESS = "198.51.100.2"
 
@@ -92,6 +93,14 @@ class Kubernetes:
         if isinstance(labels, dict):
             labels = ",".join(f"{key}={value}" for key, value in labels.items())
         return json.loads(self.kubectl("get", kind, f"--selector={labels or ''}", *options).stdout)["items"]
+
+    def pods(self, namespace, labels=None):
+        """Leaves out a deleted pod that has ended, since Kubernetes lists it for about a second more."""
+        return [
+            pod
+            for pod in self.get("pods", None, namespace, labels)
+            if "deletionTimestamp" not in pod["metadata"] or pod["status"]["phase"] not in _ENDED
+        ]
 
     def apply(self, *manifests, dry_run=False):
         options = ["--server-side", "--validate=strict", f"--dry-run={'server' if dry_run else 'none'}"]

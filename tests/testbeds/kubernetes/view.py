@@ -19,9 +19,7 @@ class View:
 
     def pods(self, role="head,worker"):
         selector = f"{self.selector},app.kubernetes.io/component in ({role})"
-        return {
-            pod["metadata"]["name"]: pod for pod in self._kube.get("pods", None, self.namespace, selector)
-        }
+        return {pod["metadata"]["name"]: pod for pod in self._kube.pods(self.namespace, selector)}
 
     def settled_pods(self, count):
         """Once the scheduler has placed or refused each."""
