@@ -169,11 +169,11 @@ class Head(SchedulerPlugin):
         self._failure = self._failure or ending
         return self.status()
 
-    def scale(self, workers: int) -> Reply:
+    async def scale(self, workers: int) -> Reply:
         if not self._scaler:
             raise ValueError("Gateway decides its size.")
         self._jobs.note_activity()
-        return self._scaler.scale(workers)
+        return await self._scaler.scale(workers)
 
     def retire_node(self, ending: Reply, node: str, forced_in: float) -> Reply:
         """The node is about to end for that reason, whatever the head does."""

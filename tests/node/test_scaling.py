@@ -2,6 +2,7 @@
 
 import json
 import time
+from contextlib import suppress
 from dataclasses import asdict
 
 import pytest
@@ -9,7 +10,7 @@ from distributed import wait
 
 import daskup
 from daskup.client.scaling import scale_cluster
-from daskup.errors import UsageError
+from daskup.errors import ClusterError, UsageError
 from daskup.node.scaling.holds import hold_workers
 from daskup.node.state import StopReason
 from daskup.settings.hardware import GpuModel
@@ -36,6 +37,22 @@ def size_of(cluster):
 
 def count_workers(cluster):
     return len(cluster.call("status")["workers"])
+
+
+def test_a_cluster_refuses_to_scale_until_the_moment_it_is_ready(make_cluster):
+    cluster = make_cluster(2)
+    head = cluster.node("head", 1).start()
+
+    def has_joined():
+        with suppress(ClusterError):
+            return count_workers(cluster)
+
+    eventually(has_joined)
+    with pytest.raises(UsageError, match="still starting"):
+        scale_cluster(cluster.connection, 1, print)
+    cluster.node("other", 1).start()
+    head.wait_ready()
+    assert cluster.call("scale", workers=1)["floor_workers"] == 1
 
 
 def test_only_work_that_could_use_a_node_brings_one_and_state_keeps_it(make_cluster, tmp_path):

@@ -12,7 +12,7 @@ from daskup.client.scaling import scale_cluster
 from daskup.smoke import reports
 from daskup.smoke.checks import run_smoke
 from daskup.smoke.results import Check, Report
-from tests.testbeds.commands import DASKUP, ROOT, eventually, execute
+from tests.testbeds.commands import DASKUP, ROOT, execute
 
 # Wraps a pandas method on a worker, so that its result is spoilt until `undo` is called.
 SABOTAGE = """
@@ -167,7 +167,6 @@ def test_a_cluster_that_was_scaled_down_by_hand_passes(make_cluster):
     cluster = make_cluster(2)
     other = cluster.node("other", 1).start()
     cluster.node("head", 1).start().wait_ready()
-    eventually(lambda: cluster.call("status")["size"]["request"])  # The scheduler hears of the start later.
     assert scale_cluster(cluster.connection, 1, print) == "The cluster has 1 worker."
     assert other.wait_exit()[1].cause == "retired"
     assert failures(cluster.connection) == {}

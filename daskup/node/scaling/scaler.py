@@ -1,5 +1,6 @@
 """Decides the cluster's size on the head, and says what its target is to do about it."""
 
+import asyncio
 import logging
 import math
 import time
@@ -24,6 +25,8 @@ from .retreats import Retreats
 log = logging.getLogger("distributed.daskup")
 
 _DECIDE_SECONDS = 1
+# A head that has turned ready reports so to its scheduler within this.
+_REPORT_SECONDS = 5
 # The pause between attempts doubles up to this many times, since a node that fails to boot also bills.
 _MOST_DOUBLINGS = 4
 
@@ -55,8 +58,8 @@ class Scaler:
     def _floor(self) -> int:
         return self.limits.nodes_for(self.limits.cluster_workers) if self._by_hand is None else self._by_hand
 
-    def scale(self, workers: int) -> dict[str, Any]:
-        """Sets the floor, and returns the report. It does not wait."""
+    async def scale(self, workers: int) -> dict[str, Any]:
+        """Sets the floor, and returns the report. It does not wait for that size."""
         limits = self.limits
         self.require_room_for(workers)
         if workers < limits.fixed_workers:
@@ -64,8 +67,11 @@ class Scaler:
                 f"{limits.fixed_workers} workers are on nodes that must stay, such as the head. For fewer, "
                 "lower daskup:workers and run `daskup up`, or free them all with `daskup stop`."
             )
-        if not self._size:
-            raise ValueError("it is still starting.")
+        deadline = time.monotonic() + _REPORT_SECONDS
+        while not self._size:
+            if time.monotonic() > deadline:
+                raise ValueError("it is still starting. Wait for it with `daskup up`, then try again.")
+            await asyncio.sleep(0.1)
         self._by_hand = limits.nodes_for(workers)
         self._start_afresh()
         self.tick()
