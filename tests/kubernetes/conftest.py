@@ -68,7 +68,9 @@ def google(kube, storage, tmp_path_factory):
 
 
 @pytest.fixture
-def gke_stack(google, project):
+def gke_stack(google, kube, project):
+    # A new GKE cluster is empty, but here an earlier test's namespace may still be ending.
+    kube.kubectl("wait", "namespace/daskup", "--for=delete", "--timeout=180s")
     path = os.pathsep.join([str(google.auth_plugin_bin), google.env["PATH"]])
     project.env |= google.env | {"PATH": path, "KUBECONFIG": os.devnull}
     project.provider = {"gcp:project": PROJECT, "gcp:zone": ZONE}

@@ -157,7 +157,6 @@ def test_l4_on_spot_with_the_managed_driver_and_a_bucket_of_the_users(gke_stack,
 @pytest.mark.long
 @pytest.mark.timeout(900)
 def test_a_shared_vpc_with_more_buckets_and_a_secret_of_the_users(gke_stack, google, kube):
-    kube.kubectl("wait", "namespace/daskup", "--for=delete", "--timeout=180s")  # An earlier test's.
     stack = gke_stack
     subnet = "projects/host-project/regions/us-central1/subnetworks/data"
     gke = {"network": "shared", "subnetwork": subnet, "podRange": "pods-b"}
